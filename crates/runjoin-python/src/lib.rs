@@ -1,0 +1,1 @@
+//! The runjoin Python module.

@@ -1,0 +1,1 @@
+//! Generators, a naive oracle and a differential fuzzer for runjoin.

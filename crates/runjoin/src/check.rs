@@ -1,0 +1,117 @@
+//! Checks on arrays that nobody has validated, such as those from the C data interface.
+//!
+//! Full validation of a text column can cost more than the join, so [`structure`] is applied to every
+//! array at once and [`references`] only to those whose offsets or indices are followed.
+
+use arrow_array::{Array, downcast_dictionary_array, make_array};
+use arrow_buffer::ArrowNativeType;
+use arrow_data::ArrayData;
+use arrow_schema::{DataType, UnionMode};
+
+use crate::error::{Error, Result};
+
+fn invalid(data_type: &DataType, fault: impl std::fmt::Display) -> Error {
+    Error::Data(format!("invalid {data_type} array: {fault}"))
+}
+
+/// Checks buffer sizes and run ends, at any depth. It reads no offsets but the first and last.
+pub fn structure(data: &ArrayData) -> Result<()> {
+    if let DataType::RunEndEncoded(..) = data.data_type() {
+        // Arrow's own check refuses more values than runs, which pyarrow allows.
+        let [ends, values] = data.child_data() else { return Err(invalid(data.data_type(), "no runs")) };
+        ends.validate()?;
+        structure(values)?;
+        let fault = match ends.data_type() {
+            _ if ends.null_count() > 0 => Some("a run end is null"),
+            _ if values.len() < ends.len() => Some("it has fewer values than run ends"),
+            DataType::Int16 => run_end_fault::<i16>(ends, data),
+            DataType::Int32 => run_end_fault::<i32>(ends, data),
+            DataType::Int64 => run_end_fault::<i64>(ends, data),
+            _ => Some("run ends must be int16, int32 or int64"),
+        };
+        return fault.map_or(Ok(()), |fault| Err(invalid(data.data_type(), fault)));
+    }
+    data.child_data().iter().try_for_each(structure)?;
+    data.validate().map_err(|fault| invalid(data.data_type(), fault))
+}
+
+fn run_end_fault<E: ArrowNativeType + Into<i64>>(
+    ends: &ArrayData,
+    array: &ArrayData,
+) -> Option<&'static str> {
+    let ends = &ends.buffer::<E>(0)[..ends.len()];
+    if !ascends(ends, |a, b| a < b) || ends.first().is_some_and(|&end| end.into() <= 0) {
+        return Some("run ends must be positive and strictly increasing");
+    }
+    let covered = ends.last().map_or(0, |end| end.as_usize());
+    (!array.is_empty() && covered < array.offset() + array.len())
+        .then_some("run ends stop short of its length")
+}
+
+/// Without an early exit, so that it compiles to vector instructions.
+fn ascends<T: Copy>(values: &[T], in_order: impl Fn(T, T) -> bool) -> bool {
+    values.iter().zip(values.iter().skip(1)).fold(true, |all, (&a, &b)| all & in_order(a, b))
+}
+
+/// Checks that the array's own offsets, views or dictionary codes stay inside what they refer to.
+/// It does not descend into children, and assumes [`structure`] has passed.
+pub fn references(array: &dyn Array) -> Result<()> {
+    fn offsets_ascend<O: ArrowNativeType>(data: &ArrayData) -> bool {
+        data.is_empty() || ascends(&data.buffer::<O>(0)[..=data.len()], |a, b| a <= b)
+    }
+    use DataType::*;
+    let fault = match array.data_type() {
+        Utf8 | Binary | List(_) | Map(..) if !offsets_ascend::<i32>(&array.to_data()) => "offsets decrease",
+        LargeUtf8 | LargeBinary | LargeList(_) if !offsets_ascend::<i64>(&array.to_data()) => {
+            "offsets decrease"
+        }
+        Utf8View | BinaryView if !views_in_bounds(&array.to_data()) => "a view points outside its buffer",
+        Dictionary(..) if !codes_in_bounds(array) => "a dictionary index is out of range",
+        Union(..) if !members_exist(&array.to_data()) => "a type id or offset is out of range",
+        _ => return Ok(()),
+    };
+    Err(invalid(array.data_type(), fault))
+}
+
+/// Checks everything, text included. For arrays whose every value is about to be read.
+pub fn everything(array: &dyn Array) -> Result<()> {
+    references(array)?;
+    let data = array.to_data();
+    if matches!(data.data_type(), DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View) {
+        data.validate_values().map_err(|fault| invalid(data.data_type(), fault))?;
+    }
+    data.child_data().iter().try_for_each(|child| everything(&make_array(child.clone())))
+}
+
+fn views_in_bounds(data: &ArrayData) -> bool {
+    let buffers = &data.buffers()[1..];
+    data.buffer::<u128>(0)[..data.len()].iter().all(|&view| {
+        let (len, buffer, offset) =
+            (view as u32 as usize, (view >> 64) as u32 as usize, (view >> 96) as usize);
+        len <= 12 || buffers.get(buffer).is_some_and(|buffer| offset + len <= buffer.len())
+    })
+}
+
+fn codes_in_bounds(array: &dyn Array) -> bool {
+    downcast_dictionary_array! {
+        array => {
+            let (codes, entries) = (array.keys(), array.values().len());
+            let Some(&first) = codes.values().first() else { return true };
+            let (low, high) = codes.values().iter().fold((first, first), |(l, h), &c| (l.min(c), h.max(c)));
+            // The code under a null may be anything.
+            (low.as_usize() < entries && high.as_usize() < entries)
+                || codes.iter().flatten().all(|code| code.as_usize() < entries)
+        }
+        _ => true,
+    }
+}
+
+fn members_exist(data: &ArrayData) -> bool {
+    let DataType::Union(fields, mode) = data.data_type() else { return true };
+    data.buffer::<i8>(0)[..data.len()].iter().enumerate().all(|(row, &type_id)| {
+        fields.iter().position(|(id, _)| id == type_id).is_some_and(|child| {
+            *mode == UnionMode::Sparse
+                || (data.buffer::<i32>(1)[row] as usize) < data.child_data()[child].len()
+        })
+    })
+}

@@ -1,0 +1,301 @@
+//! Layouts without children: fixed width, bits, bytes with offsets, and views.
+
+use arrow_array::{Array, ArrayRef, OffsetSizeTrait, cast::AsArray};
+use arrow_buffer::{ArrowNativeType, BooleanBuffer, Buffer, ScalarBuffer, i256};
+use arrow_data::{ArrayData, ArrayDataBuilder};
+use arrow_schema::DataType;
+use foldhash::HashMap;
+
+use super::kernels::{self, fill_parts};
+use super::{Allowance, Gathered, NO_ROW, Refusal, Selection, Values, concat_bits};
+use crate::error::Result;
+use crate::workers::Workers;
+
+pub(super) fn store(data_type: &DataType, chunks: &[ArrayRef], workers: &Workers) -> Result<Box<dyn Values>> {
+    use DataType::*;
+    let data: Vec<ArrayData> = chunks.iter().map(|chunk| chunk.to_data()).collect();
+    let large = matches!(data_type, LargeUtf8 | LargeBinary);
+    Ok(match data_type {
+        Null => Box::new(Bits(BooleanBuffer::new_unset(0))),
+        Boolean => {
+            let bits = chunks.iter().map(|chunk| (chunk.len(), Some(chunk.as_boolean().values())));
+            Box::new(Bits(concat_bits(bits.collect())))
+        }
+        Utf8 | Binary
+            if data.iter().map(|d| byte_span::<i32>(d).len()).sum::<usize>() <= i32::MAX as usize =>
+        {
+            Box::new(Bytes::<i32>::new::<i32>(&data, large, workers)?)
+        }
+        Utf8 | Binary => Box::new(Bytes::<i64>::new::<i32>(&data, large, workers)?),
+        LargeUtf8 | LargeBinary => Box::new(Bytes::<i64>::new::<i64>(&data, large, workers)?),
+        Utf8View | BinaryView => Box::new(Views::new(&data, workers)?),
+        FixedSizeBinary(width) => {
+            let width = *width as usize;
+            let parts =
+                data.iter().map(|d| d.buffers()[0].slice_with_length(d.offset() * width, d.len() * width));
+            Box::new(Records { width, bytes: concat(parts.map(Into::into).collect(), workers)? })
+        }
+        primitive => match primitive.primitive_width() {
+            Some(1) => Box::new(Fixed::<u8>::new(&data, workers)?),
+            Some(2) => Box::new(Fixed::<u16>::new(&data, workers)?),
+            Some(4) => Box::new(Fixed::<u32>::new(&data, workers)?),
+            // These two are pairs of narrower fields, and only aligned as such.
+            _ if matches!(primitive, Interval(arrow_schema::IntervalUnit::DayTime)) => {
+                Box::new(Fixed::<arrow_buffer::IntervalDayTime>::new(&data, workers)?)
+            }
+            _ if matches!(primitive, Interval(_)) => {
+                Box::new(Fixed::<arrow_buffer::IntervalMonthDayNano>::new(&data, workers)?)
+            }
+            Some(8) => Box::new(Fixed::<u64>::new(&data, workers)?),
+            Some(16) => Box::new(Fixed::<i128>::new(&data, workers)?),
+            _ => Box::new(Fixed::<i256>::new(&data, workers)?),
+        },
+    })
+}
+
+fn scalars<T: ArrowNativeType>(data: &ArrayData, len: usize) -> ScalarBuffer<T> {
+    ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), len)
+}
+
+pub(super) fn concat<T: ArrowNativeType>(
+    mut parts: Vec<ScalarBuffer<T>>,
+    workers: &Workers,
+) -> Result<ScalarBuffer<T>> {
+    if parts.len() == 1 {
+        return Ok(parts.remove(0));
+    }
+    let lens: Vec<usize> = parts.iter().map(|part| part.len()).collect();
+    Ok(fill_parts(&lens, workers, |part, out| out.extend_from_slice(&parts[part]))?.into())
+}
+
+#[derive(Debug)]
+struct Fixed<T: ArrowNativeType>(ScalarBuffer<T>);
+
+impl<T: ArrowNativeType> Fixed<T> {
+    fn new(chunks: &[ArrayData], workers: &Workers) -> Result<Self> {
+        concat(chunks.iter().map(|chunk| scalars(chunk, chunk.len())).collect(), workers).map(Self)
+    }
+}
+
+impl<T: ArrowNativeType> Values for Fixed<T> {
+    fn take(
+        &self,
+        rows: &Selection,
+        allowance: &mut Allowance,
+        out: ArrayDataBuilder,
+    ) -> Gathered<ArrayDataBuilder> {
+        allowance.spend(rows.len() * size_of::<T>())?;
+        Ok(out.add_buffer(Buffer::from_vec(kernels::select(&self.0, rows))))
+    }
+
+    fn identity(&self, row: usize) -> Option<&[u8]> {
+        Some(&self.0.inner()[row * size_of::<T>()..][..size_of::<T>()])
+    }
+}
+
+/// Fixed-size binary, of any width.
+#[derive(Debug)]
+struct Records {
+    width: usize,
+    bytes: ScalarBuffer<u8>,
+}
+
+impl Values for Records {
+    fn take(
+        &self,
+        rows: &Selection,
+        allowance: &mut Allowance,
+        out: ArrayDataBuilder,
+    ) -> Gathered<ArrayDataBuilder> {
+        let total = rows.len() * self.width;
+        allowance.spend(total)?;
+        let mut bytes = Vec::with_capacity(total);
+        for &row in rows.indices() {
+            let row = if row == NO_ROW { 0 } else { row as usize };
+            bytes.extend_from_slice(&self.bytes[row * self.width..][..self.width]);
+        }
+        Ok(out.add_buffer(Buffer::from_vec(bytes)))
+    }
+
+    fn identity(&self, row: usize) -> Option<&[u8]> {
+        Some(&self.bytes[row * self.width..][..self.width])
+    }
+}
+
+#[derive(Debug)]
+struct Bits(BooleanBuffer);
+
+impl Values for Bits {
+    fn take(
+        &self,
+        rows: &Selection,
+        allowance: &mut Allowance,
+        out: ArrayDataBuilder,
+    ) -> Gathered<ArrayDataBuilder> {
+        allowance.spend(rows.len() / 8)?;
+        Ok(out.add_buffer(kernels::select_bits(&self.0, rows).sliced()))
+    }
+
+    fn identity(&self, row: usize) -> Option<&[u8]> {
+        Some(if self.0.value(row) { &[1] } else { &[0] })
+    }
+}
+
+/// Text or binary. `O` may be wider than the type's own offsets, so that chunks can total over 2 GiB.
+#[derive(Debug)]
+struct Bytes<O: OffsetSizeTrait> {
+    offsets: ScalarBuffer<O>,
+    data: ScalarBuffer<u8>,
+    large: bool,
+}
+
+fn byte_span<O: OffsetSizeTrait>(chunk: &ArrayData) -> std::ops::Range<usize> {
+    let offsets = chunk.buffer::<O>(0);
+    offsets[0].as_usize()..offsets[chunk.len()].as_usize()
+}
+
+impl<O: OffsetSizeTrait> Bytes<O> {
+    fn new<In: OffsetSizeTrait>(chunks: &[ArrayData], large: bool, workers: &Workers) -> Result<Self> {
+        if let ([lone], true) = (chunks, In::IS_LARGE == O::IS_LARGE) {
+            return Ok(Self {
+                offsets: scalars(lone, lone.len() + 1),
+                data: lone.buffers()[1].clone().into(),
+                large,
+            });
+        }
+        let spans: Vec<_> = chunks.iter().map(byte_span::<In>).collect();
+        let bases: Vec<usize> =
+            spans.iter().scan(0, |end, span| Some(std::mem::replace(end, *end + span.len()))).collect();
+        let lens: Vec<usize> =
+            chunks.iter().enumerate().map(|(i, chunk)| chunk.len() + usize::from(i == 0)).collect();
+        let offsets = fill_parts(&lens, workers, |i, out| {
+            let offsets = &chunks[i].buffer::<In>(0)[usize::from(i > 0)..=chunks[i].len()];
+            let shift = bases[i].wrapping_sub(spans[i].start);
+            out.extend(offsets.iter().map(|offset| O::usize_as(offset.as_usize().wrapping_add(shift))));
+        })?;
+        let parts = chunks
+            .iter()
+            .zip(&spans)
+            .map(|(c, span)| c.buffers()[1].slice_with_length(span.start, span.len()));
+        Ok(Self { offsets: offsets.into(), data: concat(parts.map(Into::into).collect(), workers)?, large })
+    }
+
+    fn gather<Out: OffsetSizeTrait>(
+        &self,
+        rows: &Selection,
+        allowance: &mut Allowance,
+    ) -> Gathered<Vec<Buffer>> {
+        allowance.spend(rows.len() * size_of::<Out>())?;
+        let (starts, offsets, total) = kernels::locate_bytes::<O, Out>(&self.offsets, rows.indices());
+        if total > Out::MAX_OFFSET {
+            return Err(Refusal::TooLarge);
+        }
+        allowance.spend(total)?;
+        let data = kernels::copy_bytes(&self.data, &starts, &offsets);
+        Ok(vec![Buffer::from_vec(offsets), Buffer::from_vec(data)])
+    }
+}
+
+impl<O: OffsetSizeTrait> Values for Bytes<O> {
+    fn take(
+        &self,
+        rows: &Selection,
+        allowance: &mut Allowance,
+        out: ArrayDataBuilder,
+    ) -> Gathered<ArrayDataBuilder> {
+        Ok(out.buffers(if self.large {
+            self.gather::<i64>(rows, allowance)
+        } else {
+            self.gather::<i32>(rows, allowance)
+        }?))
+    }
+
+    fn identity(&self, row: usize) -> Option<&[u8]> {
+        Some(&self.data[self.offsets[row].as_usize()..self.offsets[row + 1].as_usize()])
+    }
+}
+
+/// A view is a length, then up to [`Views::INLINE`] bytes or else a prefix, a buffer's number and an offset.
+#[derive(Debug)]
+struct Views {
+    views: ScalarBuffer<u128>,
+    buffers: Vec<Buffer>,
+}
+
+impl Views {
+    const INLINE: u32 = 12;
+
+    fn new(chunks: &[ArrayData], workers: &Workers) -> Result<Self> {
+        if let [lone] = chunks {
+            return Ok(Self { views: scalars(lone, lone.len()), buffers: lone.buffers()[1..].to_vec() });
+        }
+        // Slices of one array share its buffers.
+        let (mut buffers, mut known) = (Vec::new(), HashMap::default());
+        let mut number = |buffer: &Buffer| {
+            *known.entry((buffer.as_ptr() as usize, buffer.len())).or_insert_with(|| {
+                buffers.push(buffer.clone());
+                buffers.len() as u32 - 1
+            })
+        };
+        let numbers: Vec<Vec<u32>> =
+            chunks.iter().map(|c| c.buffers()[1..].iter().map(&mut number).collect()).collect();
+        let lens: Vec<usize> = chunks.iter().map(ArrayData::len).collect();
+        let views = fill_parts(&lens, workers, |i, out| {
+            out.extend(chunks[i].buffer::<u128>(0)[..lens[i]].iter().map(|&view| match view as u32 {
+                0..=Self::INLINE => view,
+                _ => Self::relocated(view, numbers[i][(view >> 64) as u32 as usize], (view >> 96) as u32),
+            }));
+        })?;
+        Ok(Self { views: views.into(), buffers })
+    }
+
+    fn relocated(view: u128, buffer: u32, offset: u32) -> u128 {
+        u128::from(view as u64) | u128::from(buffer) << 64 | u128::from(offset) << 96
+    }
+
+    fn outside(&self, view: u128) -> &[u8] {
+        &self.buffers[(view >> 64) as u32 as usize][(view >> 96) as usize..][..view as u32 as usize]
+    }
+}
+
+impl Values for Views {
+    fn take(
+        &self,
+        rows: &Selection,
+        allowance: &mut Allowance,
+        out: ArrayDataBuilder,
+    ) -> Gathered<ArrayDataBuilder> {
+        allowance.spend(rows.len() * size_of::<u128>())?;
+        let mut views = kernels::select(&self.views, rows);
+        if !allowance.compact {
+            return Ok(out.add_buffer(Buffer::from_vec(views)).add_buffers(self.buffers.iter().cloned()));
+        }
+        if let Some(present) = rows.present() {
+            (!present.inner()).set_indices().for_each(|row| views[row] = 0);
+        }
+        let total: usize = views
+            .iter()
+            .map(|&view| view as u32)
+            .filter(|&len| len > Self::INLINE)
+            .map(|len| len as usize)
+            .sum();
+        if total > i32::MAX as usize {
+            return Err(Refusal::TooLarge);
+        }
+        allowance.spend(total)?;
+        let mut data = Vec::with_capacity(total);
+        for view in views.iter_mut().filter(|view| **view as u32 > Self::INLINE) {
+            let offset = data.len() as u32;
+            data.extend_from_slice(self.outside(*view));
+            *view = Self::relocated(*view, 0, offset);
+        }
+        Ok(out.add_buffer(Buffer::from_vec(views)).add_buffers((total > 0).then(|| Buffer::from_vec(data))))
+    }
+
+    fn identity(&self, row: usize) -> Option<&[u8]> {
+        Some(match self.views[row] as u32 {
+            len @ 0..=Self::INLINE => &self.views.inner()[row * 16 + 4..][..len as usize],
+            _ => self.outside(self.views[row]),
+        })
+    }
+}

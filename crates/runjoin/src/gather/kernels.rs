@@ -1,0 +1,236 @@
+//! The loops that copy values. Unchecked reads and writes measure 1.3 to 3 times faster here.
+#![allow(unsafe_code)]
+
+use std::mem::MaybeUninit;
+
+use arrow_array::OffsetSizeTrait;
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, Buffer};
+use arrow_data::{ArrayData, ArrayDataBuilder};
+use multiversion::multiversion;
+
+use super::selection::{NO_ROW, Selection, Shape, repeat_bits};
+use crate::error::Result;
+use crate::workers::Workers;
+
+/// Values larger than this are unlikely to be in cache, so reads of them are prefetched.
+const CACHED_BYTES: usize = 1 << 20;
+/// How many reads ahead a prefetch runs.
+const AHEAD: usize = 32;
+
+/// Asks the processor to fetch `values[index]`, which need not exist.
+#[inline(always)]
+pub(crate) fn prefetch<T>(values: &[T], index: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch reads nothing and cannot fault, whatever the address.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(values.as_ptr().wrapping_add(index).cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (values, index);
+}
+
+/// Finishes an array that a gather has laid out.
+pub(super) fn finish(builder: ArrayDataBuilder) -> ArrayData {
+    // SAFETY: callers copy whole values from arrays of the same type, whose references were checked.
+    unsafe { builder.build_unchecked() }
+}
+
+/// `values[row]` for each row. [`NO_ROW`] gives an arbitrary value. `values` must not be empty.
+pub(crate) fn take<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
+    let last = values.len().checked_sub(1).expect("rows are taken from at least one value");
+    // SAFETY: the index is clamped to `last`, which exists.
+    let value = |row: u32| unsafe { *values.get_unchecked((row as usize).min(last)) };
+    let mut out = Vec::with_capacity(rows.len());
+    if size_of_val(values) > CACHED_BYTES && rows.len() > AHEAD {
+        out.extend(rows.iter().zip(&rows[AHEAD..]).map(|(&row, &later)| {
+            prefetch(values, (later as usize).min(last));
+            value(row)
+        }));
+    }
+    out.extend(rows[out.len()..].iter().map(|&row| value(row)));
+    out
+}
+
+/// The selected values. A missing row gives an arbitrary value.
+pub(super) fn select<T: Copy>(values: &[T], selection: &Selection) -> Vec<T> {
+    match selection.shape() {
+        Shape::Indices(rows) => take(values, rows),
+        Shape::Range(range) => values[range.start as usize..range.end as usize].to_vec(),
+        Shape::Ranges(ranges) => {
+            let mut out = Vec::with_capacity(selection.len());
+            ranges
+                .iter()
+                .for_each(|range| out.extend_from_slice(&values[range.start as usize..range.end as usize]));
+            out
+        }
+        Shape::Repeats { rows, ends } => {
+            let mut out = Vec::with_capacity(selection.len());
+            take(values, rows)
+                .into_iter()
+                .zip(ends)
+                .for_each(|(value, &end)| out.resize(end as usize, value));
+            out
+        }
+    }
+}
+
+/// The selected bits. A missing row gives an arbitrary bit.
+pub(super) fn select_bits(bits: &BooleanBuffer, selection: &Selection) -> BooleanBuffer {
+    let last = bits.len().checked_sub(1).expect("rows are taken from at least one bit");
+    // SAFETY: the index is clamped to `last`, which exists.
+    let bit = |row: u32| unsafe { bits.value_unchecked((row as usize).min(last)) };
+    match selection.shape() {
+        Shape::Indices(rows) => pack_bits(rows, bit),
+        Shape::Range(range) => bits.slice(range.start as usize, range.len()),
+        Shape::Ranges(ranges) => {
+            let mut out = BooleanBufferBuilder::new(selection.len());
+            for range in ranges {
+                let start = bits.offset() + range.start as usize;
+                out.append_packed_range(start..start + range.len(), bits.values());
+            }
+            out.finish()
+        }
+        Shape::Repeats { rows, ends } => repeat_bits(ends, |run| bit(rows[run])),
+    }
+}
+
+#[inline(always)]
+fn pack_bits(rows: &[u32], bit: impl Fn(u32) -> bool) -> BooleanBuffer {
+    let pack =
+        |rows: &[u32]| rows.iter().enumerate().fold(0u64, |word, (i, &row)| word | u64::from(bit(row)) << i);
+    let (whole, rest) = rows.as_chunks::<64>();
+    let mut words = Vec::with_capacity(whole.len() + 1);
+    for rows in whole {
+        words.push(pack(rows).to_le());
+    }
+    words.push(pack(rest).to_le());
+    BooleanBuffer::new(Buffer::from_vec(words), 0, rows.len())
+}
+
+/// A set bit for each row that is not [`NO_ROW`].
+#[multiversion(targets("x86_64+avx2"))]
+pub(crate) fn present_bits(rows: &[u32]) -> BooleanBuffer {
+    pack_bits(rows, |row| row != NO_ROW)
+}
+
+/// Where the selected byte strings start, their offsets once copied, and their total length.
+/// The offsets are meaningless if the total overflows `Out`.
+pub(super) fn locate_bytes<In: OffsetSizeTrait, Out: OffsetSizeTrait>(
+    offsets: &[In],
+    rows: &[u32],
+) -> (Vec<In>, Vec<Out>, usize) {
+    let count = offsets.len() - 1;
+    let far = size_of_val(offsets) > CACHED_BYTES;
+    let mut starts = Vec::with_capacity(rows.len());
+    let mut ends = Vec::with_capacity(rows.len() + 1);
+    ends.push(Out::usize_as(0));
+    let mut total = 0;
+    let slots = starts.spare_capacity_mut().iter_mut().zip(ends.spare_capacity_mut());
+    for (i, (&row, (start_slot, end_slot))) in rows.iter().zip(slots).enumerate() {
+        if far && let Some(&later) = rows.get(i + AHEAD) {
+            prefetch(offsets, (later as usize).min(count));
+        }
+        // SAFETY: both indices are clamped to `count`, which exists. So a missing row is empty.
+        let (start, end) = unsafe {
+            (
+                *offsets.get_unchecked((row as usize).min(count)),
+                *offsets.get_unchecked((row as usize + 1).min(count)),
+            )
+        };
+        total += (end - start).as_usize();
+        start_slot.write(start);
+        end_slot.write(Out::usize_as(total));
+    }
+    // SAFETY: the loop wrote one slot of each for every row.
+    unsafe {
+        starts.set_len(rows.len());
+        ends.set_len(rows.len() + 1);
+    }
+    (starts, ends, total)
+}
+
+/// Copies the byte strings that [`locate_bytes`] found.
+pub(super) fn copy_bytes<In: OffsetSizeTrait, Out: OffsetSizeTrait>(
+    data: &[u8],
+    starts: &[In],
+    offsets: &[Out],
+) -> Vec<u8> {
+    let total = offsets[starts.len()].as_usize();
+    match total / starts.len().max(1) {
+        0..12 => copy_in_blocks::<16, _, _>(data, starts, offsets, total),
+        12..26 => copy_in_blocks::<32, _, _>(data, starts, offsets, total),
+        _ => copy_in_blocks::<64, _, _>(data, starts, offsets, total),
+    }
+}
+
+/// Short strings are copied as one block of a fixed size, whose excess the next string overwrites.
+fn copy_in_blocks<const BLOCK: usize, In: OffsetSizeTrait, Out: OffsetSizeTrait>(
+    data: &[u8],
+    starts: &[In],
+    offsets: &[Out],
+    total: usize,
+) -> Vec<u8> {
+    let far = data.len() > CACHED_BYTES;
+    let mut out = Vec::with_capacity(total + BLOCK);
+    let spare = out.spare_capacity_mut();
+    let mut filled = 0;
+    for (i, (start, end)) in starts.iter().zip(&offsets[1..]).enumerate() {
+        if far && let Some(later) = starts.get(i + AHEAD) {
+            prefetch(data, later.as_usize());
+            prefetch(data, later.as_usize() + BLOCK - 1);
+        }
+        let (start, len) = (start.as_usize(), end.as_usize() - filled);
+        match data.get(start..start + BLOCK) {
+            Some(block) if len <= BLOCK => spare[filled..filled + BLOCK].write_copy_of_slice(block),
+            _ => spare[filled..filled + len].write_copy_of_slice(&data[start..start + len]),
+        };
+        filled += len;
+    }
+    // SAFETY: the strings were written one after another, up to `filled`.
+    unsafe { out.set_len(filled) };
+    out
+}
+
+/// The part of a new vector that one thread fills.
+pub(crate) struct Filler<'a, T>(&'a mut [MaybeUninit<T>]);
+
+impl<T> Filler<'_, T> {
+    pub fn extend(&mut self, values: impl ExactSizeIterator<Item = T>) {
+        let written = self.0.iter_mut().zip(values).fold(0, |count, (slot, value)| {
+            slot.write(value);
+            count + 1
+        });
+        self.0 = &mut std::mem::take(&mut self.0)[written..];
+    }
+}
+
+impl<T: Copy> Filler<'_, T> {
+    pub fn extend_from_slice(&mut self, values: &[T]) {
+        let (head, rest) = std::mem::take(&mut self.0).split_at_mut(values.len());
+        head.write_copy_of_slice(values);
+        self.0 = rest;
+    }
+}
+
+/// A vector made of parts of the lengths `lens`, each written in full by `fill(part, ..)`, in parallel.
+/// Touching new memory costs more than copying into it, so that too is shared among the threads.
+pub(crate) fn fill_parts<T: Send>(
+    lens: &[usize],
+    workers: &Workers,
+    fill: impl Fn(usize, &mut Filler<'_, T>) + Sync,
+) -> Result<Vec<T>> {
+    let total = lens.iter().sum();
+    let mut out = Vec::with_capacity(total);
+    let mut rest = &mut out.spare_capacity_mut()[..total];
+    let parts =
+        lens.iter().map(|&len| Filler(rest.split_off_mut(..len).expect("the parts add up to the total")));
+    workers.at_most(total * size_of::<T>() / CACHED_BYTES).map(parts.enumerate(), |(part, mut filler)| {
+        fill(part, &mut filler);
+        assert!(filler.0.is_empty(), "part {part} was left unfilled");
+        Ok(())
+    })?;
+    // SAFETY: the parts cover `total` slots, and each was checked to be written in full.
+    unsafe { out.set_len(total) };
+    Ok(out)
+}

@@ -1,0 +1,164 @@
+//! Which rows of a block go into an output batch.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use arrow_buffer::{BooleanBuffer, NullBuffer};
+
+use crate::runs::spans;
+
+/// In place of a row number: this side has no row here, so its columns are null.
+pub const NO_ROW: u32 = u32::MAX;
+
+/// The cheapest description of a list of rows.
+#[derive(Clone, Debug)]
+pub enum Shape {
+    /// Consecutive rows, which columns pass on without a copy.
+    Range(Range<u32>),
+    /// Several stretches of consecutive rows.
+    Ranges(Vec<Range<u32>>),
+    /// Each of `rows` (or [`NO_ROW`]) repeated up to the output position in `ends`.
+    Repeats {
+        /// The row of each run.
+        rows: Vec<u32>,
+        /// Strictly increasing output positions, as in run-end encoding.
+        ends: Vec<u32>,
+    },
+    /// One row number, or [`NO_ROW`], for each output row.
+    Indices(Vec<u32>),
+}
+
+/// A list of rows, with what every column needs to know about it worked out once.
+#[derive(Clone, Debug)]
+pub struct Selection {
+    shape: Shape,
+    len: usize,
+    may_miss: bool,
+    indices: OnceLock<Vec<u32>>,
+    present: OnceLock<Option<NullBuffer>>,
+}
+
+impl Selection {
+    /// The rows that `shape` describes.
+    pub fn new(shape: Shape) -> Self {
+        let (len, may_miss) = match &shape {
+            Shape::Range(range) => (range.len(), false),
+            Shape::Ranges(ranges) => (ranges.iter().map(Range::len).sum(), false),
+            Shape::Repeats { rows, ends } => {
+                (ends.last().map_or(0, |&end| end as usize), rows.contains(&NO_ROW))
+            }
+            Shape::Indices(rows) => (rows.len(), true),
+        };
+        Self { shape, len, may_miss, indices: OnceLock::new(), present: OnceLock::new() }
+    }
+
+    /// Consecutive rows.
+    pub fn range(rows: Range<usize>) -> Self {
+        Self::new(Shape::Range(rows.start as u32..rows.end as u32))
+    }
+
+    /// Row numbers, none of which is [`NO_ROW`].
+    pub fn of_rows(rows: Vec<u32>) -> Self {
+        Self { may_miss: false, ..Self::new(Shape::Indices(rows)) }
+    }
+
+    /// `len` times no row.
+    pub fn missing(len: usize) -> Self {
+        let runs = usize::from(len > 0);
+        Self::new(Shape::Repeats { rows: vec![NO_ROW; runs], ends: vec![len as u32; runs] })
+    }
+
+    /// How the rows are described.
+    pub fn shape(&self) -> &Shape {
+        &self.shape
+    }
+
+    /// The number of output rows.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no output rows.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// One row number, or [`NO_ROW`], for each output row. Expanded on first use.
+    pub fn indices(&self) -> &[u32] {
+        let expand = |fill: &dyn Fn(&mut Vec<u32>)| {
+            self.indices.get_or_init(|| {
+                let mut indices = Vec::with_capacity(self.len);
+                fill(&mut indices);
+                indices
+            })
+        };
+        match &self.shape {
+            Shape::Indices(rows) => rows,
+            Shape::Range(range) => expand(&|out| out.extend(range.clone())),
+            Shape::Ranges(ranges) => expand(&|out| ranges.iter().for_each(|range| out.extend(range.clone()))),
+            Shape::Repeats { rows, ends } => {
+                expand(&|out| rows.iter().zip(ends).for_each(|(&row, &end)| out.resize(end as usize, row)))
+            }
+        }
+    }
+
+    /// Which output rows have a row on this side; `None` if all do.
+    pub fn present(&self) -> Option<&NullBuffer> {
+        let find = || {
+            let bits = match &self.shape {
+                _ if !self.may_miss => return None,
+                Shape::Repeats { rows, ends } => repeat_bits(ends, |run| rows[run] != NO_ROW),
+                _ => super::kernels::present_bits(self.indices()),
+            };
+            Some(NullBuffer::new(bits)).filter(|present| present.null_count() > 0)
+        };
+        self.present.get_or_init(find).as_ref()
+    }
+
+    /// Whether no output row has a row on this side.
+    pub fn is_all_missing(&self) -> bool {
+        match &self.shape {
+            Shape::Repeats { rows, .. } => rows.iter().all(|&row| row == NO_ROW),
+            _ => self.present().map_or(self.is_empty(), |present| present.null_count() == self.len),
+        }
+    }
+
+    /// Whether some output row has no row on this side.
+    pub fn has_missing(&self) -> bool {
+        self.may_miss && (matches!(self.shape, Shape::Repeats { .. }) || self.present().is_some())
+    }
+
+    /// The output rows in `part`.
+    pub fn slice(&self, part: Range<usize>) -> Self {
+        let (from, to) = (part.start as u32, part.end as u32);
+        let shape = match &self.shape {
+            Shape::Range(range) => Shape::Range(range.start + from..range.start + to),
+            Shape::Indices(rows) => Shape::Indices(rows[part].to_vec()),
+            Shape::Ranges(ranges) => {
+                let mut end = 0;
+                let trimmed = ranges.iter().filter_map(|range| {
+                    let start = end;
+                    end += range.len() as u32;
+                    let (low, high) = (from.max(start), to.min(end));
+                    (low < high).then(|| range.start + (low - start)..range.start + (high - start))
+                });
+                Shape::Ranges(trimmed.collect())
+            }
+            Shape::Repeats { rows, ends } => {
+                let overlapping =
+                    rows.iter().zip(spans(ends)).filter(|(_, run)| run.start.max(from) < run.end.min(to));
+                let (rows, ends) = overlapping.map(|(&row, run)| (row, run.end.min(to) - from)).unzip();
+                Shape::Repeats { rows, ends }
+            }
+        };
+        let sliced = Self::new(shape);
+        Self { may_miss: sliced.may_miss && self.may_miss, ..sliced }
+    }
+}
+
+/// A bit for each row, from a bit for each run.
+pub(super) fn repeat_bits(ends: &[u32], bit: impl Fn(usize) -> bool) -> BooleanBuffer {
+    let mut bits = arrow_buffer::BooleanBufferBuilder::new(ends.last().map_or(0, |&end| end as usize));
+    spans(ends).enumerate().for_each(|(run, rows)| bits.append_n(rows.len(), bit(run)));
+    bits.finish()
+}

@@ -1,0 +1,118 @@
+//! One budget for a join, with reservations that release on drop.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
+
+use bytesize::ByteSize;
+
+use crate::error::{Error, Result};
+
+/// The smallest memory limit that a join accepts.
+pub const MIN_LIMIT: usize = 64 << 20;
+
+/// Reads a size such as `256MiB`, `2GB` or `1000000`.
+///
+/// ```
+/// assert_eq!(runjoin::memory::parse_size("1.5 GiB")?, 3 << 29);
+/// # Ok::<(), runjoin::Error>(())
+/// ```
+pub fn parse_size(text: &str) -> Result<usize> {
+    let size = text.trim().parse::<ByteSize>().ok().and_then(|size| usize::try_from(size.0).ok());
+    size.ok_or_else(|| Error::Usage(format!("{text:?} is not a size; write one such as 512MiB or 2GiB")))
+}
+
+/// A size as people read it, such as `1.5 GiB`.
+pub fn format_size(bytes: usize) -> String {
+    ByteSize(bytes as u64).to_string()
+}
+
+/// The limit when none is given: half of what the machine, or this process's cgroup, allows.
+pub fn default_limit() -> usize {
+    static LIMIT: LazyLock<usize> = LazyLock::new(|| {
+        let Ok(mut system) = sysinfo::System::new() else { return 1 << 30 };
+        system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
+        let own_group = sysinfo::get_current_pid().ok().and_then(|pid| {
+            let only = sysinfo::ProcessesToUpdate::Some(&[pid]);
+            system.refresh_processes_specifics(only, false, sysinfo::ProcessRefreshKind::nothing());
+            system.process(pid)?.cgroup_limits()
+        });
+        let groups = own_group.into_iter().chain(system.cgroup_limits());
+        let allowed = groups.map(|group| group.total_memory).fold(system.total_memory(), u64::min);
+        usize::try_from(allowed / 2).unwrap_or(usize::MAX).max(MIN_LIMIT)
+    });
+    *LIMIT
+}
+
+/// The refusal for something that cannot be cut: `what` needs a limit of at least `needed` bytes.
+pub fn too_large(what: impl std::fmt::Display, needed: usize) -> Error {
+    let needed = needed.div_ceil(1 << 20);
+    Error::Memory(format!("{what} is too large for the memory limit; set --memory to {needed}MiB or more"))
+}
+
+/// The bytes that a join may hold. Clones share one count.
+#[derive(Clone, Debug)]
+pub(crate) struct Budget(Arc<Counts>);
+
+#[derive(Debug)]
+struct Counts {
+    limit: usize,
+    used: AtomicUsize,
+    peak: AtomicUsize,
+}
+
+impl Budget {
+    pub fn new(limit: usize) -> Self {
+        Self(Arc::new(Counts { limit, used: AtomicUsize::new(0), peak: AtomicUsize::new(0) }))
+    }
+
+    pub fn available(&self) -> usize {
+        self.0.limit.saturating_sub(self.0.used.load(Relaxed))
+    }
+
+    pub fn peak(&self) -> usize {
+        self.0.peak.load(Relaxed)
+    }
+
+    /// A reservation of nothing yet.
+    pub fn reservation(&self) -> Reservation {
+        Reservation { budget: self.clone(), bytes: 0 }
+    }
+}
+
+/// Bytes taken from a [`Budget`] until this is dropped.
+#[derive(Debug)]
+pub(crate) struct Reservation {
+    budget: Budget,
+    bytes: usize,
+}
+
+impl Reservation {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Takes `bytes` more if the budget has them.
+    #[must_use]
+    pub fn try_grow(&mut self, bytes: usize) -> bool {
+        let counts = &self.budget.0;
+        let grown = |used: usize| used.checked_add(bytes).filter(|&sum| sum <= counts.limit);
+        let Ok(before) = counts.used.fetch_update(Relaxed, Relaxed, grown) else { return false };
+        counts.peak.fetch_max(before + bytes, Relaxed);
+        self.bytes += bytes;
+        true
+    }
+
+    /// Records that exactly `bytes` are held, whether or not the budget has them.
+    pub fn set(&mut self, bytes: usize) {
+        let counts = &self.budget.0;
+        let change = bytes.wrapping_sub(self.bytes);
+        counts.peak.fetch_max(counts.used.fetch_add(change, Relaxed).wrapping_add(change), Relaxed);
+        self.bytes = bytes;
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.set(0);
+    }
+}

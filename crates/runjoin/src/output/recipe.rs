@@ -1,0 +1,199 @@
+//! How to make some output rows, and making them as Arrow.
+
+use std::sync::{Arc, LazyLock};
+
+use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, StringArray};
+use arrow_schema::{DataType, SchemaRef};
+
+use crate::error::Result;
+use crate::gather::{self, Allowance, Column, Gathered, NO_ROW, Selection, in_pieces};
+use crate::runs::value_type;
+use crate::source::Block;
+use crate::spec::{Side, Sides};
+use crate::workers::Workers;
+
+/// Where an output column's values come from. Numbers are positions in a side's blocks.
+#[derive(Clone, Debug)]
+pub(crate) enum Origin {
+    Column(Side, usize),
+    /// A key, from `preferred` wherever it has the row and else from the other side.
+    Key {
+        columns: Sides<usize>,
+        preferred: Side,
+        /// Whether keys that match are identical in type and value, so that either side can give them.
+        interchangeable: bool,
+    },
+    Indicator,
+}
+
+/// The output's columns.
+#[derive(Debug)]
+pub(crate) struct Layout {
+    pub schema: SchemaRef,
+    pub origins: Vec<Origin>,
+}
+
+/// Some rows of one side.
+#[derive(Clone, Debug)]
+pub struct Pick {
+    /// The rows to choose from. A loaded side is one block, shared by all recipes made against it.
+    pub block: Arc<Block>,
+    /// The row of `block` for each output row.
+    pub rows: Selection,
+}
+
+/// For each side, which rows make up an output batch. No column has been read yet.
+#[derive(Clone, Debug)]
+pub struct Recipe {
+    pub(crate) layout: Arc<Layout>,
+    pub(crate) streamed: Side,
+    /// `None` for a side that has none of these rows.
+    pub(crate) picks: Sides<Option<Pick>>,
+    pub(crate) batch_bytes: usize,
+}
+
+impl Recipe {
+    /// A recipe for `rows` of a block whose columns are those of `schema`, in batches of `batch_bytes`.
+    pub fn of_block(schema: SchemaRef, block: Arc<Block>, rows: Selection, batch_bytes: usize) -> Self {
+        let origins = (0..schema.fields().len()).map(|column| Origin::Column(Side::Left, column)).collect();
+        let picks = Sides { left: Some(Pick { block, rows }), right: None };
+        Self { layout: Arc::new(Layout { schema, origins }), streamed: Side::Left, picks, batch_bytes }
+    }
+
+    /// The number of output rows.
+    pub fn rows(&self) -> usize {
+        self.picks.left.as_ref().or(self.picks.right.as_ref()).map_or(0, |pick| pick.rows.len())
+    }
+
+    /// The rows of the side that is being streamed, if it has any here.
+    pub fn streamed(&self) -> Option<&Pick> {
+        self.picks[self.streamed].as_ref()
+    }
+
+    /// The rows and the column of their block that give output column `column` unchanged, if any do.
+    /// Otherwise it is all null or computed, and only [`Self::take`] makes it.
+    pub fn origin(&self, column: usize) -> Option<(&Pick, usize)> {
+        let complete = |side: Side| self.picks[side].as_ref().filter(|pick| !pick.rows.has_missing());
+        match self.layout.origins[column] {
+            Origin::Column(side, index) => Some((self.picks[side].as_ref()?, index)),
+            Origin::Indicator => None,
+            Origin::Key { columns, preferred, interchangeable: true } => {
+                [self.streamed, preferred, preferred.other()]
+                    .into_iter()
+                    .find_map(|side| Some((complete(side)?, columns[side])))
+            }
+            Origin::Key { columns, preferred, .. } => {
+                let (pick, index) = (complete(preferred)?, columns[preferred]);
+                (pick.block.column(index).ok()?.data_type() == self.data_type(column))
+                    .then_some((pick, index))
+            }
+        }
+    }
+
+    /// The same recipe for only the output rows in `part`.
+    pub fn slice(&self, part: std::ops::Range<usize>) -> Self {
+        let slice = |pick: &Pick| Pick { block: pick.block.clone(), rows: pick.rows.slice(part.clone()) };
+        let picks = Sides::from_fn(|side| self.picks[side].as_ref().map(slice));
+        Self { layout: self.layout.clone(), picks, ..*self }
+    }
+
+    /// Makes the rows as record batches of bounded size, in order.
+    pub fn batches(&self, each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+        self.make_batches(false, each)
+    }
+
+    /// Like [`Self::batches`], in the form to serialise: see [`Allowance::compact`].
+    pub fn compact_batches(&self, each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+        self.make_batches(true, each)
+    }
+
+    fn make_batches(&self, compact: bool, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+        let width = self.layout.origins.len();
+        self.in_pieces(compact, |piece, allowance| {
+            let columns = (0..width).map(|column| piece.take(column, allowance)).collect::<Gathered<_>>()?;
+            let options = RecordBatchOptions::new().with_row_count(Some(piece.rows()));
+            let batch = RecordBatch::try_new_with_options(self.layout.schema.clone(), columns, &options);
+            Ok(each(batch.map_err(crate::Error::from)?)?)
+        })
+    }
+
+    /// Calls `attempt` on consecutive pieces of this recipe, with the allowance for one batch. A piece that
+    /// it refuses as too large is halved, so it must have no effect before it succeeds.
+    pub fn in_pieces(
+        &self,
+        compact: bool,
+        mut attempt: impl FnMut(&Self, &mut Allowance) -> Gathered<()>,
+    ) -> Result<()> {
+        let rows = self.rows();
+        in_pieces(rows, rows, Allowance { bytes: self.batch_bytes, compact }, |part, allowance| {
+            if part.len() == rows { attempt(self, allowance) } else { attempt(&self.slice(part), allowance) }
+        })
+    }
+
+    /// Makes one output column.
+    pub fn take(&self, column: usize, allowance: &mut Allowance) -> Gathered<ArrayRef> {
+        if let Some((pick, index)) = self.origin(column) {
+            return pick.block.column(index)?.take(&pick.rows, allowance);
+        }
+        match self.layout.origins[column] {
+            Origin::Column(..) => gather::nulls_of(self.data_type(column), self.rows(), allowance),
+            Origin::Key { columns, preferred, .. } => {
+                self.filled_key(columns, preferred, self.data_type(column), allowance)
+            }
+            Origin::Indicator => self.indicator(allowance),
+        }
+    }
+
+    fn data_type(&self, column: usize) -> &DataType {
+        self.layout.schema.field(column).data_type()
+    }
+
+    fn has_row(&self, side: Side) -> impl Fn(usize) -> bool {
+        let rows = self.picks[side].as_ref().map(|pick| pick.rows.indices());
+        move |row| rows.is_some_and(|rows| rows[row] != NO_ROW)
+    }
+
+    fn filled_key(
+        &self,
+        columns: Sides<usize>,
+        preferred: Side,
+        to: &DataType,
+        allowance: &mut Allowance,
+    ) -> Gathered<ArrayRef> {
+        let has_preferred = self.has_row(preferred);
+        let (own, others): (Vec<usize>, Vec<usize>) = (0..self.rows()).partition(|&row| has_preferred(row));
+        let mut chunks = Vec::new();
+        let mut positions = vec![0; self.rows()];
+        own.iter().chain(&others).enumerate().for_each(|(position, &row)| positions[row] = position as u32);
+        for (side, rows) in [(preferred, own), (preferred.other(), others)] {
+            if let Some(pick) = &self.picks[side] {
+                let indices = pick.rows.indices();
+                let rows = Selection::of_rows(rows.into_iter().map(|row| indices[row]).collect());
+                chunks.push(widen(pick.block.column(columns[side])?.take(&rows, allowance)?, to, allowance)?);
+            }
+        }
+        Column::concat(to, chunks, &Workers::default()).take(&Selection::of_rows(positions), allowance)
+    }
+
+    fn indicator(&self, allowance: &mut Allowance) -> Gathered<ArrayRef> {
+        static WORDS: LazyLock<Column> = LazyLock::new(|| {
+            Column::new(Arc::new(StringArray::from(vec!["left_only", "right_only", "both"])))
+        });
+        let (left, right) = (self.has_row(Side::Left), self.has_row(Side::Right));
+        let words = (0..self.rows()).map(|row| u32::from(left(row)) + 2 * u32::from(right(row)) - 1);
+        WORDS.take(&Selection::of_rows(words.collect()), allowance)
+    }
+}
+
+/// Converts keys to a type that holds every one of them exactly.
+fn widen(keys: ArrayRef, to: &DataType, allowance: &mut Allowance) -> Gathered<ArrayRef> {
+    if keys.data_type() == to {
+        return Ok(keys);
+    }
+    if value_type(keys.data_type()) == &DataType::Null {
+        return gather::nulls_of(to, keys.len(), allowance);
+    }
+    let options = arrow_cast::CastOptions { safe: false, ..Default::default() };
+    Ok(arrow_cast::cast_with_options(&gather::expand(&keys, allowance)?, to, &options)
+        .map_err(crate::Error::from)?)
+}

@@ -1,0 +1,102 @@
+//! What a join did, for people and for programs.
+
+use std::fmt;
+
+use serde::{Serialize, Serializer};
+
+use crate::memory::format_size;
+use crate::spec::{Order, Side, Strategy};
+
+/// The counts of one input.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct SideReport {
+    /// Rows read.
+    pub rows: u64,
+    /// Rows that matched at least one row of the other side.
+    pub matched_rows: u64,
+    /// Rows with a null in some key column.
+    pub null_keys: u64,
+    /// Rows whose key is text that is no value of the other side's type, and so matched nothing.
+    pub unreadable_keys: u64,
+}
+
+/// What a join did. It serialises to the JSON of `--report`, and displays as the lines on standard error.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The strategy taken: never [`Strategy::Auto`].
+    pub strategy: Strategy,
+    /// The side that a hash join loaded.
+    pub build_side: Option<Side>,
+    /// Each choice and change of plan, with its reason.
+    pub decisions: Vec<String>,
+    /// What the inputs had to say, such as lines skipped.
+    pub notes: Vec<String>,
+    /// The left input's counts.
+    pub left: SideReport,
+    /// The right input's counts.
+    pub right: SideReport,
+    /// Rows given.
+    pub output_rows: u64,
+    /// The order that the output is certain to have.
+    pub output_order: Order,
+    /// Rows that runjoin had to sort itself: 0 when order was inherited.
+    pub sorted_rows: u64,
+    /// Bytes written to spill files.
+    pub spilled_bytes: u64,
+    /// The most memory reserved at once. The command puts the whole process's peak here.
+    pub peak_memory_bytes: u64,
+    /// The time taken.
+    pub seconds: f64,
+}
+
+macro_rules! serialize_as_word {
+    ($($option:ty),*) => {$(
+        impl Serialize for $option {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.serialize_str(self.word())
+            }
+        }
+    )*};
+}
+serialize_as_word!(Strategy, Side, Order);
+
+/// A count as people read it, such as `284,170`.
+pub fn format_count(count: u64) -> String {
+    let digits = count.to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
+
+impl fmt::Display for SideReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} rows, {} matched", format_count(self.rows), format_count(self.matched_rows))?;
+        if self.null_keys > 0 {
+            write!(f, ", {} with a null key", format_count(self.null_keys))?;
+        }
+        if self.unreadable_keys > 0 {
+            write!(
+                f,
+                ", {} with a key that is not of the other side's type",
+                format_count(self.unreadable_keys)
+            )?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "left:    {}\nright:   {}", self.left, self.right)?;
+        write!(f, "output:  {} rows", format_count(self.output_rows))?;
+        if self.output_order != Order::Any {
+            write!(f, " in {} order", self.output_order)?;
+        }
+        write!(f, ", {:.2} s, {} of memory", self.seconds, format_size(self.peak_memory_bytes as usize))?;
+        if self.spilled_bytes > 0 {
+            write!(f, ", {} spilled", format_size(self.spilled_bytes as usize))?;
+        }
+        self.decisions.iter().try_for_each(|decision| write!(f, "\nplan:    {decision}"))?;
+        self.notes.iter().try_for_each(|note| write!(f, "\nnote:    {note}"))
+    }
+}

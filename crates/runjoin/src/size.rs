@@ -1,0 +1,113 @@
+//! How large arrays are. Arrow's own methods count whole buffers for a slice, and shared ones again and again.
+
+use std::ops::Range;
+
+use arrow_array::{Array, OffsetSizeTrait, cast::AsArray};
+use arrow_buffer::Buffer;
+use arrow_data::ArrayData;
+use arrow_schema::DataType;
+use foldhash::HashSet;
+
+use crate::runs::Runs;
+
+/// The most values read to estimate a length that no offset gives.
+const SAMPLE: usize = 1024;
+
+/// About the bytes that the rows of `array` would take in a compact copy of the same layout.
+pub fn physical_bytes(array: &dyn Array) -> usize {
+    measure(array, false)
+}
+
+/// About the bytes that the rows of `array` would take with its runs and dictionaries expanded.
+pub fn plain_bytes(array: &dyn Array) -> usize {
+    measure(array, true)
+}
+
+fn measure(array: &dyn Array, expanded: bool) -> usize {
+    use DataType::*;
+    let rows = array.len();
+    if rows == 0 {
+        return 0;
+    }
+    let share = |child: &dyn Array, of: usize| {
+        (measure(child, expanded) as u128 * of as u128 / child.len().max(1) as u128) as usize
+    };
+    let within = |child: &dyn Array, span: Range<usize>| {
+        let fits = span.start <= span.end && span.end <= child.len();
+        if fits { measure(&child.slice(span.start, span.len()), expanded) } else { 0 }
+    };
+    let values = match array.data_type() {
+        Null => 0,
+        Boolean => rows.div_ceil(8),
+        FixedSizeBinary(width) => rows * *width as usize,
+        Utf8 => 4 * rows + span(array.as_string::<i32>().offsets()).len(),
+        Binary => 4 * rows + span(array.as_binary::<i32>().offsets()).len(),
+        LargeUtf8 => 8 * rows + span(array.as_string::<i64>().offsets()).len(),
+        LargeBinary => 8 * rows + span(array.as_binary::<i64>().offsets()).len(),
+        Utf8View => view_bytes(array.as_string_view().views()),
+        BinaryView => view_bytes(array.as_binary_view().views()),
+        List(_) => 4 * rows + within(array.as_list::<i32>().values(), span(array.as_list::<i32>().offsets())),
+        LargeList(_) => {
+            8 * rows + within(array.as_list::<i64>().values(), span(array.as_list::<i64>().offsets()))
+        }
+        Map(..) => 4 * rows + within(array.as_map().entries(), span(array.as_map().offsets())),
+        FixedSizeList(..) => measure(array.as_fixed_size_list().values(), expanded),
+        ListView(_) => {
+            let list = array.as_list_view::<i32>();
+            8 * rows + share(list.values(), list.sizes().iter().map(|&size| size as usize).sum())
+        }
+        LargeListView(_) => {
+            let list = array.as_list_view::<i64>();
+            16 * rows + share(list.values(), list.sizes().iter().map(|&size| size as usize).sum())
+        }
+        Struct(_) => array.as_struct().columns().iter().map(|child| measure(child, expanded)).sum(),
+        Union(fields, _) => {
+            let children = fields.iter().map(|(id, _)| array.as_union().child(id));
+            5 * rows + children.map(|child| share(child, rows.min(child.len()))).sum::<usize>()
+        }
+        Dictionary(codes, _) => {
+            let entries = array.as_any_dictionary().values();
+            let codes = rows * codes.primitive_width().unwrap_or(0);
+            if expanded { share(entries, rows) } else { codes + share(entries, rows.min(entries.len())) }
+        }
+        RunEndEncoded(..) => Runs::of(array).map_or(0, |runs| match expanded {
+            true => share(&runs.values, rows),
+            false => 4 * runs.ends.len() + measure(&runs.values, false),
+        }),
+        primitive => rows * primitive.primitive_width().unwrap_or(0),
+    };
+    values + array.nulls().map_or(0, |_| rows.div_ceil(8))
+}
+
+fn span<O: OffsetSizeTrait>(offsets: &[O]) -> Range<usize> {
+    offsets[0].as_usize()..offsets[offsets.len() - 1].as_usize()
+}
+
+fn view_bytes(views: &[u128]) -> usize {
+    let step = if views.len() > 64 * SAMPLE { views.len() / SAMPLE } else { 1 };
+    let lengths = views.iter().step_by(step).map(|&view| view as u32 as usize);
+    16 * views.len() + step * lengths.filter(|&len| len > 12).sum::<usize>()
+}
+
+/// Counts the memory that a set of arrays keeps alive, each allocation once.
+#[derive(Debug, Default)]
+pub struct Footprint {
+    seen: HashSet<usize>,
+}
+
+impl Footprint {
+    /// What Arrow and the allocator spend on an array apart from its buffers.
+    const OVERHEAD: usize = 256;
+
+    /// Adds `array`, which must stay alive while this is in use, and returns the bytes that are new.
+    pub fn add(&mut self, array: &dyn Array) -> usize {
+        self.add_data(&array.to_data())
+    }
+
+    fn add_data(&mut self, data: &ArrayData) -> usize {
+        let buffers = data.buffers().iter().chain(data.nulls().map(|nulls| nulls.buffer()));
+        let is_new = |buffer: &&Buffer| self.seen.insert(buffer.data_ptr().as_ptr() as usize);
+        let own: usize = buffers.filter(is_new).map(|buffer| buffer.capacity().max(buffer.len())).sum();
+        Self::OVERHEAD + own + data.child_data().iter().map(|child| self.add_data(child)).sum::<usize>()
+    }
+}

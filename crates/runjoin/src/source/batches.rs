@@ -1,0 +1,243 @@
+//! Record batches as sources: a table that is already in memory, and a stream that is read once.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchReader};
+use arrow_schema::{DataType, Schema, SchemaRef};
+use parking_lot::Mutex;
+
+use super::{Access, Block, Facts, Part, Scan, ScanColumn, ScanRequest, Source};
+use crate::error::{Error, Result};
+use crate::gather::{Allowance, Column, Selection, in_pieces};
+use crate::runs::Runs;
+use crate::size::physical_bytes;
+use crate::workers::Workers;
+
+/// The rows in a part, which bounds how unevenly threads finish.
+const PART_ROWS: Range<usize> = 1 << 12..1 << 16;
+/// Batches smaller than this are copied together, since each block costs some microseconds a column.
+const SMALL_BATCH_ROWS: usize = 512;
+
+fn check_columns(schema: &Schema, batch: &RecordBatch) -> Result<()> {
+    let declared = schema.fields().iter().map(|field| field.data_type());
+    if declared.eq(batch.columns().iter().map(|column| column.data_type())) {
+        return Ok(());
+    }
+    Err(Error::Data(format!("a batch has the columns ({}) in a table of ({schema})", batch.schema_ref())))
+}
+
+/// What a batch costs to walk: its rows, or its runs if every column has them.
+fn steps(columns: &[ArrayRef], rows: usize) -> usize {
+    if columns.is_empty()
+        || !columns.iter().all(|column| matches!(column.data_type(), DataType::RunEndEncoded(..)))
+    {
+        return rows;
+    }
+    let runs = columns.iter().filter_map(|column| Runs::of(column)).map(|runs| runs.ends.len());
+    runs.sum::<usize>().min(rows).max(rows >> 14)
+}
+
+/// `rows` cut evenly into `count` ranges at most.
+fn cut(rows: usize, count: usize) -> impl Iterator<Item = Range<usize>> {
+    let step =
+        rows.div_ceil(count.max(1)).next_multiple_of(if rows / count.max(1) > 1024 { 64 } else { 1 }).max(1);
+    (0..rows).step_by(step).map(move |start| start..rows.min(start + step))
+}
+
+fn into_parts(batch: &RecordBatch, part_rows: usize) -> impl Iterator<Item = RecordBatch> {
+    let count = steps(batch.columns(), batch.num_rows()).div_ceil(part_rows);
+    cut(batch.num_rows(), count).map(|rows| batch.slice(rows.start, rows.len()))
+}
+
+/// Record batches that are already in memory. They are never copied to be streamed, can be read any number
+/// of times, and do not count against the memory limit.
+#[derive(Clone, Debug)]
+pub struct TableSource {
+    schema: SchemaRef,
+    batches: Vec<RecordBatch>,
+    parts: Arc<[Vec<RecordBatch>]>,
+}
+
+impl TableSource {
+    /// A table of `batches`, whose columns must have the types in `schema`.
+    pub fn new(schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<Self> {
+        batches.iter().try_for_each(|batch| check_columns(&schema, batch))?;
+        let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
+        let part_rows = (rows / 32).clamp(PART_ROWS.start, PART_ROWS.end);
+        let mut parts: Vec<Vec<RecordBatch>> = Vec::new();
+        let mut gathered_rows = usize::MAX;
+        for piece in batches.iter().flat_map(|batch| into_parts(batch, part_rows)) {
+            match parts.last_mut() {
+                Some(last) if piece.num_rows() < SMALL_BATCH_ROWS && gathered_rows < part_rows => {
+                    gathered_rows += piece.num_rows();
+                    last.push(piece);
+                }
+                _ => {
+                    gathered_rows =
+                        if piece.num_rows() < SMALL_BATCH_ROWS { piece.num_rows() } else { usize::MAX };
+                    parts.push(vec![piece]);
+                }
+            }
+        }
+        Ok(Self { schema, batches, parts: parts.into() })
+    }
+}
+
+impl From<RecordBatch> for TableSource {
+    fn from(batch: RecordBatch) -> Self {
+        Self::new(batch.schema(), vec![batch]).expect("a batch has the columns of its own schema")
+    }
+}
+
+impl Source for TableSource {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn facts(&self, columns: &[ScanColumn]) -> Result<Facts> {
+        let bytes_of = |batch: &RecordBatch| {
+            columns.iter().map(|c| physical_bytes(batch.column(c.index)) as u64).sum::<u64>()
+        };
+        Ok(Facts {
+            access: Access::InMemory,
+            rows: Some(self.batches.iter().map(|batch| batch.num_rows() as u64).sum()),
+            bytes: Some(self.batches.iter().map(bytes_of).sum()),
+            ..Facts::default()
+        })
+    }
+
+    fn scan(&self, request: &ScanRequest) -> Result<Box<dyn Scan>> {
+        Ok(Box::new(TableScan { parts: self.parts.clone(), request: Arc::new(request.clone()) }))
+    }
+}
+
+struct TableScan {
+    parts: Arc<[Vec<RecordBatch>]>,
+    request: Arc<ScanRequest>,
+}
+
+impl Scan for TableScan {
+    fn part(&self, index: usize) -> Result<Option<Box<dyn Part>>> {
+        Ok(self.parts.get(index).map(|batches| BatchPart::boxed(batches.clone(), &self.request)))
+    }
+}
+
+/// A stream of record batches, which can be read only once. Nothing need be known of its size.
+pub struct StreamSource {
+    schema: SchemaRef,
+    reader: Mutex<Option<Box<dyn RecordBatchReader + Send>>>,
+}
+
+impl StreamSource {
+    /// A source of the batches that `reader` yields.
+    pub fn new(reader: impl RecordBatchReader + Send + 'static) -> Self {
+        Self { schema: reader.schema(), reader: Mutex::new(Some(Box::new(reader))) }
+    }
+}
+
+impl Source for StreamSource {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn facts(&self, _: &[ScanColumn]) -> Result<Facts> {
+        Ok(Facts::default())
+    }
+
+    fn scan(&self, request: &ScanRequest) -> Result<Box<dyn Scan>> {
+        let used_up =
+            "an input is a stream that has already been read; pass a table or a file to read it again";
+        let reader = self.reader.lock().take().ok_or_else(|| Error::Usage(used_up.into()))?;
+        let state = Mutex::new((Some(reader), VecDeque::new()));
+        Ok(Box::new(StreamScan { schema: self.schema(), state, request: Arc::new(request.clone()) }))
+    }
+}
+
+type Reader = Box<dyn RecordBatchReader + Send>;
+
+struct StreamScan {
+    schema: SchemaRef,
+    /// The reader until it ends, and the parts of its latest batch that no thread has taken.
+    state: Mutex<(Option<Reader>, VecDeque<RecordBatch>)>,
+    request: Arc<ScanRequest>,
+}
+
+impl Scan for StreamScan {
+    fn part(&self, _: usize) -> Result<Option<Box<dyn Part>>> {
+        let (reader, ready) = &mut *self.state.lock();
+        let (mut batches, mut rows, mut bytes) = (Vec::new(), 0, 0);
+        while rows < PART_ROWS.start.min(self.request.block_rows) && bytes < self.request.block_bytes {
+            if let Some(batch) = ready.pop_front() {
+                rows += batch.num_rows();
+                bytes += batch.columns().iter().map(|column| physical_bytes(column)).sum::<usize>();
+                batches.push(batch);
+            } else if let Some(batch) = reader.as_mut().and_then(|reader| reader.next()).transpose()? {
+                check_columns(&self.schema, &batch)?;
+                ready.extend(into_parts(&batch, PART_ROWS.end));
+            } else {
+                *reader = None;
+                break;
+            }
+        }
+        Ok((rows > 0).then(|| BatchPart::boxed(batches, &self.request)))
+    }
+}
+
+/// Batches, cut or copied together into blocks of the size requested.
+struct BatchPart {
+    batches: Vec<RecordBatch>,
+    blocks: VecDeque<(usize, Vec<ArrayRef>)>,
+    request: Arc<ScanRequest>,
+}
+
+impl BatchPart {
+    fn boxed(batches: Vec<RecordBatch>, request: &Arc<ScanRequest>) -> Box<dyn Part> {
+        Box::new(Self { batches, blocks: VecDeque::new(), request: request.clone() })
+    }
+
+    fn prepare(&mut self) -> Result<()> {
+        let batches = std::mem::take(&mut self.batches);
+        let small = |batch: &RecordBatch| {
+            batch.num_rows() < SMALL_BATCH_ROWS.min(self.request.block_rows)
+                && batch.columns().iter().map(|column| physical_bytes(column)).sum::<usize>() * batches.len()
+                    < self.request.block_bytes
+        };
+        for group in batches.chunk_by(|a, b| small(a) && small(b)) {
+            let columns = self.request.columns.iter().map(|wanted| {
+                let chunks = group.iter().map(|batch| batch.column(wanted.index).clone()).collect();
+                Column::concat(group[0].column(wanted.index).data_type(), chunks, &Workers::default())
+            });
+            let columns: Vec<Column> = columns.collect();
+            let rows = group.iter().map(RecordBatch::num_rows).sum();
+            in_pieces(rows, rows, Allowance::unlimited(), |piece, allowance| {
+                let selection = Selection::range(piece);
+                let arrays = columns.iter().map(|column| column.take(&selection, allowance));
+                self.blocks.push_back((selection.len(), arrays.collect::<Result<_, _>>()?));
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+}
+
+impl Part for BatchPart {
+    fn next(&mut self) -> Result<Option<Block>> {
+        self.prepare()?;
+        while let Some((rows, arrays)) = self.blocks.pop_front() {
+            let bytes: usize = arrays.iter().map(|array| physical_bytes(array)).sum();
+            let count = steps(&arrays, rows)
+                .div_ceil(self.request.block_rows)
+                .max(bytes.div_ceil(self.request.block_bytes));
+            if count <= 1 || rows == 1 {
+                return Ok(Some(Block::new(rows, arrays)));
+            }
+            for piece in cut(rows, count).collect::<Vec<_>>().into_iter().rev() {
+                let sliced = arrays.iter().map(|array| array.slice(piece.start, piece.len()));
+                self.blocks.push_front((piece.len(), sliced.collect()));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,91 @@
+//! A batch of rows whose columns are decoded on demand.
+
+use std::any::Any;
+use std::sync::OnceLock;
+
+use arrow_array::ArrayRef;
+
+use crate::error::{Error, Result};
+use crate::gather::Column;
+
+/// The columns of a block that are still in their file format.
+///
+/// A sink of the same format may downcast this to copy them as they are.
+pub trait Deferred: Any + Send + Sync {
+    /// Decodes the column at position `column` of the scan's request.
+    /// Blocks may be asked in any order, after their part is dropped, or never.
+    fn decode(&self, column: usize) -> Result<ArrayRef>;
+}
+
+/// Rows of one side, with the columns of a [`super::ScanRequest`].
+pub struct Block {
+    rows: usize,
+    columns: Vec<OnceLock<Result<Column>>>,
+    deferred: Option<Box<dyn Deferred>>,
+}
+
+impl Block {
+    /// A block whose columns are all decoded. `rows` is at most `i32::MAX`.
+    pub fn new(rows: usize, arrays: impl IntoIterator<Item = ArrayRef>) -> Self {
+        Self::of_columns(rows, arrays.into_iter().map(Column::new))
+    }
+
+    /// A block of `width` columns: `decoded`, and after them those that `deferred` decodes when asked.
+    pub fn deferred(rows: usize, decoded: Vec<ArrayRef>, width: usize, deferred: Box<dyn Deferred>) -> Self {
+        let mut block = Self::new(rows, decoded);
+        block.columns.resize_with(width, OnceLock::new);
+        block.deferred = Some(deferred);
+        block
+    }
+
+    pub(crate) fn of_columns(rows: usize, columns: impl IntoIterator<Item = Column>) -> Self {
+        Self {
+            rows,
+            columns: columns.into_iter().map(|column| OnceLock::from(Ok(column))).collect(),
+            deferred: None,
+        }
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// The number of columns.
+    pub fn width(&self) -> usize {
+        self.columns.len()
+    }
+
+    /// A column, decoded now if it has not been.
+    pub fn column(&self, index: usize) -> Result<&Column> {
+        let decode = || {
+            let deferred = self.deferred.as_ref().expect("only deferred columns are unset");
+            let array = deferred.decode(index)?;
+            if array.len() != self.rows {
+                return Err(Error::Data(format!(
+                    "a column has {} values for {} rows",
+                    array.len(),
+                    self.rows
+                )));
+            }
+            Ok(Column::new(array))
+        };
+        self.columns[index].get_or_init(decode).as_ref().map_err(Error::clone)
+    }
+
+    /// The first `count` columns as arrays.
+    pub fn arrays(&self, count: usize) -> Result<Vec<ArrayRef>> {
+        (0..count).map(|index| self.column(index)?.array()).collect()
+    }
+
+    /// The undecoded form of the block, if its source made it a `D`.
+    pub fn origin<D: Deferred>(&self) -> Option<&D> {
+        (self.deferred.as_deref()? as &dyn Any).downcast_ref()
+    }
+}
+
+impl std::fmt::Debug for Block {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Block({} rows, {} columns)", self.rows, self.width())
+    }
+}

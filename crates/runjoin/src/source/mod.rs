@@ -1,0 +1,141 @@
+//! Where rows come from.
+//!
+//! A [`Source`] is scanned as numbered [`Part`]s, which threads take in parallel. A part yields
+//! [`Block`]s, whose key columns are decoded at once and whose other columns may wait until asked for.
+
+mod batches;
+mod block;
+
+use std::ops::RangeInclusive;
+
+use arrow_schema::{DataType, SchemaRef};
+
+pub use batches::{StreamSource, TableSource};
+pub use block::{Block, Deferred};
+
+use crate::error::Result;
+
+/// One input of a join.
+pub trait Source: Send + Sync {
+    /// The columns and their types.
+    fn schema(&self) -> SchemaRef;
+
+    /// Whether the values are text as someone typed it, as in CSV, and the schema's types only a reading of
+    /// it. Only such a source is asked for [`ReadAs::Text`] or [`ReadAs::Type`].
+    fn is_text(&self) -> bool {
+        false
+    }
+
+    /// What is known of `columns` without reading them all.
+    fn facts(&self, columns: &[ScanColumn]) -> Result<Facts>;
+
+    /// Starts to read. A source with [`Access::Once`] refuses a second scan with an error.
+    fn scan(&self, request: &ScanRequest) -> Result<Box<dyn Scan>>;
+
+    /// Sentences for the report, such as how many lines were skipped. Asked for after the join.
+    fn notes(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+/// How a source can be read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Access {
+    /// Once, with its parts taken in order.
+    #[default]
+    Once,
+    /// Any part, any number of times, as from a file.
+    Seekable,
+    /// Like [`Self::Seekable`], and its blocks are views of memory that the caller holds anyway.
+    InMemory,
+}
+
+/// What a source knows beforehand. All of it but `access` may be wrong without changing a join's answer.
+#[derive(Clone, Debug, Default)]
+pub struct Facts {
+    /// How it can be read.
+    pub access: Access,
+    /// About how many rows it has.
+    pub rows: Option<u64>,
+    /// About the bytes that the columns take once decoded.
+    pub bytes: Option<u64>,
+    /// The columns of the schema by which it claims to ascend.
+    pub sorted_by: Vec<usize>,
+    /// The memory that one open part needs besides the blocks it yields: pages, dictionaries, buffers.
+    pub part_bytes: usize,
+    /// The memory that the source holds for as long as it is open, such as a parsed footer.
+    pub held_bytes: usize,
+}
+
+/// The form in which a column is wanted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ReadAs {
+    /// The type in the schema.
+    Declared,
+    /// `Utf8`, exactly as written.
+    Text,
+    /// The text read exactly as this type, and null where it is no such value.
+    Type(DataType),
+}
+
+/// A column to read. One column of the schema may be asked for in several forms.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ScanColumn {
+    /// Its position in the schema.
+    pub index: usize,
+    /// The form wanted.
+    pub read_as: ReadAs,
+}
+
+impl ScanColumn {
+    /// The column at `index`, as the schema declares it.
+    pub fn declared(index: usize) -> Self {
+        Self { index, read_as: ReadAs::Declared }
+    }
+}
+
+/// What a scan is to yield.
+///
+/// How a [`Access::Seekable`] source is cut into parts must not depend on the request, so that a scan of
+/// the keys and a scan of everything number the same rows alike.
+#[derive(Clone, Debug)]
+pub struct ScanRequest {
+    /// The columns of each block, in this order.
+    pub columns: Vec<ScanColumn>,
+    /// How many of the first `columns` are keys. They are always needed; the rest may never be.
+    pub key_columns: usize,
+    /// The most rows in a block. Columns that are all run-end encoded count runs instead.
+    pub block_rows: usize,
+    /// The most decoded bytes in a block, unless it is a single row.
+    pub block_bytes: usize,
+    /// For each key column, or none at all: values outside this range are of no use, so the scan may leave
+    /// out rows that have them, or nulls. Given only for signed integers, dates and timestamps, as stored.
+    pub useful_keys: Vec<Option<RangeInclusive<i64>>>,
+}
+
+/// Rows that a scan left out unread, on account of [`ScanRequest::useful_keys`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Skipped {
+    /// How many.
+    pub rows: u64,
+    /// How many of them have a null in some key column.
+    pub null_keys: u64,
+}
+
+/// One pass, or several, over a source.
+pub trait Scan: Send + Sync {
+    /// Opens part `index`, or gives `None` past the last. Callers may hold a lock, so decoding belongs in
+    /// [`Part::next`].
+    fn part(&self, index: usize) -> Result<Option<Box<dyn Part>>>;
+
+    /// The rows left out of the parts read so far.
+    fn skipped(&self) -> Skipped {
+        Skipped::default()
+    }
+}
+
+/// Consecutive rows that one thread reads.
+pub trait Part: Send {
+    /// The next rows, or `None` at the part's end.
+    fn next(&mut self) -> Result<Option<Block>>;
+}

@@ -1,0 +1,1 @@
+//! Reading text exactly as a typed value.

@@ -1,5 +1,9 @@
 //! The file formats and their compression.
 
+use std::path::Path;
+
+use runjoin::{Error, Result};
+
 runjoin::word_option! {
     /// A file format.
     Format, "format" {
@@ -32,3 +36,83 @@ runjoin::word_option! {
 
 /// Where a sink writes its bytes. A sink flushes it when it finishes.
 pub type Destination = Box<dyn std::io::Write + Send>;
+
+impl Format {
+    /// The format of an output, by its extension in any letter case, before any `.gz` or `.zst`.
+    /// Standard output, devices and pipes get CSV.
+    ///
+    /// ```
+    /// use runjoin_io::Format;
+    ///
+    /// assert_eq!(Format::of_path("out.TSV.gz".as_ref())?, Format::Tsv);
+    /// # Ok::<(), runjoin::Error>(())
+    /// ```
+    pub fn of_path(path: &Path) -> Result<Self> {
+        Self::of_extension(path).or(crate::write::is_stream(path).then_some(Self::Csv)).ok_or_else(|| {
+            let (path, endings) = (path.display(), Self::WORDS.join(", ."));
+            Error::Usage(format!("cannot tell the format of {path}; end it in .{endings}, or give --format"))
+        })
+    }
+
+    /// Whether the format holds text rather than typed values.
+    pub fn is_text(self) -> bool {
+        matches!(self, Self::Csv | Self::Tsv)
+    }
+
+    pub(crate) fn of_extension(path: &Path) -> Option<Self> {
+        let bare = if Wrapper::of_extension(path).is_some() { Path::new(path.file_stem()?) } else { path };
+        match extension(bare)?.as_str() {
+            "tab" => Some(Self::Tsv),
+            "pq" | "parq" => Some(Self::Parquet),
+            "feather" | "ipc" => Some(Self::Arrow),
+            word => word.parse().ok(),
+        }
+    }
+
+    /// The binary format whose mark `head`, the first bytes of a file, begins with.
+    pub(crate) fn of_magic(head: &[u8]) -> Option<Self> {
+        match head {
+            // A text file may begin with these letters too, but not go on with a byte of Thrift.
+            [b'P', b'A', b'R', b'1', rest @ ..] if rest.iter().any(|&byte| is_binary(byte)) => {
+                Some(Self::Parquet)
+            }
+            [b'A', b'R', b'R', b'O', b'W', b'1', 0, 0, ..] => Some(Self::Arrow),
+            [0xff, 0xff, 0xff, 0xff, ..] => Some(Self::ArrowStream),
+            _ => None,
+        }
+    }
+}
+
+fn is_binary(byte: u8) -> bool {
+    byte.is_ascii_control() && !byte.is_ascii_whitespace()
+}
+
+fn extension(path: &Path) -> Option<String> {
+    Some(path.extension()?.to_str()?.to_ascii_lowercase())
+}
+
+/// Compression of a file as a whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Wrapper {
+    Gzip,
+    Zstd,
+}
+
+impl Wrapper {
+    pub fn of_extension(path: &Path) -> Option<Self> {
+        match extension(path)?.as_str() {
+            "gz" => Some(Self::Gzip),
+            "zst" | "zstd" => Some(Self::Zstd),
+            _ => None,
+        }
+    }
+
+    pub fn of_magic(head: &[u8]) -> Option<Self> {
+        match head {
+            [0x1f, 0x8b, ..] => Some(Self::Gzip),
+            // A frame, or the skippable frame with which pzstd begins.
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
+            _ => None,
+        }
+    }
+}

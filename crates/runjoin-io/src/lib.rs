@@ -1,9 +1,17 @@
 //! Parquet, Arrow IPC and CSV files as sources and sinks for runjoin.
+//!
+//! [`open`] turns a path into a source and [`create`] one into a sink. Each format has a module.
 
 mod format;
+mod read;
+mod stored;
+mod write;
 
 pub mod csv;
 pub mod ipc;
 pub mod parquet;
 
 pub use format::{Compression, Destination, Format};
+pub use read::{ReadOptions, open};
+pub use stored::Stored;
+pub use write::{OutputFile, WriteOptions, create};

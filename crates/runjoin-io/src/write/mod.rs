@@ -1,0 +1,138 @@
+//! From a path to a sink.
+
+mod file;
+
+use std::io::{self, Write};
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow_schema::SchemaRef;
+use flate2::write::GzEncoder;
+use parking_lot::Mutex;
+use runjoin::output::{Lane, OutputInfo, Sink};
+use runjoin::{Error, Result};
+
+pub use file::OutputFile;
+pub(crate) use file::is_stream;
+
+use crate::format::{Compression, Destination, Format, Wrapper};
+
+/// Low levels: one thread compresses what all the lanes encode.
+const GZIP_LEVEL: u32 = 2;
+const ZSTD_LEVEL: i32 = 1;
+
+/// How to write an output.
+#[derive(Clone, Debug, Default)]
+pub struct WriteOptions {
+    /// The format; [`Format::of_path`] if `None`.
+    pub format: Option<Format>,
+    /// The compression; Snappy for Parquet and none for Arrow IPC if `None`.
+    pub compression: Option<Compression>,
+    /// Whether an existing file may be replaced.
+    pub overwrite: bool,
+}
+
+/// A sink that writes `path`, or standard output for `-`. A file appears, whole, when the sink finishes.
+pub fn create(path: &Path, options: &WriteOptions) -> Result<Box<dyn Sink>> {
+    let format = options.format.map_or_else(|| Format::of_path(path), Ok)?;
+    let wrapper = match (Wrapper::of_extension(path), options.compression.filter(|_| format.is_text())) {
+        (wrapper, None) | (wrapper @ None, Some(Compression::None)) => wrapper,
+        (Some(Wrapper::Zstd), Some(Compression::Zstd)) => Some(Wrapper::Zstd),
+        (None, Some(Compression::Zstd)) if is_stream(path) => Some(Wrapper::Zstd),
+        (_, Some(asked)) => {
+            return Err(Error::Usage(format!(
+                "--compression {asked} does not apply here: text is compressed by its name, such as \
+                 out.{format}.gz or out.{format}.zst"
+            )));
+        }
+    };
+    let file = OutputFile::create(path, options.overwrite)?;
+    let writer = Writer::new(file, wrapper).map_err(write_failure)?;
+    let writer = SharedWriter(Arc::new(Mutex::new(Some(writer))));
+    let encoder = encoder(format, options.compression, Box::new(writer.clone()))?;
+    Ok(Box::new(FileSink { encoder, writer }))
+}
+
+fn encoder(format: Format, _: Option<Compression>, _: Destination) -> Result<Box<dyn Sink>> {
+    Err(Error::Usage(format!("{format} cannot be written")))
+}
+
+pub(crate) fn write_failure(cause: io::Error) -> Error {
+    Error::io("cannot write the output", &cause)
+}
+
+enum Writer {
+    Plain(OutputFile),
+    Gzip(Box<GzEncoder<OutputFile>>),
+    Zstd(zstd::Encoder<'static, OutputFile>),
+}
+
+impl Writer {
+    fn new(file: OutputFile, wrapper: Option<Wrapper>) -> io::Result<Self> {
+        Ok(match wrapper {
+            None => Self::Plain(file),
+            Some(Wrapper::Gzip) => {
+                Self::Gzip(Box::new(GzEncoder::new(file, flate2::Compression::new(GZIP_LEVEL))))
+            }
+            Some(Wrapper::Zstd) => {
+                let mut encoder = zstd::Encoder::new(file, ZSTD_LEVEL)?;
+                encoder.include_checksum(true)?;
+                Self::Zstd(encoder)
+            }
+        })
+    }
+
+    fn finish(self) -> io::Result<OutputFile> {
+        match self {
+            Self::Plain(file) => Ok(file),
+            Self::Gzip(encoder) => encoder.finish(),
+            Self::Zstd(encoder) => encoder.finish(),
+        }
+    }
+}
+
+/// The format's sink writes through one clone of this, and [`FileSink`] closes it through another.
+#[derive(Clone)]
+struct SharedWriter(Arc<Mutex<Option<Writer>>>);
+
+impl Write for SharedWriter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match &mut *self.0.lock() {
+            Some(Writer::Plain(file)) => file.write(bytes),
+            Some(Writer::Gzip(encoder)) => encoder.write(bytes),
+            Some(Writer::Zstd(encoder)) => encoder.write(bytes),
+            None => Err(io::Error::other("it is already closed")),
+        }
+    }
+
+    /// Only a compressor holds bytes back, and [`Writer::finish`] writes those.
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+struct FileSink {
+    encoder: Box<dyn Sink>,
+    writer: SharedWriter,
+}
+
+impl Sink for FileSink {
+    fn lane_bytes(&self, schema: &SchemaRef) -> RangeInclusive<usize> {
+        self.encoder.lane_bytes(schema)
+    }
+
+    fn start(&self, info: &OutputInfo) -> Result<()> {
+        self.encoder.start(info)
+    }
+
+    fn lane(&self) -> Result<Box<dyn Lane>> {
+        self.encoder.lane()
+    }
+
+    fn finish(&self) -> Result<()> {
+        self.encoder.finish()?;
+        let writer = self.writer.0.lock().take();
+        writer.map_or(Ok(()), |writer| writer.finish().map_err(write_failure)?.publish())
+    }
+}

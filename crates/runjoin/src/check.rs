@@ -6,7 +6,7 @@
 use arrow_array::{Array, downcast_dictionary_array, make_array};
 use arrow_buffer::ArrowNativeType;
 use arrow_data::ArrayData;
-use arrow_schema::{DataType, UnionMode};
+use arrow_schema::{ArrowError, DataType, UnionMode};
 
 use crate::error::{Error, Result};
 
@@ -32,7 +32,38 @@ pub fn structure(data: &ArrayData) -> Result<()> {
         return fault.map_or(Ok(()), |fault| Err(invalid(data.data_type(), fault)));
     }
     data.child_data().iter().try_for_each(structure)?;
-    data.validate().map_err(|fault| invalid(data.data_type(), fault))
+    // Arrow's own check of these two forgets the offset.
+    let per_row = match data.data_type() {
+        DataType::FixedSizeList(_, size) => *size as usize,
+        DataType::Struct(_) => 1,
+        _ => 0,
+    };
+    let needed = data.offset().saturating_add(data.len()).saturating_mul(per_row);
+    if data.child_data().iter().any(|child| child.len() < needed) {
+        return Err(invalid(data.data_type(), "a child is too short"));
+    }
+    let outcome = if has_spare_values(data) { without_spare_values(data).map(drop) } else { data.validate() };
+    outcome.map_err(|fault| invalid(data.data_type(), fault))
+}
+
+/// Whether some REE array within has more values than runs.
+fn has_spare_values(data: &ArrayData) -> bool {
+    match (data.data_type(), data.child_data()) {
+        (DataType::RunEndEncoded(..), [ends, values]) if values.len() > ends.len() => true,
+        (_, children) => children.iter().any(has_spare_values),
+    }
+}
+
+/// Rebuilds the array in the form that Arrow accepts, which validates each level rebuilt.
+fn without_spare_values(data: &ArrayData) -> Result<ArrayData, ArrowError> {
+    if !has_spare_values(data) {
+        return Ok(data.clone());
+    }
+    let mut children = data.child_data().iter().map(without_spare_values).collect::<Result<Vec<_>, _>>()?;
+    if let (DataType::RunEndEncoded(..), [ends, values]) = (data.data_type(), &mut children[..]) {
+        *values = values.slice(0, ends.len());
+    }
+    data.clone().into_builder().child_data(children).build()
 }
 
 fn run_end_fault<E: ArrowNativeType + Into<i64>>(
@@ -56,14 +87,23 @@ fn ascends<T: Copy>(values: &[T], in_order: impl Fn(T, T) -> bool) -> bool {
 /// Checks that the array's own offsets, views or dictionary codes stay inside what they refer to.
 /// It does not descend into children, and assumes [`structure`] has passed.
 pub fn references(array: &dyn Array) -> Result<()> {
-    fn offsets_ascend<O: ArrowNativeType>(data: &ArrayData) -> bool {
-        data.is_empty() || ascends(&data.buffer::<O>(0)[..=data.len()], |a, b| a <= b)
+    fn offsets_hold<O: ArrowNativeType>(data: &ArrayData) -> bool {
+        if data.is_empty() {
+            return true;
+        }
+        // The ends are checked again, since those of a slice were inner offsets when the structure was.
+        let offsets = &data.buffer::<O>(0)[..=data.len()];
+        let limit = data.child_data().first().map_or_else(|| data.buffers()[1].len(), ArrayData::len);
+        ascends(offsets, |a, b| a <= b)
+            && [offsets[0], offsets[data.len()]].iter().all(|end| end.as_usize() <= limit)
     }
     use DataType::*;
     let fault = match array.data_type() {
-        Utf8 | Binary | List(_) | Map(..) if !offsets_ascend::<i32>(&array.to_data()) => "offsets decrease",
-        LargeUtf8 | LargeBinary | LargeList(_) if !offsets_ascend::<i64>(&array.to_data()) => {
-            "offsets decrease"
+        Utf8 | Binary | List(_) | Map(..) if !offsets_hold::<i32>(&array.to_data()) => {
+            "offsets decrease or overrun"
+        }
+        LargeUtf8 | LargeBinary | LargeList(_) if !offsets_hold::<i64>(&array.to_data()) => {
+            "offsets decrease or overrun"
         }
         Utf8View | BinaryView if !views_in_bounds(&array.to_data()) => "a view points outside its buffer",
         Dictionary(..) if !codes_in_bounds(array) => "a dictionary index is out of range",

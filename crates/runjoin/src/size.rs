@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use arrow_array::{Array, OffsetSizeTrait, cast::AsArray};
+use arrow_array::{Array, GenericByteArray, OffsetSizeTrait, cast::AsArray, types::ByteArrayType};
 use arrow_buffer::Buffer;
 use arrow_data::ArrayData;
 use arrow_schema::DataType;
@@ -40,10 +40,10 @@ fn measure(array: &dyn Array, expanded: bool) -> usize {
         Null => 0,
         Boolean => rows.div_ceil(8),
         FixedSizeBinary(width) => rows * *width as usize,
-        Utf8 => 4 * rows + span(array.as_string::<i32>().offsets()).len(),
-        Binary => 4 * rows + span(array.as_binary::<i32>().offsets()).len(),
-        LargeUtf8 => 8 * rows + span(array.as_string::<i64>().offsets()).len(),
-        LargeBinary => 8 * rows + span(array.as_binary::<i64>().offsets()).len(),
+        Utf8 => 4 * rows + text_bytes(array.as_string::<i32>()),
+        Binary => 4 * rows + text_bytes(array.as_binary::<i32>()),
+        LargeUtf8 => 8 * rows + text_bytes(array.as_string::<i64>()),
+        LargeBinary => 8 * rows + text_bytes(array.as_binary::<i64>()),
         Utf8View => view_bytes(array.as_string_view().views()),
         BinaryView => view_bytes(array.as_binary_view().views()),
         List(_) => 4 * rows + within(array.as_list::<i32>().values(), span(array.as_list::<i32>().offsets())),
@@ -81,6 +81,11 @@ fn measure(array: &dyn Array, expanded: bool) -> usize {
 
 fn span<O: OffsetSizeTrait>(offsets: &[O]) -> Range<usize> {
     offsets[0].as_usize()..offsets[offsets.len() - 1].as_usize()
+}
+
+/// The offsets may not have been checked yet.
+fn text_bytes<T: ByteArrayType>(array: &GenericByteArray<T>) -> usize {
+    span(array.offsets()).len().min(array.values().len())
 }
 
 fn view_bytes(views: &[u128]) -> usize {

@@ -1,0 +1,6 @@
+//! The engine's work on single arrays: gathering, measuring and checking them.
+
+mod check;
+mod gather;
+mod runs;
+mod size;

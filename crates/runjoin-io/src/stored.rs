@@ -41,6 +41,12 @@ impl Stored {
         Ok(Self { place: Place::Closed(Arc::new(path.to_owned())), start: 0, len })
     }
 
+    /// The `len` bytes from `offset` on, if there are that many.
+    pub(crate) fn slice(&self, offset: u64, len: u64) -> Option<Self> {
+        let fits = offset.checked_add(len)? <= self.len;
+        fits.then(|| Self { place: self.place.clone(), start: self.start + offset, len })
+    }
+
     /// The number of bytes.
     pub fn len(&self) -> u64 {
         self.len

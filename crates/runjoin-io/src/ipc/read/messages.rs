@@ -1,0 +1,119 @@
+//! Finding the schema and the messages: by a file's footer, or one after another in a stream.
+
+use arrow_ipc::convert::fb_to_schema;
+use arrow_schema::Schema;
+use runjoin::Result;
+
+use super::{fault, fill};
+use crate::Stored;
+use crate::ipc::{CONTINUATION, MAGIC};
+
+/// The most bytes in a footer or in a message's metadata: enough for two million batches.
+const MAX_METADATA: u64 = 48 << 20;
+const CUT_SHORT: &str = "it ends in the middle of a message";
+
+/// A schema, a dictionary or a record batch.
+pub struct Message {
+    pub offset: u64,
+    metadata: Vec<u8>,
+    pub body: Stored,
+    end: u64,
+}
+
+impl Message {
+    /// The message at `offset`.
+    pub fn at(bytes: &Stored, offset: u64) -> Result<Self> {
+        Self::or_end(bytes, offset)?.ok_or_else(|| fault("a message is missing"))
+    }
+
+    /// The message at `offset`, or `None` where a stream ends.
+    fn or_end(bytes: &Stored, offset: u64) -> Result<Option<Self>> {
+        if offset == bytes.len() {
+            return Ok(None);
+        }
+        let word = |at: u64| {
+            let mut word = [0; 4];
+            fill(&bytes.slice(at, 4).ok_or_else(|| fault(CUT_SHORT))?, &mut word, 0).map(|()| word)
+        };
+        // Writers before Arrow 0.15 put no marker before the length.
+        let (len, start) = match word(offset)? {
+            CONTINUATION => (word(offset + 4)?, offset + 8),
+            len => (len, offset + 4),
+        };
+        let len = u64::from(u32::from_le_bytes(len));
+        if len == 0 {
+            return if start == bytes.len() { Ok(None) } else { Err(fault("more bytes follow its end")) };
+        }
+        let metadata = metadata(bytes, start, len)?;
+        let body_len = parse(&metadata)?.bodyLength() as u64;
+        let body = bytes.slice(start + len, body_len).ok_or_else(|| fault(CUT_SHORT))?;
+        Ok(Some(Self { offset, metadata, body, end: start + len + body_len }))
+    }
+
+    pub fn header(&self) -> Result<arrow_ipc::Message<'_>> {
+        parse(&self.metadata)
+    }
+}
+
+fn parse(metadata: &[u8]) -> Result<arrow_ipc::Message<'_>> {
+    arrow_ipc::root_as_message(metadata).map_err(|_| fault("a message's metadata is invalid"))
+}
+
+fn metadata(bytes: &Stored, offset: u64, len: u64) -> Result<Vec<u8>> {
+    let stored = bytes.slice(offset, len).ok_or_else(|| fault(CUT_SHORT))?;
+    if len > MAX_METADATA {
+        return Err(fault(format_args!("it claims {len} bytes of metadata; the most is {MAX_METADATA}")));
+    }
+    let mut metadata = vec![0; len as usize];
+    fill(&stored, &mut metadata, 0)?;
+    Ok(metadata)
+}
+
+/// The dictionaries and record batches, in the order in which they apply.
+pub enum Messages {
+    /// A file's: the offsets in its footer.
+    Listed(std::vec::IntoIter<u64>),
+    /// A stream's: the offset of the next.
+    Chained(u64),
+}
+
+impl Messages {
+    pub fn open(bytes: &Stored) -> Result<(Schema, Self)> {
+        let mut head = [0; MAGIC.len()];
+        fill(bytes, &mut head, 0)?;
+        if &head != MAGIC {
+            let first = Message::at(bytes, 0)?;
+            return Ok((schema(first.header()?.header_as_schema())?, Self::Chained(first.end)));
+        }
+        let no_footer = || fault("its footer is missing, as when a file is cut short");
+        let mut tail = [0; 4 + MAGIC.len()];
+        let tail_start = bytes.len().checked_sub(tail.len() as u64).ok_or_else(no_footer)?;
+        fill(bytes, &mut tail, tail_start)?;
+        let len = arrow_ipc::reader::read_footer_length(tail).map_err(|_| no_footer())? as u64;
+        let footer = metadata(bytes, tail_start.checked_sub(len).ok_or_else(no_footer)?, len)?;
+        let footer = arrow_ipc::root_as_footer(&footer).map_err(|_| fault("its footer is invalid"))?;
+        let blocks = footer.dictionaries().into_iter().chain(footer.recordBatches()).flatten();
+        let offsets: Vec<u64> = blocks.map(|block| block.offset() as u64).collect();
+        Ok((schema(footer.schema())?, Self::Listed(offsets.into_iter())))
+    }
+
+    pub fn next(&mut self, bytes: &Stored) -> Result<Option<Message>> {
+        match self {
+            Self::Listed(offsets) => offsets.next().map(|offset| Message::at(bytes, offset)).transpose(),
+            Self::Chained(offset) => {
+                Ok(Message::or_end(bytes, *offset)?.inspect(|message| *offset = message.end))
+            }
+        }
+    }
+}
+
+fn schema(schema: Option<arrow_ipc::Schema>) -> Result<Schema> {
+    let schema = schema.ok_or_else(|| fault("it has no schema"))?;
+    if !schema.endianness().equals_to_target_endianness() {
+        return Err(fault("it has another machine's byte order"));
+    }
+    let schema = fb_to_schema(schema);
+    // Arrow panics on an impossible type only when it makes an array of it; here that panic is contained.
+    schema.fields().iter().for_each(|field| drop(arrow_array::new_empty_array(field.data_type())));
+    Ok(schema)
+}

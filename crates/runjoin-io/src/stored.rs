@@ -77,6 +77,15 @@ impl Stored {
         }
     }
 
+    /// A file of exactly these bytes, unless they are only a stretch of one.
+    pub(crate) fn whole_file(&self) -> io::Result<Option<File>> {
+        match &self.place {
+            _ if self.start > 0 => Ok(None),
+            Place::Open(file) => (file.metadata()?.len() == self.len).then(|| file.try_clone()).transpose(),
+            Place::Closed(path) => File::open(&**path).map(Some),
+        }
+    }
+
     /// The bytes from the first on, as a stream.
     pub fn reader(&self) -> impl io::Read + Send + use<> {
         Reader { stored: self.clone(), position: 0 }

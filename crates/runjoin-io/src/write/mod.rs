@@ -16,7 +16,10 @@ use runjoin::{Error, Result};
 pub use file::OutputFile;
 pub(crate) use file::is_stream;
 
+use crate::csv::CsvSink;
 use crate::format::{Compression, Destination, Format, Wrapper};
+use crate::ipc::IpcSink;
+use crate::parquet::ParquetSink;
 
 /// Low levels: one thread compresses what all the lanes encode.
 const GZIP_LEVEL: u32 = 2;
@@ -54,8 +57,15 @@ pub fn create(path: &Path, options: &WriteOptions) -> Result<Box<dyn Sink>> {
     Ok(Box::new(FileSink { encoder, writer }))
 }
 
-fn encoder(format: Format, _: Option<Compression>, _: Destination) -> Result<Box<dyn Sink>> {
-    Err(Error::Usage(format!("{format} cannot be written")))
+fn encoder(format: Format, compression: Option<Compression>, to: Destination) -> Result<Box<dyn Sink>> {
+    let or_none = compression.unwrap_or(Compression::None);
+    Ok(match format {
+        Format::Csv => Box::new(CsvSink::new(to, b',')),
+        Format::Tsv => Box::new(CsvSink::new(to, b'\t')),
+        Format::Parquet => Box::new(ParquetSink::new(to, compression.unwrap_or_default())),
+        Format::Arrow => Box::new(IpcSink::file(to, or_none)?),
+        Format::ArrowStream => Box::new(IpcSink::stream(to, or_none)?),
+    })
 }
 
 pub(crate) fn write_failure(cause: io::Error) -> Error {

@@ -98,7 +98,7 @@ impl Merged {
                 dictionary.inner_id = coded.inner_id;
                 dictionary.unwritten.push(coded.entries().slice(0, 0));
             }
-            is_first || dictionary.len == count
+            is_first
         };
         let fits = 2 * physical_bytes(coded.entries()) + count * ENTRY_OVERHEAD <= self.bytes;
         if coded.is_ordered || (is_first && fits) {

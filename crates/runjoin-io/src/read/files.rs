@@ -1,0 +1,237 @@
+//! Several Parquet or Arrow files as one table, few of them open at once.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::{Arc, Weak};
+
+use arrow_array::new_null_array;
+use arrow_schema::{Schema, SchemaRef};
+use parking_lot::Mutex;
+use runjoin::source::{Access, Block, Facts, Part, Scan, ScanColumn, ScanRequest, Skipped};
+use runjoin::workers::Workers;
+use runjoin::{Error, Result, Source};
+
+use super::MAX_HELD_OPEN;
+use super::columns::unify;
+use super::input::Input;
+use super::rearrange::{Rearrangement, Supply};
+use super::spool::Spool;
+
+/// The memory for the footers of files that no part is reading.
+const IDLE_BYTES: usize = 1 << 20;
+
+pub struct Files(Arc<Table>);
+
+struct Table {
+    schema: SchemaRef,
+    members: Vec<Member>,
+    shapes: Vec<Shape>,
+    spool: Spool,
+    /// The files opened last, kept for their other parts.
+    recent: Mutex<VecDeque<Arc<dyn Source>>>,
+    most_recent: usize,
+}
+
+struct Member {
+    input: Input,
+    shape: usize,
+    /// The numbers of its parts in the table.
+    parts: Range<usize>,
+    source: Mutex<Option<Weak<dyn Source>>>,
+}
+
+/// What is known of all the files that have the same columns.
+struct Shape {
+    schema: SchemaRef,
+    /// For each column of the table, its place in these files.
+    places: Vec<Option<usize>>,
+    whole: Facts,
+    columns: Vec<Facts>,
+}
+
+/// Adds the facts of more rows to `sum`.
+fn add(sum: &mut Facts, more: &Facts) {
+    sum.rows = sum.rows.zip(more.rows).map(|(a, b)| a.saturating_add(b));
+    sum.bytes = sum.bytes.zip(more.bytes).map(|(a, b)| a.saturating_add(b));
+    sum.part_bytes = sum.part_bytes.max(more.part_bytes);
+    sum.held_bytes = sum.held_bytes.max(more.held_bytes);
+    sum.sorted_by.truncate(sum.sorted_by.iter().zip(&more.sorted_by).take_while(|(a, b)| a == b).count());
+}
+
+/// Adds a file to `shapes`, and gives the place of its shape and the number of its parts.
+fn survey(source: &dyn Source, shapes: &Mutex<Vec<Shape>>) -> Result<(usize, usize)> {
+    let schema = source.schema();
+    let all: Vec<_> = (0..schema.fields().len()).map(ScanColumn::declared).collect();
+    let whole = source.facts(&all)?;
+    let columns = all.chunks(1).map(|column| source.facts(column)).collect::<Result<Vec<_>>>()?;
+    let (block_rows, block_bytes) = (1 << 16, 1 << 24);
+    let request = ScanRequest { columns: all, key_columns: 0, block_rows, block_bytes, useful_keys: Vec::new() };
+    let (scan, mut parts) = (source.scan(&request)?, 0);
+    while scan.part(parts)?.is_some() {
+        parts += 1;
+    }
+    let mut shapes = shapes.lock();
+    let Some(known) = shapes.iter().position(|shape| shape.schema.fields() == schema.fields()) else {
+        shapes.push(Shape { schema, places: Vec::new(), whole, columns });
+        return Ok((shapes.len() - 1, parts));
+    };
+    add(&mut shapes[known].whole, &whole);
+    shapes[known].columns.iter_mut().zip(&columns).for_each(|(sum, more)| add(sum, more));
+    Ok((known, parts))
+}
+
+impl Files {
+    pub fn open(inputs: Vec<Input>, spool: Spool, workers: &Workers) -> Result<Self> {
+        let shapes = Mutex::default();
+        let surveys = workers.map(&inputs, |input| survey(&*input.open_typed(&spool)?, &shapes))?;
+        let mut shapes = shapes.into_inner();
+
+        let (mut members, mut firsts, mut end) = (Vec::new(), Vec::<(usize, String)>::new(), 0);
+        for (input, (shape, parts)) in inputs.into_iter().zip(surveys) {
+            if firsts.iter().all(|(seen, _)| *seen != shape) {
+                firsts.push((shape, input.name.clone()));
+            }
+            members.push(Member { input, shape, parts: end..end + parts, source: Mutex::default() });
+            end += parts;
+        }
+        let named: Vec<_> = firsts.iter().map(|(shape, name)| (&**name, shapes[*shape].schema.fields())).collect();
+        let (fields, places) = unify(&named)?;
+        firsts.iter().zip(places).for_each(|((shape, _), places)| shapes[*shape].places = places);
+
+        let largest = shapes.iter().map(|shape| shape.whole.held_bytes).fold(1, usize::max);
+        let most_recent = (IDLE_BYTES / largest).clamp(1, MAX_HELD_OPEN);
+        let schema = Arc::new(Schema::new(fields));
+        Ok(Self(Arc::new(Table { schema, members, shapes, spool, recent: Mutex::default(), most_recent })))
+    }
+
+    /// The file that a part comes from; `None` past the last part.
+    pub fn file_of_part(&self, part: usize) -> Option<usize> {
+        self.0.file_of_part(part)
+    }
+}
+
+impl Table {
+    fn file_of_part(&self, part: usize) -> Option<usize> {
+        Some(self.members.partition_point(|member| member.parts.end <= part)).filter(|&at| at < self.members.len())
+    }
+
+    fn source(&self, member: &Member) -> Result<Arc<dyn Source>> {
+        let mut slot = member.source.lock();
+        if let Some(source) = slot.as_ref().and_then(Weak::upgrade) {
+            return Ok(source);
+        }
+        let source = member.input.open_typed(&self.spool)?;
+        if source.schema().fields() != self.shapes[member.shape].schema.fields() {
+            return Err(changed(member));
+        }
+        *slot = Some(Arc::downgrade(&source));
+        let mut recent = self.recent.lock();
+        recent.push_front(source.clone());
+        recent.truncate(self.most_recent);
+        Ok(source)
+    }
+}
+
+fn changed(member: &Member) -> Error {
+    Error::Data(format!("{} changed while it was being read", member.input.name))
+}
+
+impl Source for Files {
+    fn schema(&self) -> SchemaRef {
+        self.0.schema.clone()
+    }
+
+    fn facts(&self, columns: &[ScanColumn]) -> Result<Facts> {
+        let of_shape = |shape: &Shape| {
+            let own = || columns.iter().filter_map(|column| Some(&shape.columns[shape.places[column.index]?]));
+            let in_table = |&place: &usize| shape.places.iter().position(|&own| own == Some(place));
+            let (part_bytes, held_bytes) = (shape.whole.part_bytes, shape.whole.held_bytes);
+            let held_bytes = held_bytes.min(own().map(|facts| facts.held_bytes).sum());
+            Facts {
+                access: Access::Seekable,
+                rows: shape.whole.rows,
+                bytes: own().map(|facts| facts.bytes).sum(),
+                sorted_by: shape.whole.sorted_by.iter().filter_map(in_table).collect(),
+                // Each part may have a file of its own open.
+                part_bytes: part_bytes.min(own().map(|facts| facts.part_bytes).sum()) + held_bytes,
+                held_bytes: held_bytes * self.0.most_recent,
+            }
+        };
+        let mut sum = of_shape(&self.0.shapes[0]);
+        self.0.shapes[1..].iter().for_each(|shape| add(&mut sum, &of_shape(shape)));
+        Ok(sum)
+    }
+
+    fn scan(&self, request: &ScanRequest) -> Result<Box<dyn Scan>> {
+        let pass = Pass { table: self.0.clone(), request: request.clone(), skipped: Mutex::default() };
+        Ok(Box::new(FilesScan(Arc::new(pass))))
+    }
+}
+
+/// What the parts of one scan share.
+struct Pass {
+    table: Arc<Table>,
+    request: ScanRequest,
+    skipped: Mutex<Skipped>,
+}
+
+struct FilesScan(Arc<Pass>);
+
+impl Scan for FilesScan {
+    fn part(&self, index: usize) -> Result<Option<Box<dyn Part>>> {
+        let part = |file| Box::new(FilePart { pass: self.0.clone(), file, index, open: None }) as _;
+        Ok(self.0.table.file_of_part(index).map(part))
+    }
+
+    fn skipped(&self) -> Skipped {
+        *self.0.skipped.lock()
+    }
+}
+
+struct FilePart {
+    pass: Arc<Pass>,
+    file: usize,
+    index: usize,
+    open: Option<OpenPart>,
+}
+
+struct OpenPart {
+    /// Held so that the file's other parts find it open.
+    _source: Arc<dyn Source>,
+    /// A scan of this part alone, until its skipped rows are counted.
+    scan: Option<Box<dyn Scan>>,
+    part: Box<dyn Part>,
+}
+
+impl FilePart {
+    fn open(&self) -> Result<OpenPart> {
+        let Pass { table, request, .. } = &*self.pass;
+        let member = &table.members[self.file];
+        let shape = &table.shapes[member.shape];
+        let supply = |column: &ScanColumn| {
+            let wanted = table.schema.field(column.index).data_type();
+            let Some(place) = shape.places[column.index] else { return Supply::Constant(new_null_array(wanted, 1)) };
+            let differs = shape.schema.field(place).data_type() != wanted;
+            Supply::Read(ScanColumn::declared(place), differs.then(|| wanted.clone()))
+        };
+        let how = Rearrangement::new(&member.input.name, request, request.columns.iter().map(supply).collect());
+        let source = table.source(member)?;
+        let scan = source.scan(&how.request)?;
+        let part = scan.part(self.index - member.parts.start)?.ok_or_else(|| changed(member))?;
+        Ok(OpenPart { _source: source, scan: Some(scan), part: how.apply(part) })
+    }
+}
+
+impl Part for FilePart {
+    fn next(&mut self) -> Result<Option<Block>> {
+        let open = self.open.take().map_or_else(|| self.open(), Ok)?;
+        let open = self.open.insert(open);
+        let block = open.part.next()?;
+        if let Some(scan) = open.scan.take_if(|_| block.is_none()) {
+            let (more, mut sum) = (scan.skipped(), self.pass.skipped.lock());
+            sum.rows += more.rows;
+            sum.null_keys += more.null_keys;
+        }
+        Ok(block)
+    }
+}

@@ -1,0 +1,126 @@
+//! A file's blocks with the columns of the table it belongs to: reordered, widened or filled in.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef};
+use arrow_cast::{CastOptions, cast_with_options};
+use arrow_schema::DataType;
+use runjoin::gather::{self, Allowance, Column, Selection, Shape};
+use runjoin::runs::max_logical_len;
+use runjoin::size::physical_bytes;
+use runjoin::source::{Block, Deferred, Part, ScanColumn, ScanRequest};
+use runjoin::{Error, Result};
+
+/// Where a column of the table comes from.
+pub enum Supply {
+    /// A column of the file, and the type to widen it to, if any.
+    Read(ScanColumn, Option<DataType>),
+    /// One value for every row.
+    Constant(ArrayRef),
+}
+
+enum Step {
+    Read(usize, Option<DataType>),
+    Repeat(Column),
+}
+
+/// How to answer a request for the table's columns from one file.
+pub struct Rearrangement {
+    /// What to ask of the file.
+    pub request: ScanRequest,
+    name: String,
+    steps: Vec<Step>,
+    most_rows: usize,
+}
+
+impl Rearrangement {
+    /// `supplies` has an item for each column of `request`. Messages call the file `name`.
+    pub fn new(name: &str, request: &ScanRequest, supplies: Vec<Supply>) -> Self {
+        let keys = &supplies[..request.key_columns];
+        let key_columns = keys.iter().filter(|supply| matches!(supply, Supply::Read(..))).count();
+        let as_stored = |supply: &Supply| matches!(supply, Supply::Read(_, None));
+        let useful_keys = if keys.iter().all(as_stored) { request.useful_keys.clone() } else { Vec::new() };
+        let block_bytes = request.block_bytes / if supplies.iter().all(as_stored) { 1 } else { 2 };
+        let (mut columns, mut row_bytes, mut most_rows) = (Vec::new(), 0, request.block_rows);
+        let steps = supplies.into_iter().map(|supply| match supply {
+            Supply::Read(column, widen_to) => {
+                row_bytes += widen_to.as_ref().map_or(0, |to| to.primitive_width().unwrap_or(8));
+                columns.push(column);
+                Step::Read(columns.len() - 1, widen_to)
+            }
+            Supply::Constant(value) => {
+                row_bytes += physical_bytes(&value).max(1);
+                most_rows = most_rows.min(max_logical_len(value.data_type()));
+                Step::Repeat(Column::new(value))
+            }
+        });
+        let steps = steps.collect();
+        let most_rows = block_bytes.checked_div(row_bytes).map_or(usize::MAX, |rows| rows.min(most_rows).max(1));
+        let request = ScanRequest { columns, key_columns, useful_keys, block_bytes, ..*request };
+        Self { request, name: name.into(), steps, most_rows }
+    }
+
+    /// The table's blocks for a part that was scanned with [`Self::request`]. Where nothing changes they are
+    /// the file's own, so that a sink can still copy their undecoded columns.
+    pub fn apply(self, part: Box<dyn Part>) -> Box<dyn Part> {
+        if self.steps.iter().all(|step| matches!(step, Step::Read(_, None))) {
+            return part;
+        }
+        Box::new(RearrangedPart { part, how: Arc::new(self), rest: None })
+    }
+}
+
+struct RearrangedPart {
+    part: Box<dyn Part>,
+    how: Arc<Rearrangement>,
+    /// The rows of the file's latest block that are still to give.
+    rest: Option<(Arc<Block>, Range<usize>)>,
+}
+
+impl Part for RearrangedPart {
+    fn next(&mut self) -> Result<Option<Block>> {
+        let (block, rest) = match self.rest.take() {
+            Some(rest) => rest,
+            None => match self.part.next()? {
+                Some(block) => {
+                    let rows = 0..block.rows();
+                    (Arc::new(block), rows)
+                }
+                None => return Ok(None),
+            },
+        };
+        let rows = rest.start..rest.start + rest.len().min(self.how.most_rows);
+        self.rest = (rows.end < rest.end).then(|| (block.clone(), rows.end..rest.end));
+        let (len, width) = (rows.len(), self.how.steps.len());
+        Ok(Some(Block::deferred(len, Vec::new(), width, Box::new(Rearranged { how: self.how.clone(), block, rows }))))
+    }
+}
+
+struct Rearranged {
+    how: Arc<Rearrangement>,
+    block: Arc<Block>,
+    rows: Range<usize>,
+}
+
+impl Deferred for Rearranged {
+    fn decode(&self, column: usize) -> Result<ArrayRef> {
+        let (index, widen_to) = match &self.how.steps[column] {
+            Step::Read(index, widen_to) => (*index, widen_to),
+            Step::Repeat(value) => {
+                let ends = vec![self.rows.len() as u32];
+                return value.take_all(&Selection::new(Shape::Repeats { rows: vec![0], ends }));
+            }
+        };
+        let array = self.block.column(index)?.take_all(&Selection::range(self.rows.clone()))?;
+        let Some(to) = widen_to else { return Ok(array) };
+        let array = match (array.data_type(), to) {
+            (DataType::Null, _) => return Ok(gather::nulls_of(to, array.len(), &mut Allowance::unlimited())?),
+            (_, DataType::Dictionary(..)) => array,
+            _ => gather::expand(&array, &mut Allowance::unlimited())?,
+        };
+        cast_with_options(&array, to, &CastOptions { safe: false, ..CastOptions::default() }).map_err(|cause| {
+            Error::Data(format!("a value in {} does not fit {to}, as the other files have it: {cause}", self.how.name))
+        })
+    }
+}

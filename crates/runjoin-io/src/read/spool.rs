@@ -1,0 +1,73 @@
+//! Seekable copies of pipes and compressed files, in unnamed files that vanish with the process.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use runjoin::workers::Workers;
+use runjoin::{Error, Result};
+
+use crate::Stored;
+
+const COPY_BYTES: usize = 256 << 10;
+
+/// Copies are laid end to end in one file for each thread, so thousands of them need few descriptors.
+pub struct Spool {
+    folder: PathBuf,
+    /// The files that no thread is writing, with their lengths.
+    idle: Mutex<Vec<(Arc<File>, u64)>>,
+}
+
+impl Spool {
+    pub fn new(folder: Option<PathBuf>) -> Self {
+        Self { folder: folder.unwrap_or_else(std::env::temp_dir), idle: Mutex::default() }
+    }
+
+    /// A copy of all that `reader` yields.
+    pub fn copy(&self, name: &str, reader: impl Read, workers: &Workers) -> Result<Stored> {
+        let idle = self.idle.lock().pop();
+        let (file, start) = idle.map_or_else(|| self.new_file(name).map(|file| (Arc::new(file), 0)), Ok)?;
+        let end = self.fill(name, reader, &file, start, workers)?;
+        self.idle.lock().push((file.clone(), end));
+        Ok(Stored::within(file, start, end - start))
+    }
+
+    /// A copy that has a file to itself.
+    pub fn copy_apart(&self, name: &str, reader: impl Read) -> Result<File> {
+        let file = self.new_file(name)?;
+        self.fill(name, reader, &file, 0, &Workers::default())?;
+        Ok(file)
+    }
+
+    fn new_file(&self, name: &str) -> Result<File> {
+        tempfile::tempfile_in(&self.folder).map_err(|cause| self.failure(name, &cause))
+    }
+
+    fn fill(&self, name: &str, mut reader: impl Read, file: &File, mut end: u64, workers: &Workers) -> Result<u64> {
+        let mut buffer = vec![0; COPY_BYTES];
+        loop {
+            workers.check()?;
+            let count = match reader.read(&mut buffer) {
+                Ok(0) => return Ok(end),
+                Ok(count) => count,
+                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => continue,
+                Err(cause) if cause.raw_os_error().is_some() => {
+                    return Err(Error::io(format_args!("cannot read {name}"), &cause));
+                }
+                // Not the system's error, so a decompressor's.
+                Err(cause) => return Err(Error::Data(format!("{name} is corrupt or cut short: {cause}"))),
+            };
+            file.write_all_at(&buffer[..count], end).map_err(|cause| self.failure(name, &cause))?;
+            end += count as u64;
+        }
+    }
+
+    fn failure(&self, name: &str, cause: &io::Error) -> Error {
+        let folder = self.folder.display();
+        let message = format!("cannot copy {name} into {folder}: {cause}; choose another folder with --spill-dir");
+        Error::Io { kind: cause.kind(), message }
+    }
+}

@@ -12,6 +12,6 @@ pub mod ipc;
 pub mod parquet;
 
 pub use format::{Compression, Destination, Format};
-pub use read::{ReadOptions, open};
+pub use read::{ReadOptions, open, open_both};
 pub use stored::Stored;
 pub use write::{OutputFile, WriteOptions, create};

@@ -84,7 +84,8 @@ fn wider_number(a: &DataType, b: &DataType) -> Option<DataType> {
     let (a_width, b_width) = (a.primitive_width()?, b.primitive_width()?);
     let (narrow, wide) = if a_width <= b_width { (a, b) } else { (b, a) };
     let both = |is: fn(&DataType) -> bool| is(a) && is(b);
-    if both(DataType::is_floating) || both(DataType::is_signed_integer) || both(DataType::is_unsigned_integer) {
+    if both(DataType::is_floating) || both(DataType::is_signed_integer) || both(DataType::is_unsigned_integer)
+    {
         return Some(wide.clone());
     }
     if a.is_floating() || b.is_floating() {

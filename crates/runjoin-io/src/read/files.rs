@@ -65,7 +65,8 @@ fn survey(source: &dyn Source, shapes: &Mutex<Vec<Shape>>) -> Result<(usize, usi
     let whole = source.facts(&all)?;
     let columns = all.chunks(1).map(|column| source.facts(column)).collect::<Result<Vec<_>>>()?;
     let (block_rows, block_bytes) = (1 << 16, 1 << 24);
-    let request = ScanRequest { columns: all, key_columns: 0, block_rows, block_bytes, useful_keys: Vec::new() };
+    let request =
+        ScanRequest { columns: all, key_columns: 0, block_rows, block_bytes, useful_keys: Vec::new() };
     let (scan, mut parts) = (source.scan(&request)?, 0);
     while scan.part(parts)?.is_some() {
         parts += 1;
@@ -94,7 +95,8 @@ impl Files {
             members.push(Member { input, shape, parts: end..end + parts, source: Mutex::default() });
             end += parts;
         }
-        let named: Vec<_> = firsts.iter().map(|(shape, name)| (&**name, shapes[*shape].schema.fields())).collect();
+        let named: Vec<_> =
+            firsts.iter().map(|(shape, name)| (&**name, shapes[*shape].schema.fields())).collect();
         let (fields, places) = unify(&named)?;
         firsts.iter().zip(places).for_each(|((shape, _), places)| shapes[*shape].places = places);
 
@@ -112,7 +114,8 @@ impl Files {
 
 impl Table {
     fn file_of_part(&self, part: usize) -> Option<usize> {
-        Some(self.members.partition_point(|member| member.parts.end <= part)).filter(|&at| at < self.members.len())
+        Some(self.members.partition_point(|member| member.parts.end <= part))
+            .filter(|&at| at < self.members.len())
     }
 
     fn source(&self, member: &Member) -> Result<Arc<dyn Source>> {
@@ -143,7 +146,8 @@ impl Source for Files {
 
     fn facts(&self, columns: &[ScanColumn]) -> Result<Facts> {
         let of_shape = |shape: &Shape| {
-            let own = || columns.iter().filter_map(|column| Some(&shape.columns[shape.places[column.index]?]));
+            let own =
+                || columns.iter().filter_map(|column| Some(&shape.columns[shape.places[column.index]?]));
             let in_table = |&place: &usize| shape.places.iter().position(|&own| own == Some(place));
             let (part_bytes, held_bytes) = (shape.whole.part_bytes, shape.whole.held_bytes);
             let held_bytes = held_bytes.min(own().map(|facts| facts.held_bytes).sum());
@@ -210,11 +214,14 @@ impl FilePart {
         let shape = &table.shapes[member.shape];
         let supply = |column: &ScanColumn| {
             let wanted = table.schema.field(column.index).data_type();
-            let Some(place) = shape.places[column.index] else { return Supply::Constant(new_null_array(wanted, 1)) };
+            let Some(place) = shape.places[column.index] else {
+                return Supply::Constant(new_null_array(wanted, 1));
+            };
             let differs = shape.schema.field(place).data_type() != wanted;
             Supply::Read(ScanColumn::declared(place), differs.then(|| wanted.clone()))
         };
-        let how = Rearrangement::new(&member.input.name, request, request.columns.iter().map(supply).collect());
+        let how =
+            Rearrangement::new(&member.input.name, request, request.columns.iter().map(supply).collect());
         let source = table.source(member)?;
         let scan = source.scan(&how.request)?;
         let part = scan.part(self.index - member.parts.start)?.ok_or_else(|| changed(member))?;

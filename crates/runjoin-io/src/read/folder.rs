@@ -25,7 +25,7 @@ pub struct Folder {
 
 impl Folder {
     /// A column that the files have themselves is not added again.
-    pub fn new(files: Arc<dyn Source>, file_of_part: FileOfPart, listing: Listing) -> Result<Self> {
+    pub fn new(files: Arc<dyn Source>, file_of_part: FileOfPart, listing: Listing) -> Self {
         let own = files.schema();
         let (mut fields, mut partitions) = (own.fields().to_vec(), Vec::new());
         for (name, _) in listing.files.iter().flat_map(|file| &file.partition) {
@@ -40,13 +40,15 @@ impl Folder {
             more => format!("{} and {more} more were left out, for their extensions", first.display()),
         });
         let schema = Arc::new(Schema::new_with_metadata(fields, own.metadata().clone()));
-        Ok(Self { files, file_of_part, schema, partitions, note })
+        Self { files, file_of_part, schema, partitions, note }
     }
 
     /// Each file's value, if `column` is a partition column.
     fn values(&self, column: &ScanColumn) -> Result<Option<ArrayRef>> {
         let own = self.schema.fields().len() - self.partitions.len();
-        let Some(values) = column.index.checked_sub(own).map(|at| &self.partitions[at]) else { return Ok(None) };
+        let Some(values) = column.index.checked_sub(own).map(|at| &self.partitions[at]) else {
+            return Ok(None);
+        };
         Ok(Some(match (&column.read_as, self.schema.field(column.index).data_type()) {
             (ReadAs::Text, _) | (ReadAs::Declared, DataType::Utf8) => Arc::new(values.clone()),
             (ReadAs::Type(to), _) | (ReadAs::Declared, to) => text::read_as(values, to)?,
@@ -99,7 +101,12 @@ impl Source for Folder {
     fn scan(&self, request: &ScanRequest) -> Result<Box<dyn Scan>> {
         let values = request.columns.iter().map(|column| self.values(column)).collect::<Result<Vec<_>>>()?;
         let scan = self.files.scan(&rearrangement(request, &values, 0).request)?;
-        Ok(Box::new(FolderScan { scan, file_of_part: self.file_of_part.clone(), request: request.clone(), values }))
+        Ok(Box::new(FolderScan {
+            scan,
+            file_of_part: self.file_of_part.clone(),
+            request: request.clone(),
+            values,
+        }))
     }
 
     fn notes(&self) -> Vec<String> {

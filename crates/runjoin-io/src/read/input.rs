@@ -30,7 +30,8 @@ impl Input {
         let name = if is_stdin { "standard input".into() } else { path.display().to_string() };
         let unreadable = |cause| unreadable(&name, cause);
         let file = (!is_stdin).then(|| File::open(path)).transpose().map_err(unreadable)?;
-        let mut reader: Box<dyn Read> = file.as_ref().map_or_else(|| Box::new(io::stdin()) as _, |f| Box::new(f) as _);
+        let mut reader: Box<dyn Read> =
+            file.as_ref().map_or_else(|| Box::new(io::stdin()) as _, |f| Box::new(f) as _);
         let head = head_of(&mut reader).map_err(unreadable)?;
         let wrapper = Wrapper::of_magic(&head);
         if wrapper.is_none() && !head.is_empty() && Wrapper::of_extension(path).is_some() {
@@ -40,7 +41,9 @@ impl Input {
         let is_regular = |file: &&File| file.metadata().is_ok_and(|found| found.is_file());
         let bytes = match (wrapper, file.as_ref().filter(is_regular)) {
             (Some(Wrapper::Gzip), _) => spool.copy(&name, MultiGzDecoder::new(reader), workers)?,
-            (Some(Wrapper::Zstd), _) => spool.copy(&name, zstd::Decoder::new(reader).map_err(unreadable)?, workers)?,
+            (Some(Wrapper::Zstd), _) => {
+                spool.copy(&name, zstd::Decoder::new(reader).map_err(unreadable)?, workers)?
+            }
             (None, Some(file)) if hold_open => file.try_clone().and_then(Stored::new).map_err(unreadable)?,
             (None, Some(_)) => Stored::closed(path).map_err(unreadable)?,
             (None, None) => spool.copy(&name, reader, workers)?,
@@ -60,9 +63,13 @@ impl Input {
         if self.format != Format::Parquet {
             return Ok(Arc::new(IpcSource::open(self.name.clone(), self.bytes.clone())?));
         }
+        Ok(Arc::new(ParquetSource::open(self.name.clone(), self.file(spool)?)?))
+    }
+
+    /// A file of exactly these bytes.
+    pub fn file(&self, spool: &Spool) -> Result<File> {
         let file = self.bytes.whole_file().map_err(|cause| unreadable(&self.name, cause))?;
-        let file = file.map_or_else(|| spool.copy_apart(&self.name, self.bytes.reader()), Ok)?;
-        Ok(Arc::new(ParquetSource::open(self.name.clone(), file)?))
+        file.map_or_else(|| spool.copy_apart(&self.name, self.bytes.reader()), Ok)
     }
 }
 

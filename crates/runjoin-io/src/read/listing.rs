@@ -48,7 +48,8 @@ impl Listing {
         }
         alphanumeric_sort::sort_path_slice(&mut paths);
         paths.dedup();
-        let listed = |path: PathBuf| Listed { partition: partition(path.strip_prefix(root).unwrap_or(&path)), path };
+        let listed =
+            |path: PathBuf| Listed { partition: partition(path.strip_prefix(root).unwrap_or(&path)), path };
         Ok(Some(Self { files: paths.into_iter().map(listed).collect(), ignored }))
     }
 }
@@ -66,7 +67,8 @@ fn files_under(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = WalkDir::new(folder).follow_links(true).into_iter();
     let mut files = Vec::new();
     for entry in entries.filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.path())) {
-        let entry = entry.map_err(|cause| Error::io(format_args!("cannot list {}", folder.display()), &cause.into()))?;
+        let entry = entry
+            .map_err(|cause| Error::io(format_args!("cannot list {}", folder.display()), &cause.into()))?;
         if entry.file_type().is_file() {
             files.push(entry.into_path());
         }
@@ -82,12 +84,15 @@ fn matches_of(pattern: &str) -> Result<Vec<PathBuf>> {
     // A hidden name counts only where the pattern spells out how it begins.
     let starts: Vec<u8> = pattern.split('/').filter_map(|name| name.bytes().next()).collect();
     let is_wanted = |path: &Path| {
-        let is_named = |path: &Path| path.file_name().is_some_and(|name| starts.contains(&name.as_bytes()[0]));
+        let is_named =
+            |path: &Path| path.file_name().is_some_and(|name| starts.contains(&name.as_bytes()[0]));
         path.ancestors().all(|path| !is_hidden(path) || is_named(path))
     };
     let mut files = Vec::new();
     for path in matches {
-        let path = path.map_err(|cause| Error::io(format_args!("cannot list {}", cause.path().display()), cause.error()))?;
+        let path = path.map_err(|cause| {
+            Error::io(format_args!("cannot list {}", cause.path().display()), cause.error())
+        })?;
         if is_wanted(&path) {
             files.extend(if path.is_dir() { files_under(&path)? } else { vec![path] });
         }
@@ -98,6 +103,7 @@ fn matches_of(pattern: &str) -> Result<Vec<PathBuf>> {
 fn partition(file: &Path) -> Vec<(String, Option<String>)> {
     let decode = |text: &str| percent_decode_str(text).decode_utf8().map_or(text.into(), String::from);
     let folders = file.parent().into_iter().flatten();
-    let pairs = folders.filter_map(|folder| folder.to_str()?.split_once('=')).filter(|(name, _)| !name.is_empty());
+    let pairs =
+        folders.filter_map(|folder| folder.to_str()?.split_once('=')).filter(|(name, _)| !name.is_empty());
     pairs.map(|(name, value)| (decode(name), (value != NULL_PARTITION).then(|| decode(value)))).collect()
 }

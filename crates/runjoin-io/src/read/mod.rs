@@ -15,15 +15,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use runjoin::workers::Workers;
-use runjoin::{Error, Result, Source};
+use runjoin::{Error, Result, Side, Sides, Source};
 
 use self::files::Files;
 use self::folder::{FileOfPart, Folder};
 use self::input::Input;
 use self::listing::Listing;
 use self::spool::Spool;
-use crate::Format;
 use crate::csv::{CsvFile, CsvOptions, CsvSource};
+use crate::format::{Format, Wrapper};
 
 /// A table of more files than this opens each only while it is being read.
 const MAX_HELD_OPEN: usize = 16;
@@ -43,42 +43,81 @@ pub struct ReadOptions {
 ///
 /// A file's format follows from its extension, or else from its first bytes.
 pub fn open(path: &Path, options: &ReadOptions, workers: &Workers) -> Result<Arc<dyn Source>> {
-    let spool = Spool::new(options.spill_dir.clone());
-    let Some(listing) = Listing::of(path)? else {
-        return Ok(table(vec![Input::new(path, true, &spool, workers)?], spool, options, workers)?.0);
-    };
-    let hold_open = listing.files.len() <= MAX_HELD_OPEN;
-    let inputs = workers.map(&listing.files, |file| Input::new(&file.path, hold_open, &spool, workers))?;
-    let (source, file_of_part) = table(inputs, spool, options, workers)?;
-    Ok(Arc::new(Folder::new(source, file_of_part, listing)?))
+    Found::at(path, options, workers)?.open(options, workers)
 }
 
-fn table(
+/// Like [`open`] for both inputs of a join. Two compressed files are expanded side by side.
+pub fn open_both(
+    paths: Sides<&Path>,
+    options: &Sides<ReadOptions>,
+    workers: &Workers,
+) -> Result<Sides<Arc<dyn Source>>> {
+    if paths.left == Path::new("-") && paths.right == paths.left {
+        return Err(Error::Usage("only one input can be standard input".into()));
+    }
+    let are_compressed = Side::ALL.iter().all(|&side| Wrapper::of_extension(paths[side]).is_some());
+    let find = |&side: &Side| Found::at(paths[side], &options[side], workers);
+    let mut found = workers.at_most(if are_compressed { 2 } else { 1 }).map(Side::ALL, find)?;
+    Sides::try_from_fn(|side| found.remove(0).open(&options[side], workers))
+}
+
+/// The files of a table, ready to be read.
+struct Found {
     inputs: Vec<Input>,
+    listing: Option<Listing>,
     spool: Spool,
+}
+
+impl Found {
+    fn at(path: &Path, options: &ReadOptions, workers: &Workers) -> Result<Self> {
+        let (spool, listing) = (Spool::new(options.spill_dir.clone()), Listing::of(path)?);
+        let paths: Vec<&Path> = match &listing {
+            Some(listing) => listing.files.iter().map(|file| &*file.path).collect(),
+            None => vec![path],
+        };
+        let hold_open = paths.len() <= MAX_HELD_OPEN;
+        let inputs = workers.map(paths, |path| Input::new(path, hold_open, &spool, workers))?;
+        let first = &inputs[0];
+        if let Some(other) = inputs.iter().find(|input| input.format.is_text() != first.format.is_text()) {
+            return Err(Error::Usage(format!(
+                "{} and {} cannot be one table, since only one is text; choose the files with a glob",
+                first.name, other.name
+            )));
+        }
+        Ok(Self { inputs, listing, spool })
+    }
+
+    fn open(self, options: &ReadOptions, workers: &Workers) -> Result<Arc<dyn Source>> {
+        let Self { inputs, listing, spool } = self;
+        let (source, file_of_part): (Arc<dyn Source>, FileOfPart) = match &inputs[..] {
+            [first, ..] if first.format.is_text() => {
+                let source = Arc::new(open_text(inputs, &spool, options, workers)?);
+                (source.clone(), Arc::new(move |_| Some(0)))
+            }
+            [only] => (only.open_typed(&spool)?, Arc::new(|_| Some(0))),
+            _ => {
+                let source = Arc::new(Files::open(inputs, spool, workers)?);
+                (source.clone(), Arc::new(move |part| source.file_of_part(part)))
+            }
+        };
+        Ok(match listing {
+            Some(listing) => Arc::new(Folder::new(source, file_of_part, listing)),
+            None => source,
+        })
+    }
+}
+
+fn open_text(
+    inputs: Vec<Input>,
+    spool: &Spool,
     options: &ReadOptions,
     workers: &Workers,
-) -> Result<(Arc<dyn Source>, FileOfPart)> {
-    let first = &inputs[0];
-    if let Some(other) = inputs.iter().find(|input| input.format.is_text() != first.format.is_text()) {
-        return Err(Error::Usage(format!(
-            "{} and {} cannot be one table, since only one is text; choose the files with a glob",
-            first.name, other.name
-        )));
+) -> Result<CsvSource> {
+    let mut csv = options.csv.clone();
+    // The reader knows the plain extension only.
+    if inputs.iter().all(|input| input.format == Format::Tsv && !input.name.ends_with(".tsv")) {
+        csv.delimiter.get_or_insert(b'\t');
     }
-    if first.format.is_text() {
-        let mut csv = options.csv.clone();
-        // The reader knows the plain extension only.
-        if inputs.iter().all(|input| input.format == Format::Tsv && !input.name.ends_with(".tsv")) {
-            csv.delimiter.get_or_insert(b'\t');
-        }
-        let files = inputs.into_iter().map(|input| CsvFile { file: input.bytes.whole_file().unwrap().unwrap(), name: input.name });
-        let source = Arc::new(CsvSource::open(files.collect(), &csv, options.typed, workers)?);
-        Ok((source.clone(), Arc::new(move |_| Some(0))))
-    } else if let [only] = &inputs[..] {
-        Ok((only.open_typed(&spool)?, Arc::new(|_| Some(0))))
-    } else {
-        let source = Arc::new(Files::open(inputs, spool, workers)?);
-        Ok((source.clone(), Arc::new(move |part| source.file_of_part(part))))
-    }
+    let files = inputs.into_iter().map(|input| Ok(CsvFile { file: input.file(spool)?, name: input.name }));
+    CsvSource::open(files.collect::<Result<_>>()?, &csv, options.typed, workers)
 }

@@ -56,7 +56,8 @@ impl Rearrangement {
             }
         });
         let steps = steps.collect();
-        let most_rows = block_bytes.checked_div(row_bytes).map_or(usize::MAX, |rows| rows.min(most_rows).max(1));
+        let most_rows =
+            block_bytes.checked_div(row_bytes).map_or(usize::MAX, |rows| rows.min(most_rows).max(1));
         let request = ScanRequest { columns, key_columns, useful_keys, block_bytes, ..*request };
         Self { request, name: name.into(), steps, most_rows }
     }
@@ -93,7 +94,12 @@ impl Part for RearrangedPart {
         let rows = rest.start..rest.start + rest.len().min(self.how.most_rows);
         self.rest = (rows.end < rest.end).then(|| (block.clone(), rows.end..rest.end));
         let (len, width) = (rows.len(), self.how.steps.len());
-        Ok(Some(Block::deferred(len, Vec::new(), width, Box::new(Rearranged { how: self.how.clone(), block, rows }))))
+        Ok(Some(Block::deferred(
+            len,
+            Vec::new(),
+            width,
+            Box::new(Rearranged { how: self.how.clone(), block, rows }),
+        )))
     }
 }
 
@@ -115,12 +121,19 @@ impl Deferred for Rearranged {
         let array = self.block.column(index)?.take_all(&Selection::range(self.rows.clone()))?;
         let Some(to) = widen_to else { return Ok(array) };
         let array = match (array.data_type(), to) {
-            (DataType::Null, _) => return Ok(gather::nulls_of(to, array.len(), &mut Allowance::unlimited())?),
+            (DataType::Null, _) => {
+                return Ok(gather::nulls_of(to, array.len(), &mut Allowance::unlimited())?);
+            }
             (_, DataType::Dictionary(..)) => array,
             _ => gather::expand(&array, &mut Allowance::unlimited())?,
         };
-        cast_with_options(&array, to, &CastOptions { safe: false, ..CastOptions::default() }).map_err(|cause| {
-            Error::Data(format!("a value in {} does not fit {to}, as the other files have it: {cause}", self.how.name))
-        })
+        cast_with_options(&array, to, &CastOptions { safe: false, ..CastOptions::default() }).map_err(
+            |cause| {
+                Error::Data(format!(
+                    "a value in {} does not fit {to}, as the other files have it: {cause}",
+                    self.how.name
+                ))
+            },
+        )
     }
 }

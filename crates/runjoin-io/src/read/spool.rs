@@ -46,7 +46,14 @@ impl Spool {
         tempfile::tempfile_in(&self.folder).map_err(|cause| self.failure(name, &cause))
     }
 
-    fn fill(&self, name: &str, mut reader: impl Read, file: &File, mut end: u64, workers: &Workers) -> Result<u64> {
+    fn fill(
+        &self,
+        name: &str,
+        mut reader: impl Read,
+        file: &File,
+        mut end: u64,
+        workers: &Workers,
+    ) -> Result<u64> {
         let mut buffer = vec![0; COPY_BYTES];
         loop {
             workers.check()?;
@@ -67,7 +74,8 @@ impl Spool {
 
     fn failure(&self, name: &str, cause: &io::Error) -> Error {
         let folder = self.folder.display();
-        let message = format!("cannot copy {name} into {folder}: {cause}; choose another folder with --spill-dir");
+        let message =
+            format!("cannot copy {name} into {folder}: {cause}; choose another folder with --spill-dir");
         Error::Io { kind: cause.kind(), message }
     }
 }

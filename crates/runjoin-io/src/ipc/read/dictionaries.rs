@@ -117,7 +117,8 @@ impl Dictionaries {
             let batch = Batch::new(&Message::at(bytes, offset)?, std::slice::from_ref(&dictionary.entries))?;
             batch.columns[0].read(0..batch.rows, &|id| self.entries(bytes, id, offset))
         });
-        let entries = Column::concat(data_type, chunks.collect::<Result<_>>()?, &Workers::default()).array()?;
+        let entries =
+            Column::concat(data_type, chunks.collect::<Result<_>>()?, &Workers::default()).array()?;
         Ok(latest.insert((version, entries)).1.clone())
     }
 }

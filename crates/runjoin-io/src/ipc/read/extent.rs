@@ -47,7 +47,9 @@ impl Extent {
             let ratio = if codec == CompressionType::ZSTD { MAX_ZSTD_RATIO } else { MAX_LZ4_RATIO };
             match i64::from_le_bytes(prefix) {
                 NOT_COMPRESSED => Ok(Form::Plain(frames)),
-                len if len as u64 <= frames.len() * ratio => Ok(Form::Compressed { frames, len: len as usize }),
+                len if len as u64 <= frames.len() * ratio => {
+                    Ok(Form::Compressed { frames, len: len as usize })
+                }
                 len => Err(fault(format_args!("{} compressed bytes claim to hold {len}", frames.len()))),
             }
         };
@@ -104,7 +106,9 @@ impl Extent {
                 Some(CompressionType::ZSTD) => {
                     zstd::Decoder::with_buffer(input)?.take(len as u64 + 1).read_to_end(&mut bytes)?
                 }
-                _ => lz4_flex::frame::FrameDecoder::new(input).take(len as u64 + 1).read_to_end(&mut bytes)?,
+                _ => {
+                    lz4_flex::frame::FrameDecoder::new(input).take(len as u64 + 1).read_to_end(&mut bytes)?
+                }
             };
             Ok(bytes)
         };

@@ -91,7 +91,8 @@ impl Source for IpcSource {
         indices.dedup();
         let (mut bytes, mut part_bytes, mut held_bytes) = (0, 0, file.parts.held_bytes());
         for index in indices {
-            let (size, dictionaries) = (file.sizes[index], file.dictionaries.bytes_in(file.schema.field(index)));
+            let (size, dictionaries) =
+                (file.sizes[index], file.dictionaries.bytes_in(file.schema.field(index)));
             bytes += size.decoded + dictionaries.all as u64;
             part_bytes += size.uncuttable + dictionaries.in_part;
             held_bytes += dictionaries.held;
@@ -123,7 +124,9 @@ fn naming<T>(name: &str, read: impl FnOnce() -> Result<T>) -> Result<T> {
     contain_panic(name, || {
         read().map_err(|error| match error {
             Error::Data(detail) => Error::Data(format!("{name} is not valid Arrow IPC: {detail}")),
-            Error::Io { kind, message } => Error::Io { kind, message: format!("cannot read {name}: {message}") },
+            Error::Io { kind, message } => {
+                Error::Io { kind, message: format!("cannot read {name}: {message}") }
+            }
             other => other,
         })
     })

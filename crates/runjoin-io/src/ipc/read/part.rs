@@ -121,7 +121,8 @@ impl Part for IpcPart {
             return Ok(None);
         }
         let unread = Unread { file: self.file.clone(), request: self.request.clone(), batch, rows };
-        let keys = (0..self.request.key_columns).map(|column| unread.decode(column)).collect::<Result<_>>()?;
+        let keys =
+            (0..self.request.key_columns).map(|column| unread.decode(column)).collect::<Result<_>>()?;
         Ok(Some(Block::deferred(len, keys, self.request.columns.len(), Box::new(unread))))
     }
 }

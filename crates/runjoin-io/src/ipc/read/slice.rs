@@ -48,9 +48,11 @@ impl Node {
         let spans = self.spans(rows.clone())?;
         if let RunEndEncoded(..) = data_type {
             let ends = self.run_ends(spans[0].clone(), rows)?;
-            return Runs { ends, values: self.children[1].read(spans[1].clone(), entries)? }.into_array(data_type);
+            return Runs { ends, values: self.children[1].read(spans[1].clone(), entries)? }
+                .into_array(data_type);
         }
-        let children = self.children.iter().zip(&spans).map(|(child, span)| child.read(span.clone(), entries));
+        let children =
+            self.children.iter().zip(&spans).map(|(child, span)| child.read(span.clone(), entries));
         let entries = matches!(data_type, Dictionary(..)).then(|| entries(dictionary_id(&self.field)));
         let children = children.chain(entries).map(|child| Ok(child?.into_data()));
         let nulls = self.validity.as_ref().map(|validity| bits(validity, rows.clone())).transpose()?;
@@ -128,14 +130,17 @@ impl Node {
     }
 
     fn list_view_span<O: OffsetSizeTrait>(&self, rows: Range<usize>) -> Result<Range<usize>> {
-        let (offsets, sizes) = (self.buffers[0].values::<O>(rows.clone())?, self.buffers[1].values::<O>(rows)?);
+        let (offsets, sizes) =
+            (self.buffers[0].values::<O>(rows.clone())?, self.buffers[1].values::<O>(rows)?);
         let lists = offsets.iter().zip(&sizes).map(|(offset, size)| (offset.as_usize(), size.as_usize()));
-        let lists = lists.filter(|&(_, size)| size > 0).map(|(start, size)| start..start.saturating_add(size));
+        let lists =
+            lists.filter(|&(_, size)| size > 0).map(|(start, size)| start..start.saturating_add(size));
         Ok(lists.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0))
     }
 
     fn list_views<O: OffsetSizeTrait>(&self, rows: Range<usize>, base: usize) -> Result<Vec<Buffer>> {
-        let (offsets, sizes) = (self.buffers[0].values::<O>(rows.clone())?, self.buffers[1].values::<O>(rows)?);
+        let (offsets, sizes) =
+            (self.buffers[0].values::<O>(rows.clone())?, self.buffers[1].values::<O>(rows)?);
         let rebased = |(offset, size): (&O, &O)| match size.as_usize() {
             0 => *size,
             _ => O::usize_as(offset.as_usize() - base),
@@ -145,7 +150,8 @@ impl Node {
 
     /// For each row of a dense union, its child and its row there.
     fn members(&self, fields: &UnionFields, rows: Range<usize>) -> Result<Vec<(usize, usize)>> {
-        let (ids, offsets) = (self.buffers[0].values::<i8>(rows.clone())?, self.buffers[1].values::<i32>(rows)?);
+        let (ids, offsets) =
+            (self.buffers[0].values::<i8>(rows.clone())?, self.buffers[1].values::<i32>(rows)?);
         let member = |(&id, &offset): (&i8, &i32)| {
             fields.iter().position(|(known, _)| known == id).zip(usize::try_from(offset).ok())
         };

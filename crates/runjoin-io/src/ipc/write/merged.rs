@@ -78,7 +78,8 @@ impl Merged {
             new.sort_unstable();
             new.dedup();
             self.add(&coded, &new, &mut renumbering, output)?;
-            let codes = rows.iter().map(|&entry| renumbering.codes.get(entry as usize).map_or(0, |&code| code));
+            let codes =
+                rows.iter().map(|&entry| renumbering.codes.get(entry as usize).map_or(0, |&code| code));
             narrow(codes, code_type(&coded))
         };
         known.0.insert(coded.id, renumbering);
@@ -110,7 +111,13 @@ impl Merged {
     }
 
     /// Finds or makes the file's code for each of `entries`.
-    fn add(&self, coded: &Coded, entries: &[u32], renumbering: &mut Renumbering, output: &Output) -> Result<()> {
+    fn add(
+        &self,
+        coded: &Coded,
+        entries: &[u32],
+        renumbering: &mut Renumbering,
+        output: &Output,
+    ) -> Result<()> {
         let code_type = code_type(coded);
         for entries in entries.chunks(STEP) {
             let identity = |&entry: &u32| self.identity(coded, renumbering, entry, output);
@@ -150,14 +157,22 @@ impl Merged {
     }
 
     /// Bytes that are equal only for identical entries; `None` for a null.
-    fn identity(&self, coded: &Coded, of: &Renumbering, entry: u32, output: &Output) -> Result<Option<Box<[u8]>>> {
+    fn identity(
+        &self,
+        coded: &Coded,
+        of: &Renumbering,
+        entry: u32,
+        output: &Output,
+    ) -> Result<Option<Box<[u8]>>> {
         use DataType::*;
         let (entries, row) = (coded.entries(), entry as usize);
         if entries.is_null(row) {
             return Ok(None);
         }
         Ok(Some(match (entries.data_type(), entries.data_type().primitive_width()) {
-            (_, Some(width)) => of.entries.buffers()[0][(of.entries.offset() + row) * width..][..width].into(),
+            (_, Some(width)) => {
+                of.entries.buffers()[0][(of.entries.offset() + row) * width..][..width].into()
+            }
             (Utf8, _) => entries.as_string::<i32>().value(row).as_bytes().into(),
             (LargeUtf8, _) => entries.as_string::<i64>().value(row).as_bytes().into(),
             (Utf8View, _) => entries.as_string_view().value(row).as_bytes().into(),
@@ -173,7 +188,9 @@ impl Merged {
     }
 
     fn body(&self, entries: &ArrayRef, inner_id: usize, output: &Output) -> Result<Body> {
-        Body::of_entries(entries, inner_id, &mut |inner| self.codes(inner, &mut Renumberings::default(), output))
+        Body::of_entries(entries, inner_id, &mut |inner| {
+            self.codes(inner, &mut Renumberings::default(), output)
+        })
     }
 
     /// Writes the entries not yet written. Locks are only ever taken from outer to inner.

@@ -93,7 +93,8 @@ fn metadata(
 }
 
 fn compress(buffers: &[Buffer], codec: CompressionType) -> io::Result<Vec<Buffer>> {
-    let mut zstd = (codec == CompressionType::ZSTD).then(|| zstd::bulk::Compressor::new(ZSTD_LEVEL)).transpose()?;
+    let mut zstd =
+        (codec == CompressionType::ZSTD).then(|| zstd::bulk::Compressor::new(ZSTD_LEVEL)).transpose()?;
     let compress_one = |buffer: &Buffer| {
         if buffer.is_empty() {
             return Ok(Buffer::default());
@@ -131,7 +132,11 @@ pub struct Framer {
 
 impl Framer {
     pub fn new(destination: Destination, is_file: bool) -> Self {
-        Self { out: BufWriter::with_capacity(64 << 10, destination), position: 0, blocks: is_file.then(Vec::new) }
+        Self {
+            out: BufWriter::with_capacity(64 << 10, destination),
+            position: 0,
+            blocks: is_file.then(Vec::new),
+        }
     }
 
     pub fn start(&mut self, schema: &Schema) -> Result<()> {

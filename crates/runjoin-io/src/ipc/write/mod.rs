@@ -56,7 +56,9 @@ impl IpcSink {
             Compression::Zstd => Some(CompressionType::ZSTD),
             Compression::Lz4 => Some(CompressionType::LZ4_FRAME),
             Compression::Snappy => {
-                return Err(Error::Usage("Arrow IPC has no snappy compression; use zstd, lz4 or none".into()));
+                return Err(Error::Usage(
+                    "Arrow IPC has no snappy compression; use zstd, lz4 or none".into(),
+                ));
             }
         };
         let framer = Mutex::new(Framer::new(destination, is_file));
@@ -77,11 +79,15 @@ impl Sink for IpcSink {
     fn start(&self, info: &OutputInfo) -> Result<()> {
         if let Some(field) = info.schema.flattened_fields().into_iter().find(|field| is_coded_twice(field)) {
             let name = field.name();
-            return Err(Error::Usage(format!("Arrow IPC cannot hold {name:?}, a dictionary of dictionaries")));
+            return Err(Error::Usage(format!(
+                "Arrow IPC cannot hold {name:?}, a dictionary of dictionaries"
+            )));
         }
         let bytes = info.lane_bytes.saturating_sub(self.0.codec_bytes()).saturating_mul(info.lanes);
         let bytes = bytes.clamp(*DICTIONARY_BYTES.start(), *DICTIONARY_BYTES.end());
-        self.0.started.get_or_init(|| (info.schema.clone(), Merged::new(dictionaries_in(&info.schema), bytes)));
+        self.0
+            .started
+            .get_or_init(|| (info.schema.clone(), Merged::new(dictionaries_in(&info.schema), bytes)));
         self.0.framer.lock().start(&info.schema)
     }
 
@@ -124,7 +130,8 @@ impl Output {
 
     /// For a stream: adds the messages for the dictionary of `coded`, inner ones first.
     fn resend(&self, coded: Coded, messages: &mut Vec<Message>) -> Result<Buffer> {
-        let body = Body::of_entries(coded.entries(), coded.inner_id, &mut |inner| self.resend(inner, messages))?;
+        let body =
+            Body::of_entries(coded.entries(), coded.inner_id, &mut |inner| self.resend(inner, messages))?;
         messages.push(Message::new(Role::Dictionary { id: coded.id, is_delta: false }, body, self.codec)?);
         Ok(coded.codes())
     }

@@ -16,11 +16,13 @@ pub mod gather;
 
 pub mod source;
 
+mod key;
+
 pub mod output;
 pub mod report;
 
 pub use error::{Error, Result};
 pub use report::Report;
 pub use source::{Source, StreamSource, TableSource};
-pub use spec::{Build, JoinKind, JoinOptions, KeyNames, Order, Side, Sides, Strategy};
+pub use spec::{Build, JoinKind, JoinOptions, KeyNames, KeyType, Order, Side, Sides, Strategy};
 pub use workers::Cancel;

@@ -128,6 +128,24 @@ word_option! {
 }
 
 word_option! {
+    /// What keys are compared as. It never changes the values written.
+    KeyType, "key type" {
+        /// Their own types; untyped text as the other side's type.
+        Auto = "auto",
+        /// Text: typed keys are formatted.
+        Text = "text",
+        /// Whole numbers: text is read as such.
+        Int = "int",
+        /// Numbers: text is read as such.
+        Decimal = "decimal",
+        /// Days: text is read as such, and a timestamp gives its date in its own zone.
+        Date = "date",
+        /// Instants: text is read as such, a date is its midnight, and times without a zone are in UTC.
+        Timestamp = "timestamp",
+    }
+}
+
+word_option! {
     /// One of the two inputs.
     Side, "side" {
         /// The first input.
@@ -243,6 +261,12 @@ pub struct JoinOptions {
     pub order: Order,
     /// Whether a null key matches a null key.
     pub nulls_equal: bool,
+    /// What keys are compared as.
+    pub key_type: KeyType,
+    /// Whether text keys are compared without their outer white space.
+    pub trim: bool,
+    /// Whether text keys are compared without regard to letter case.
+    pub ignore_case: bool,
     /// The output columns to keep, by their output names; all of them if `None`.
     pub select: Option<Vec<String>>,
     /// Added to a right column's name when the left has that name too.
@@ -281,6 +305,9 @@ impl Default for JoinOptions {
             build: Build::default(),
             order: Order::default(),
             nulls_equal: false,
+            key_type: KeyType::default(),
+            trim: false,
+            ignore_case: false,
             select: None,
             suffix: "_right".into(),
             indicator: false,

@@ -234,3 +234,58 @@ pub(crate) fn fill_parts<T: Send>(
     unsafe { out.set_len(total) };
     Ok(out)
 }
+
+/// For each pattern of eight bits, the positions of those that are set.
+static SET_BITS: [[u32; 8]; 256] = {
+    let mut table = [[0; 8]; 256];
+    let mut cell = 0;
+    while cell < 256 * 8 {
+        let (pattern, bit) = (cell / 8, cell % 8);
+        if pattern >> bit & 1 == 1 {
+            table[pattern][(pattern & ((1 << bit) - 1) as usize).count_ones() as usize] = bit as u32;
+        }
+        cell += 1;
+    }
+    table
+};
+
+/// The positions of the set bits, each plus `base`.
+#[multiversion(targets("x86_64+avx2+popcnt"))]
+pub(crate) fn set_positions(bits: &BooleanBuffer, base: u32) -> Vec<u32> {
+    let count = bits.count_set_bits();
+    if count < bits.len() / 16 {
+        let mut out = Vec::with_capacity(count);
+        out.extend(bits.set_indices_u32().map(|position| base + position));
+        return out;
+    }
+    let mut out = Vec::with_capacity(count + 8);
+    let spare = out.spare_capacity_mut();
+    let (mut filled, mut base) = (0, base);
+    for word in bits.bit_chunks().iter_padded() {
+        for pattern in word.to_le_bytes() {
+            spare[filled..filled + 8].write_copy_of_slice(&SET_BITS[pattern as usize].map(|bit| base.wrapping_add(bit)));
+            filled += pattern.count_ones() as usize;
+            base = base.wrapping_add(8);
+        }
+    }
+    // SAFETY: each step wrote eight slots from `filled` on, and then advanced by at most eight.
+    unsafe { out.set_len(filled) };
+    out
+}
+
+/// The position of the last value of each run; `None` if no two neighbours are equal.
+#[multiversion(targets("x86_64+avx2"))]
+pub(crate) fn run_lasts<T: Copy + PartialEq>(values: &[T]) -> Option<Vec<u32>> {
+    let next = values.get(1..)?;
+    let changes = |own: &[T], next: &[T]| {
+        own.iter().zip(next).enumerate().fold(0u64, |word, (i, (own, next))| word | u64::from(own != next) << i)
+    };
+    let (whole, rest) = next.as_chunks::<64>();
+    let mut words = Vec::with_capacity(whole.len() + 1);
+    for (own, next) in values.as_chunks::<64>().0.iter().zip(whole) {
+        words.push(changes(own, next).to_le());
+    }
+    words.push((changes(&values[64 * whole.len()..], rest) | 1 << rest.len()).to_le());
+    let lasts = BooleanBuffer::new(Buffer::from_vec(words), 0, values.len());
+    (lasts.count_set_bits() < values.len()).then(|| set_positions(&lasts, 0))
+}

@@ -1,0 +1,142 @@
+//! Step 1 of a join: key columns become one comparable form, a value a run.
+//!
+//! Whatever its type, a key is a list of [`Part`]s, each 32-bit words, 64-bit words or byte strings. Keys are
+//! equal when their parts are, and ascend as their parts do, so hashing, sorting and merging know no types.
+
+mod bind;
+mod common;
+mod exact;
+mod form;
+mod hash;
+mod order;
+mod pack;
+mod part;
+
+use std::ops::Range;
+
+use arrow_buffer::NullBuffer;
+
+pub use bind::{KeyColumn, KeyPair, KeyReader};
+pub use common::common_type;
+pub use hash::{mix, scale};
+pub use order::{Bound, gallop};
+pub use pack::{NO_CODE, Packing};
+pub use part::{Part, Values};
+
+use crate::error::Result;
+use crate::gather::{Selection, Shape, kernels};
+use crate::runs::spans;
+
+/// Plain keys are treated as runs when those are at least this long on average.
+const WORTHWHILE_RUN: usize = 12;
+
+/// The keys of a block: one *entry* for each row, or for each run of rows.
+#[derive(Clone, Debug)]
+pub struct Keys {
+    pub parts: Vec<Part>,
+    /// The row after each entry's last, if entries are runs.
+    pub ends: Option<Vec<u32>>,
+    pub nulls: NullRule,
+    /// How many rows have text that is no value of the type it is compared as.
+    pub unreadable_rows: usize,
+}
+
+/// How keys with a null in them behave.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NullRule {
+    /// Whether they sort before all values rather than after.
+    pub first: bool,
+    /// 0 if they match each other. Otherwise it differs between the sides and breaks their ties, so that
+    /// they have a place in the order and yet equal nothing on the other side.
+    pub rank: u8,
+}
+
+impl NullRule {
+    pub fn can_match(self) -> bool {
+        self.rank == 0
+    }
+}
+
+impl Keys {
+    /// The number of entries.
+    pub fn len(&self) -> usize {
+        self.parts[0].len()
+    }
+
+    /// The first row of `entry`, which may be one past the last.
+    pub fn row_of(&self, entry: usize) -> u32 {
+        match &self.ends {
+            Some(ends) if entry > 0 => ends[entry - 1],
+            _ => entry as u32,
+        }
+    }
+
+    pub fn rows_of(&self, entries: Range<usize>) -> Range<u32> {
+        self.row_of(entries.start)..self.row_of(entries.end)
+    }
+
+    /// The rows of `entries`, in that order.
+    pub fn select(&self, entries: Vec<u32>) -> Selection {
+        if self.ends.is_none() {
+            return Selection::of_rows(entries);
+        }
+        let rows = entries.iter().map(|&entry| self.rows_of(entry as usize..entry as usize + 1));
+        Selection::new(Shape::Ranges(rows.collect()))
+    }
+
+    /// Which entries have no null in any part; `None` if all.
+    pub fn complete(&self) -> Option<NullBuffer> {
+        self.parts.iter().fold(None, |all, part| NullBuffer::union(all.as_ref(), part.nulls.as_ref()))
+    }
+
+    /// Which entries can match anything; `None` if all.
+    pub fn matchable(&self) -> Option<NullBuffer> {
+        if self.nulls.can_match() { None } else { self.complete() }
+    }
+
+    /// How many rows have a null in some part.
+    pub fn null_rows(&self) -> usize {
+        match (self.complete(), &self.ends) {
+            (None, _) => 0,
+            (Some(complete), None) => complete.null_count(),
+            (Some(complete), Some(ends)) => spans(ends).zip(&complete).filter(|(_, ok)| !ok).map(|(run, _)| run.len()).sum(),
+        }
+    }
+
+    /// The given entries, as keys of one row each.
+    pub fn take(&self, entries: &Selection) -> Result<Self> {
+        let parts = self.parts.iter().map(|part| part.take(entries)).collect::<Result<_>>()?;
+        Ok(Self { parts, ends: None, ..*self })
+    }
+
+    /// The same keys with no two neighbouring entries equal.
+    pub fn with_whole_runs(self) -> Result<Self> {
+        let lasts = match &self.parts[..] {
+            [Part { values: Values::Narrow(words), nulls: None }] => kernels::run_lasts(words),
+            [Part { values: Values::Word(words), nulls: None }] => kernels::run_lasts(words),
+            _ => {
+                let is_last = |&entry: &usize| entry + 1 == self.len() || !self.same(entry, &self, entry + 1);
+                Some((0..self.len()).filter(is_last).map(|entry| entry as u32).collect())
+            }
+        };
+        let Some(lasts) = lasts.filter(|lasts| lasts.len() < self.len()) else { return Ok(self) };
+        let ends = lasts.iter().map(|&last| self.row_of(last as usize + 1)).collect();
+        Ok(Self { ends: Some(ends), ..self.take(&Selection::of_rows(lasts))? })
+    }
+
+    /// The same keys as runs, if a sample shows that they come in long ones.
+    pub fn with_long_runs(self) -> Result<Self> {
+        const SAMPLE: usize = 8 * WORTHWHILE_RUN;
+        if self.ends.is_some() || self.len() < 2 * SAMPLE {
+            return Ok(self);
+        }
+        let step = ((self.len() - 1) / SAMPLE - 1) | 1;
+        let changes = (0..SAMPLE).map(|i| i * step).filter(|&row| !self.same(row, &self, row + 1));
+        if changes.take(SAMPLE / WORTHWHILE_RUN + 1).count() * WORTHWHILE_RUN > SAMPLE { Ok(self) } else { self.with_whole_runs() }
+    }
+
+    /// Whether two entries hold the same values, a null being the same as a null.
+    pub fn same(&self, entry: usize, other: &Self, other_entry: usize) -> bool {
+        self.parts.iter().zip(&other.parts).all(|(own, theirs)| own.compare(entry, theirs, other_entry, false).is_eq())
+    }
+}

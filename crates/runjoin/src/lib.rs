@@ -1,15 +1,21 @@
-//! A join engine for Arrow data.
+//! A join engine for Arrow data: exact, parallel, and inside a memory limit whatever the inputs.
+//!
+//! A [`Join`] reads two [`Source`]s, such as a [`TableSource`] or a [`StreamSource`], as [`JoinOptions`] say,
+//! and gives record batches or feeds a [`output::Sink`]. Files are in the `runjoin-io` crate.
+
+// Each module uses only those of earlier groups.
 
 pub mod error;
+
 pub mod memory;
+pub mod spec;
 pub mod workers;
 
-pub mod spec;
-
+pub mod check;
+pub mod report;
 pub mod runs;
 pub mod text;
 
-pub mod check;
 pub mod size;
 
 pub mod gather;
@@ -17,11 +23,27 @@ pub mod gather;
 pub mod source;
 
 mod key;
-
 pub mod output;
-pub mod report;
+mod plan;
+
+mod matches;
+mod spill;
+
+mod job;
+
+mod emit;
+mod input;
+
+mod sort;
+
+mod merge;
+
+mod hash;
+
+mod join;
 
 pub use error::{Error, Result};
+pub use join::{Join, JoinStream};
 pub use report::Report;
 pub use source::{Source, StreamSource, TableSource};
 pub use spec::{Build, JoinKind, JoinOptions, KeyNames, KeyType, Order, Side, Sides, Strategy};

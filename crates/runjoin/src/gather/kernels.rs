@@ -263,7 +263,8 @@ pub(crate) fn set_positions(bits: &BooleanBuffer, base: u32) -> Vec<u32> {
     let (mut filled, mut base) = (0, base);
     for word in bits.bit_chunks().iter_padded() {
         for pattern in word.to_le_bytes() {
-            spare[filled..filled + 8].write_copy_of_slice(&SET_BITS[pattern as usize].map(|bit| base.wrapping_add(bit)));
+            spare[filled..filled + 8]
+                .write_copy_of_slice(&SET_BITS[pattern as usize].map(|bit| base.wrapping_add(bit)));
             filled += pattern.count_ones() as usize;
             base = base.wrapping_add(8);
         }
@@ -278,7 +279,10 @@ pub(crate) fn set_positions(bits: &BooleanBuffer, base: u32) -> Vec<u32> {
 pub(crate) fn run_lasts<T: Copy + PartialEq>(values: &[T]) -> Option<Vec<u32>> {
     let next = values.get(1..)?;
     let changes = |own: &[T], next: &[T]| {
-        own.iter().zip(next).enumerate().fold(0u64, |word, (i, (own, next))| word | u64::from(own != next) << i)
+        own.iter()
+            .zip(next)
+            .enumerate()
+            .fold(0u64, |word, (i, (own, next))| word | u64::from(own != next) << i)
     };
     let (whole, rest) = next.as_chunks::<64>();
     let mut words = Vec::with_capacity(whole.len() + 1);

@@ -202,6 +202,17 @@ impl Column {
         Ok(make_array(kernels::finish(out.nulls(NullBuffer::union(own.as_ref(), rows.present())))))
     }
 
+    /// Like [`Self::take`], for a column that may have runs or a dictionary where `data_type` has none.
+    pub fn take_as(
+        &self,
+        data_type: &DataType,
+        rows: &Selection,
+        allowance: &mut Allowance,
+    ) -> Gathered<ArrayRef> {
+        let taken = self.take(rows, allowance)?;
+        if &self.data_type == data_type { Ok(taken) } else { expand(&taken, allowance) }
+    }
+
     fn store(&self) -> Result<&Store> {
         let build = || {
             let chunks =

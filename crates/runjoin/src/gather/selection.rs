@@ -35,6 +35,8 @@ pub struct Selection {
     len: usize,
     may_miss: bool,
     indices: OnceLock<Vec<u32>>,
+    /// For [`Shape::Ranges`], the output position after each.
+    range_ends: OnceLock<Vec<u32>>,
     present: OnceLock<Option<NullBuffer>>,
 }
 
@@ -49,7 +51,14 @@ impl Selection {
             }
             Shape::Indices(rows) => (rows.len(), true),
         };
-        Self { shape, len, may_miss, indices: OnceLock::new(), present: OnceLock::new() }
+        Self {
+            shape,
+            len,
+            may_miss,
+            indices: OnceLock::new(),
+            range_ends: OnceLock::new(),
+            present: OnceLock::new(),
+        }
     }
 
     /// Consecutive rows.
@@ -60,6 +69,28 @@ impl Selection {
     /// Row numbers, none of which is [`NO_ROW`].
     pub fn of_rows(rows: Vec<u32>) -> Self {
         Self { may_miss: false, ..Self::new(Shape::Indices(rows)) }
+    }
+
+    /// Strictly ascending row numbers, as a range if they are consecutive.
+    pub fn of_ascending(rows: Vec<u32>) -> Self {
+        match rows[..] {
+            [first, .., last] if (last - first) as usize == rows.len() - 1 => {
+                Self::new(Shape::Range(first..last + 1))
+            }
+            _ => Self::of_rows(rows),
+        }
+    }
+
+    /// Stretches of rows, joined where one continues another.
+    pub fn of_ranges(ranges: impl IntoIterator<Item = Range<u32>>) -> Self {
+        let mut joined: Vec<Range<u32>> = Vec::new();
+        for range in ranges {
+            match joined.last_mut() {
+                Some(last) if last.end == range.start => last.end = range.end,
+                _ => joined.push(range),
+            }
+        }
+        Self::new(if joined.len() == 1 { Shape::Range(joined.remove(0)) } else { Shape::Ranges(joined) })
     }
 
     /// `len` times no row.
@@ -135,25 +166,33 @@ impl Selection {
             Shape::Range(range) => Shape::Range(range.start + from..range.start + to),
             Shape::Indices(rows) => Shape::Indices(rows[part].to_vec()),
             Shape::Ranges(ranges) => {
-                let mut end = 0;
-                let trimmed = ranges.iter().filter_map(|range| {
-                    let start = end;
-                    end += range.len() as u32;
-                    let (low, high) = (from.max(start), to.min(end));
-                    (low < high).then(|| range.start + (low - start)..range.start + (high - start))
+                let sum = |end: &mut u32, range: &Range<u32>| {
+                    *end += range.len() as u32;
+                    Some(*end)
+                };
+                let ends = self.range_ends.get_or_init(|| ranges.iter().scan(0, sum).collect());
+                let trimmed = overlapping(ends, from..to).map(|run| {
+                    let (range, end) = (&ranges[run], ends[run]);
+                    let start = end - range.len() as u32;
+                    range.start + from.saturating_sub(start)..range.end - end.saturating_sub(to)
                 });
-                Shape::Ranges(trimmed.collect())
+                return Self::of_ranges(trimmed);
             }
             Shape::Repeats { rows, ends } => {
-                let overlapping =
-                    rows.iter().zip(spans(ends)).filter(|(_, run)| run.start.max(from) < run.end.min(to));
-                let (rows, ends) = overlapping.map(|(&row, run)| (row, run.end.min(to) - from)).unzip();
-                Shape::Repeats { rows, ends }
+                let runs = overlapping(ends, from..to);
+                let ends = ends[runs.clone()].iter().map(|&end| end.min(to) - from).collect();
+                Shape::Repeats { rows: rows[runs].to_vec(), ends }
             }
         };
         let sliced = Self::new(shape);
         Self { may_miss: sliced.may_miss && self.may_miss, ..sliced }
     }
+}
+
+/// The runs that have some of `rows`, given their ends.
+fn overlapping(ends: &[u32], rows: Range<u32>) -> Range<usize> {
+    let first = ends.partition_point(|&end| end <= rows.start);
+    if rows.is_empty() { first..first } else { first..ends.partition_point(|&end| end < rows.end) + 1 }
 }
 
 /// A bit for each row, from a bit for each run.

@@ -43,12 +43,18 @@ pub struct KeyColumn {
 impl KeyPair {
     /// `is_text` tells for each side whether its source holds untyped text.
     pub fn new(fields: Sides<&Field>, is_text: Sides<bool>, options: &JoinOptions) -> Result<Self> {
-        let given = Sides::from_fn(|side| if is_text[side] { &DataType::Utf8 } else { value_type(fields[side].data_type()) });
-        let compared = Sides::from_fn(|side| compared_type(given[side], given[side.other()], is_text[side], options.key_type));
+        let given = Sides::from_fn(|side| {
+            if is_text[side] { &DataType::Utf8 } else { value_type(fields[side].data_type()) }
+        });
+        let compared = Sides::from_fn(|side| {
+            compared_type(given[side], given[side.other()], is_text[side], options.key_type)
+        });
         let is_read = Sides::from_fn(|side| given[side].is_string() && !compared[side].is_string());
         let possible = |side: Side| match is_read[side] {
             true => text::is_readable(&compared[side]),
-            false => arrow_cast::can_cast_types(given[side], &compared[side]) || given[side] == &compared[side],
+            false => {
+                arrow_cast::can_cast_types(given[side], &compared[side]) || given[side] == &compared[side]
+            }
         };
         let forms = Form::pair(&compared.left, &compared.right, options.key_type == KeyType::Timestamp)
             .filter(|_| possible(Side::Left) && possible(Side::Right))
@@ -56,7 +62,8 @@ impl KeyPair {
         Ok(Self(Sides::from_fn(|side| {
             let changes = given[side] != &compared[side];
             let has_text = given[side].is_string() || compared[side].is_string();
-            let stores_integers = given[side].is_signed_integer() || matches!(given[side], DataType::Date32 | DataType::Timestamp(..));
+            let stores_integers = given[side].is_signed_integer()
+                || matches!(given[side], DataType::Date32 | DataType::Timestamp(..));
             let edits_text = has_text && (options.trim || options.ignore_case);
             let source_reads = is_text[side] && changes && !edits_text;
             let unreadable_mark = (is_read.left || is_read.right).then_some(side as i32 + 1);
@@ -84,7 +91,10 @@ impl KeyPair {
     /// Whether values compare as they are, so that equal keys look alike and key order is their own order.
     pub fn is_literal(&self) -> bool {
         [&self.0.left, &self.0.right].iter().all(|column| {
-            column.converted.is_none() && !column.trim && !column.ignore_case && !matches!(column.read_as, ReadAs::Type(_))
+            column.converted.is_none()
+                && !column.trim
+                && !column.ignore_case
+                && !matches!(column.read_as, ReadAs::Type(_))
         })
     }
 }
@@ -114,7 +124,8 @@ fn refusal(fields: Sides<&Field>, given: Sides<&DataType>, key_type: KeyType) ->
     let remedy = match () {
         () if key_type != KeyType::Auto => format!("--key-type {key_type} does not fit both"),
         () if both_times && either(|of| matches!(of, DataType::Date32 | DataType::Date64)) => {
-            "use --key-type date to compare days, or --key-type timestamp to take a date as midnight UTC".into()
+            "use --key-type date to compare days, or --key-type timestamp to take a date as midnight UTC"
+                .into()
         }
         () if both_times => "use --key-type timestamp to take the unzoned times as UTC".into(),
         () if either(DataType::is_string) && (either(DataType::is_numeric) || either(is_time)) => {
@@ -140,7 +151,10 @@ impl KeyColumn {
             let Some(mark) = self.unreadable_mark else { return Ok(parts) };
             // Unreadable text is not null. Its parts are zeroed so that it has one place in the order.
             let (read, nulls) = (compared.logical_nulls(), text.unwrap_or(given).logical_nulls());
-            let is_unreadable = |row| read.as_ref().is_some_and(|r| r.is_null(row)) && nulls.as_ref().is_none_or(|n| n.is_valid(row));
+            let is_unreadable = |row| {
+                read.as_ref().is_some_and(|r| r.is_null(row))
+                    && nulls.as_ref().is_none_or(|n| n.is_valid(row))
+            };
             let marks = (0..given.len()).map(|row| if is_unreadable(row) { mark } else { 0 }).collect();
             let zeroed = parts.into_iter().map(|part| match &part.values {
                 _ if read == nulls => part.values,
@@ -148,7 +162,11 @@ impl KeyColumn {
                 Values::Word(words) => Values::Word(zero_where(words, is_unreadable)),
                 _ => part.values,
             });
-            Ok([Values::Narrow(marks)].into_iter().chain(zeroed).map(|values| Part::new(values, nulls.clone())).collect())
+            Ok([Values::Narrow(marks)]
+                .into_iter()
+                .chain(zeroed)
+                .map(|values| Part::new(values, nulls.clone()))
+                .collect())
         })
     }
 
@@ -212,8 +230,15 @@ impl KeyReader {
 
     /// Each key column that is stored as the integer it compares by: its position, and its part's.
     pub fn stored_integers(&self) -> impl Iterator<Item = (usize, usize)> {
-        let parts = self.columns.iter().scan(0, |next, column| Some(std::mem::replace(next, *next + column.part_count())));
-        self.columns.iter().zip(parts).filter(|(column, _)| column.is_stored_integer).map(|(column, part)| (column.position, part))
+        let parts = self
+            .columns
+            .iter()
+            .scan(0, |next, column| Some(std::mem::replace(next, *next + column.part_count())));
+        self.columns
+            .iter()
+            .zip(parts)
+            .filter(|(column, _)| column.is_stored_integer)
+            .map(|(column, part)| (column.position, part))
     }
 
     /// The block's key, if it is one dictionary column whose entries [`Self::read_arrays`] can read.
@@ -227,7 +252,11 @@ impl KeyReader {
     pub fn read(&self, block: &Block) -> Result<Keys> {
         let array = |position: usize| block.column(position)?.array();
         let arrays = self.columns.iter().map(|column| array(column.position)).collect::<Result<Vec<_>>>()?;
-        let texts = self.columns.iter().map(|column| column.text_position.map(array).transpose()).collect::<Result<Vec<_>>>()?;
+        let texts = self
+            .columns
+            .iter()
+            .map(|column| column.text_position.map(array).transpose())
+            .collect::<Result<Vec<_>>>()?;
         let runs: Option<Vec<Runs>> = arrays.iter().map(|array| Runs::of(array)).collect();
         match runs.filter(|_| texts.iter().all(Option::is_none)) {
             Some(runs) => {
@@ -238,12 +267,31 @@ impl KeyReader {
         }
     }
 
+    /// How many of the block's rows have a null key, and how many an unreadable one.
+    pub fn count_missing(&self, block: &Block) -> Result<(usize, usize)> {
+        let mut nulls = Vec::new();
+        for column in self.columns.iter().filter(|column| column.unreadable_mark.is_none()) {
+            nulls.push(null_rows(&block.column(column.position)?.array()?)?);
+        }
+        nulls.retain(|&count| count > 0);
+        if nulls.len() <= 1 && self.columns.iter().all(|column| column.unreadable_mark.is_none()) {
+            return Ok((nulls.iter().sum(), 0));
+        }
+        let keys = self.read(block)?;
+        Ok((keys.null_rows(), keys.unreadable_rows))
+    }
+
     /// The keys in `arrays`, one for each key column.
     pub fn read_arrays(&self, arrays: &[ArrayRef]) -> Result<Keys> {
         self.assemble(arrays, &vec![None; arrays.len()], None)
     }
 
-    fn assemble(&self, arrays: &[ArrayRef], texts: &[Option<ArrayRef>], ends: Option<Vec<u32>>) -> Result<Keys> {
+    fn assemble(
+        &self,
+        arrays: &[ArrayRef],
+        texts: &[Option<ArrayRef>],
+        ends: Option<Vec<u32>>,
+    ) -> Result<Keys> {
         let (mut parts, mut marks) = (Vec::new(), Vec::new());
         for ((column, array), text) in self.columns.iter().zip(arrays).zip(texts) {
             marks.extend(column.unreadable_mark.map(|_| parts.len()));
@@ -252,11 +300,29 @@ impl KeyReader {
         let mut keys = Keys { parts, ends, nulls: self.nulls, unreadable_rows: 0 };
         if !marks.is_empty() {
             let marked = |entry: usize, part: &Part| !part.is_null(entry) && part.word(entry) != Some(0);
-            let entries = (0..keys.len()).filter(|&entry| marks.iter().any(|&mark| marked(entry, &keys.parts[mark])));
+            let entries =
+                (0..keys.len()).filter(|&entry| marks.iter().any(|&mark| marked(entry, &keys.parts[mark])));
             keys.unreadable_rows = entries.map(|entry| keys.rows_of(entry..entry + 1).len()).sum();
         }
         Ok(keys)
     }
+}
+
+fn null_rows(array: &ArrayRef) -> Result<usize> {
+    if !array.is_nullable() {
+        return Ok(0);
+    }
+    let Some(runs) = Runs::of(array) else {
+        check::references(array)?;
+        return Ok(array.logical_null_count());
+    };
+    check::references(&runs.values)?;
+    let null_runs = runs.values.logical_nulls().map(|nulls| !nulls.inner());
+    let lengths = null_runs
+        .iter()
+        .flat_map(|bits| bits.set_indices())
+        .map(|run| runs.ends[run] - run.checked_sub(1).map_or(0, |run| runs.ends[run]));
+    Ok(lengths.sum())
 }
 
 /// The runs over which no column changes, and each column's value in them.
@@ -270,8 +336,10 @@ fn common_runs(columns: Vec<Runs>) -> Result<(Vec<u32>, Vec<ArrayRef>)> {
         if runs.ends.len() == ends.len() {
             return Ok(runs.values);
         }
-        let positions = runs.ends.iter().map(|&end| ends.partition_point(|&common| common <= end as u32) as u32);
-        let repeats = Shape::Repeats { rows: (0..runs.ends.len() as u32).collect(), ends: positions.collect() };
+        let positions =
+            runs.ends.iter().map(|&end| ends.partition_point(|&common| common <= end as u32) as u32);
+        let repeats =
+            Shape::Repeats { rows: (0..runs.ends.len() as u32).collect(), ends: positions.collect() };
         Column::new(runs.values).take_all(&Selection::new(repeats))
     });
     let values = values.collect::<Result<_>>()?;

@@ -17,18 +17,33 @@ pub fn common_type(left: &DataType, right: &DataType) -> Option<DataType> {
     let either = |is: fn(&DataType) -> bool| is(left) || is(right);
     let field = |left: &Field, right: &Field| {
         let nullable = left.is_nullable() || right.is_nullable();
-        Some(Arc::new(left.clone().with_data_type(common_type(left.data_type(), right.data_type())?).with_nullable(nullable)))
+        Some(Arc::new(
+            left.clone()
+                .with_data_type(common_type(left.data_type(), right.data_type())?)
+                .with_nullable(nullable),
+        ))
     };
     match (left, right) {
         _ if left == right => Some(left.clone()),
         (Null, other) | (other, Null) => Some(other.clone()),
         _ if left.is_numeric() && right.is_numeric() => common_number(left, right),
-        _ if left.is_string() && right.is_string() => Some(if either(|t| t == &LargeUtf8) { LargeUtf8 } else { Utf8View }),
-        _ if [left, right].iter().all(|t| t.is_string() || t.is_binary() || matches!(t, FixedSizeBinary(_))) => Some(LargeBinary),
+        _ if left.is_string() && right.is_string() => {
+            Some(if either(|t| t == &LargeUtf8) { LargeUtf8 } else { Utf8View })
+        }
+        _ if [left, right]
+            .iter()
+            .all(|t| t.is_string() || t.is_binary() || matches!(t, FixedSizeBinary(_))) =>
+        {
+            Some(LargeBinary)
+        }
         (List(left), List(right)) => Some(List(field(left, right)?)),
-        (List(left) | LargeList(left), List(right) | LargeList(right)) => Some(LargeList(field(left, right)?)),
+        (List(left) | LargeList(left), List(right) | LargeList(right)) => {
+            Some(LargeList(field(left, right)?))
+        }
         (Struct(left), Struct(right)) if left.iter().map(|f| f.name()).eq(right.iter().map(|f| f.name())) => {
-            Some(Struct(left.iter().zip(right).map(|(left, right)| field(left, right)).collect::<Option<_>>()?))
+            Some(Struct(
+                left.iter().zip(right).map(|(left, right)| field(left, right)).collect::<Option<_>>()?,
+            ))
         }
         _ => {
             let (own, theirs) = (Counted::of(left)?, Counted::of(right)?);
@@ -51,7 +66,9 @@ fn common_number(left: &DataType, right: &DataType) -> Option<DataType> {
     };
     let holds = |wide: &DataType, narrow: &DataType| match narrow {
         _ if narrow.is_decimal() => false,
-        _ if narrow.is_floating() == wide.is_floating() && narrow.is_unsigned_integer() == wide.is_unsigned_integer() => {
+        _ if narrow.is_floating() == wide.is_floating()
+            && narrow.is_unsigned_integer() == wide.is_unsigned_integer() =>
+        {
             width(wide) >= width(narrow)
         }
         _ => width(wide) > width(narrow),
@@ -61,7 +78,9 @@ fn common_number(left: &DataType, right: &DataType) -> Option<DataType> {
     }
 
     let digits_and_scale = |of: &DataType| match of {
-        Decimal32(p, s) | Decimal64(p, s) | Decimal128(p, s) | Decimal256(p, s) => Some((i32::from(*p) - i32::from(*s), *s)),
+        Decimal32(p, s) | Decimal64(p, s) | Decimal128(p, s) | Decimal256(p, s) => {
+            Some((i32::from(*p) - i32::from(*s), *s))
+        }
         UInt64 => Some((20, 0)),
         integer if integer.is_integer() => Some(((1u64 << (8 * width(integer) - 1)).ilog10() as i32 + 1, 0)),
         _ => None,

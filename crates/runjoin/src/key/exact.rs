@@ -43,7 +43,9 @@ impl Counted {
         };
         let (family, scale) = match data_type {
             Boolean => (Family::Boolean, 0),
-            Decimal32(_, s) | Decimal64(_, s) | Decimal128(_, s) | Decimal256(_, s) => (Family::Number, (*s).into()),
+            Decimal32(_, s) | Decimal64(_, s) | Decimal128(_, s) | Decimal256(_, s) => {
+                (Family::Number, (*s).into())
+            }
             number if number.is_numeric() => (Family::Number, 0),
             Date32 => (Family::Date, 0),
             Date64 => (Family::Date, 3),
@@ -53,7 +55,8 @@ impl Counted {
             Duration(unit) => (Family::Duration, digits(unit)),
             _ => return None,
         };
-        let bits = 8 * data_type.primitive_width().unwrap_or(1) as u32 + u32::from(data_type.is_unsigned_integer());
+        let bits =
+            8 * data_type.primitive_width().unwrap_or(1) as u32 + u32::from(data_type.is_unsigned_integer());
         let step = if data_type == &Date32 { 86_400 } else { 1 };
         Some(Self { family, scale, step, bits, is_float: data_type.is_floating() })
     }
@@ -78,7 +81,9 @@ impl Exact {
         let Sides { left, right } = types;
         let scale = left.scale.max(right.scale);
         let common_step = if left.step == right.step { left.step } else { 1 };
-        let factors = Sides::from_fn(|side| BigInt::from(10).pow((scale - types[side].scale) as u32) * (types[side].step / common_step));
+        let factors = Sides::from_fn(|side| {
+            BigInt::from(10).pow((scale - types[side].scale) as u32) * (types[side].step / common_step)
+        });
         let needed = Sides::from_fn(|side| match types[side].is_float {
             true => 0,
             false => types[side].bits + (&factors[side] - 1u8).bits() as u32,
@@ -127,7 +132,11 @@ impl Exact {
                 Some(16) => self.convert(&stored::<i128>(array)),
                 _ => {
                     let values = stored::<i256>(array);
-                    self.split_big(values.iter().map(|value| BigInt::from_signed_bytes_le(&value.to_le_bytes()) * &self.factor))
+                    self.split_big(
+                        values
+                            .iter()
+                            .map(|value| BigInt::from_signed_bytes_le(&value.to_le_bytes()) * &self.factor),
+                    )
                 }
             },
         };
@@ -140,7 +149,9 @@ impl Exact {
         let factor = i128::try_from(&self.factor).unwrap_or(0);
         match self.bits {
             _ if self.unsigned => vec![Values::Word(wide.map(|value| value as i64 ^ i64::MIN).collect())],
-            0..=32 => vec![Values::Narrow(wide.map(|value| (value as i32).wrapping_mul(factor as i32)).collect())],
+            0..=32 => {
+                vec![Values::Narrow(wide.map(|value| (value as i32).wrapping_mul(factor as i32)).collect())]
+            }
             33..=64 if factor == 1 => vec![Values::Word(wide.map(|value| value as i64).collect())],
             33..=128 => self.split(wide.map(|value| value.wrapping_mul(factor))),
             _ => self.split_big(wide.map(|value| value * &self.factor)),
@@ -179,13 +190,16 @@ impl Exact {
         let (mut columns, rests): (_, Vec<i64>) = if self.factor == BigInt::from(1) && self.bits <= 128 {
             let edge = 2f64.powi(self.bits as i32 - 2);
             let floor = |float: f64| float.floor().min(edge).max(-edge);
-            let rests = floats.iter().map(|&float| rest(float, floor(float) == float && float > -edge)).collect();
+            let rests =
+                floats.iter().map(|&float| rest(float, floor(float) == float && float > -edge)).collect();
             (self.split(floats.iter().map(|&float| floor(float) as i128)), rests)
         } else {
             let edge = BigInt::from(1) << (self.bits - 2);
             let (floors, rests): (Vec<BigInt>, _) = (floats.iter())
                 .map(|&float| match scaled_floor(float, &self.factor) {
-                    Some((floor, whole)) if floor.magnitude() < edge.magnitude() => (floor, rest(float, whole)),
+                    Some((floor, whole)) if floor.magnitude() < edge.magnitude() => {
+                        (floor, rest(float, whole))
+                    }
                     _ => (if float < 0.0 { -&edge } else { edge.clone() }, rest(float, false)),
                 })
                 .unzip();
@@ -209,7 +223,8 @@ pub fn ordered_bits(float: f64) -> i64 {
 fn scaled_floor(float: f64, factor: &BigInt) -> Option<(BigInt, bool)> {
     let bits = float.is_finite().then(|| float.to_bits())?;
     let (field, fraction) = ((bits >> 52) as i32 & 0x7FF, bits as i64 & ((1 << 52) - 1));
-    let (mantissa, exponent) = if field == 0 { (fraction, -1074) } else { (fraction | 1 << 52, field - 1075) };
+    let (mantissa, exponent) =
+        if field == 0 { (fraction, -1074) } else { (fraction | 1 << 52, field - 1075) };
     let scaled = factor * if float < 0.0 { -mantissa } else { mantissa };
     if exponent >= 0 {
         return Some((scaled << exponent, true));

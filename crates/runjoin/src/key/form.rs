@@ -34,7 +34,12 @@ fn is_bytes(data_type: &DataType) -> bool {
 fn item(data_type: &DataType) -> Option<&Field> {
     use DataType::*;
     match data_type {
-        List(item) | LargeList(item) | ListView(item) | LargeListView(item) | FixedSizeList(item, _) | Map(item, _) => Some(item),
+        List(item)
+        | LargeList(item)
+        | ListView(item)
+        | LargeListView(item)
+        | FixedSizeList(item, _)
+        | Map(item, _) => Some(item),
         _ => None,
     }
 }
@@ -51,8 +56,10 @@ impl Form {
             (left, right) if is_bytes(left) && is_bytes(right) => both(Self::Bytes),
             (DataType::Interval(_), DataType::Interval(_)) => both(Self::Interval),
             (DataType::Struct(left), DataType::Struct(right)) if left.len() == right.len() => {
-                let by_name: Option<Vec<usize>> = left.iter().map(|field| Some(right.find(field.name())?.0)).collect();
-                let is_permutation = |order: &Vec<usize>| (0..right.len()).all(|position| order.contains(&position));
+                let by_name: Option<Vec<usize>> =
+                    left.iter().map(|field| Some(right.find(field.name())?.0)).collect();
+                let is_permutation =
+                    |order: &Vec<usize>| (0..right.len()).all(|position| order.contains(&position));
                 let positions = by_name.filter(is_permutation).unwrap_or_else(|| (0..right.len()).collect());
                 let mut fields = Sides::<Vec<_>>::default();
                 for (own, theirs) in positions.into_iter().enumerate() {
@@ -97,11 +104,20 @@ impl Form {
         let is_null_type = array.data_type() == &DataType::Null;
         Ok(match self {
             Self::Exact(exact) => exact.parts(array)?,
-            Self::Float | Self::Interval if is_null_type => vec![words(vec![0; array.len()]); self.part_count()],
+            Self::Float | Self::Interval if is_null_type => {
+                vec![words(vec![0; array.len()]); self.part_count()]
+            }
             _ if is_null_type => vec![Part::of_array(&new_null_array(&DataType::Binary, array.len()))],
             Self::Float => {
                 let floats = arrow_cast::cast(array, &DataType::Float64)?;
-                vec![words(floats.as_primitive::<Float64Type>().values().iter().map(|&float| ordered_bits(float)).collect())]
+                vec![words(
+                    floats
+                        .as_primitive::<Float64Type>()
+                        .values()
+                        .iter()
+                        .map(|&float| ordered_bits(float))
+                        .collect(),
+                )]
             }
             Self::Interval => {
                 let fields = interval_fields(array);
@@ -109,13 +125,18 @@ impl Form {
             }
             Self::Bytes => vec![match array.data_type() {
                 DataType::Utf8 => Part::of_array(&BinaryArray::from(array.as_string::<i32>().clone())),
-                DataType::LargeUtf8 => Part::of_array(&LargeBinaryArray::from(array.as_string::<i64>().clone())),
+                DataType::LargeUtf8 => {
+                    Part::of_array(&LargeBinaryArray::from(array.as_string::<i64>().clone()))
+                }
                 DataType::Utf8View => Part::of_array(&array.as_string_view().clone().to_binary_view()),
-                DataType::FixedSizeBinary(_) => Part::of_array(&arrow_cast::cast(array, &DataType::LargeBinary)?),
+                DataType::FixedSizeBinary(_) => {
+                    Part::of_array(&arrow_cast::cast(array, &DataType::LargeBinary)?)
+                }
                 _ => Part::of_array(array),
             }],
             Self::Struct(fields) => {
-                let parts = fields.iter().map(|(position, form)| form.parts(array.as_struct().column(*position)));
+                let parts =
+                    fields.iter().map(|(position, form)| form.parts(array.as_struct().column(*position)));
                 let parts = parts.collect::<Result<Vec<_>>>()?.concat();
                 vec![encoded(array, |row, out| parts.iter().for_each(|part| part.encode(row, false, out)))]
             }
@@ -123,7 +144,9 @@ impl Form {
                 let (items, spans) = list_items(array)?;
                 let parts = form.parts(&items)?;
                 vec![encoded(array, |row, out| {
-                    spans[row].clone().for_each(|item| parts.iter().for_each(|part| part.encode(item, false, out)));
+                    spans[row]
+                        .clone()
+                        .for_each(|item| parts.iter().for_each(|part| part.encode(item, false, out)));
                 })]
             }
         })
@@ -131,7 +154,10 @@ impl Form {
 }
 
 /// Applies `convert` once to each run or dictionary entry of `array`, and gives its parts a row at a time.
-pub fn convert_entries(array: &ArrayRef, convert: &dyn Fn(&ArrayRef) -> Result<Vec<Part>>) -> Result<Vec<Part>> {
+pub fn convert_entries(
+    array: &ArrayRef,
+    convert: &dyn Fn(&ArrayRef) -> Result<Vec<Part>>,
+) -> Result<Vec<Part>> {
     if value_type(array.data_type()) == array.data_type() {
         return convert(array);
     }
@@ -144,12 +170,17 @@ pub fn convert_entries(array: &ArrayRef, convert: &dyn Fn(&ArrayRef) -> Result<V
 
 fn interval_fields(array: &dyn Array) -> Vec<[i64; 3]> {
     match array.data_type() {
-        DataType::Interval(IntervalUnit::YearMonth) => stored::<i32>(array).iter().map(|&months| [months.into(), 0, 0]).collect(),
+        DataType::Interval(IntervalUnit::YearMonth) => {
+            stored::<i32>(array).iter().map(|&months| [months.into(), 0, 0]).collect()
+        }
         DataType::Interval(IntervalUnit::DayTime) => {
             let fields = |of: &IntervalDayTime| [0, of.days.into(), i64::from(of.milliseconds) * 1_000_000];
             stored(array).iter().map(fields).collect()
         }
-        _ => stored(array).iter().map(|of: &IntervalMonthDayNano| [of.months.into(), of.days.into(), of.nanoseconds]).collect(),
+        _ => stored(array)
+            .iter()
+            .map(|of: &IntervalMonthDayNano| [of.months.into(), of.days.into(), of.nanoseconds])
+            .collect(),
     }
 }
 
@@ -162,5 +193,9 @@ fn encoded(array: &dyn Array, write: impl Fn(usize, &mut Vec<u8>)) -> Part {
         }
         offsets.push(bytes.len() as i64);
     }
-    Part::of_array(&LargeBinaryArray::new(OffsetBuffer::new(offsets.into()), bytes.into(), array.nulls().cloned()))
+    Part::of_array(&LargeBinaryArray::new(
+        OffsetBuffer::new(offsets.into()),
+        bytes.into(),
+        array.nulls().cloned(),
+    ))
 }

@@ -32,7 +32,8 @@ impl Keys {
                 hasher.write(part.bytes(entry));
                 hasher.finish()
             };
-            let absorb = |hash: &mut u64, word: u64| *hash = mix(*hash ^ word).wrapping_add(hash.rotate_left(23));
+            let absorb =
+                |hash: &mut u64, word: u64| *hash = mix(*hash ^ word).wrapping_add(hash.rotate_left(23));
             if part.nulls.is_some() {
                 const NULL: u64 = 0x5851_F42D_4C95_7F2D;
                 for (hash, entry) in out.iter_mut().zip(entries.clone()) {

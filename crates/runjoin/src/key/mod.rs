@@ -16,7 +16,7 @@ use std::ops::Range;
 
 use arrow_buffer::NullBuffer;
 
-pub use bind::{KeyColumn, KeyPair, KeyReader};
+pub use bind::{KeyPair, KeyReader};
 pub use common::common_type;
 pub use hash::{mix, scale};
 pub use order::{Bound, gallop};
@@ -24,8 +24,9 @@ pub use pack::{NO_CODE, Packing};
 pub use part::{Part, Values};
 
 use crate::error::Result;
-use crate::gather::{Selection, Shape, kernels};
+use crate::gather::{Selection, kernels};
 use crate::runs::spans;
+use crate::workers::Workers;
 
 /// Plain keys are treated as runs when those are at least this long on average.
 const WORTHWHILE_RUN: usize = 12;
@@ -75,13 +76,39 @@ impl Keys {
         self.row_of(entries.start)..self.row_of(entries.end)
     }
 
+    /// The entry that has `row`.
+    pub fn entry_of(&self, row: usize) -> usize {
+        self.ends.as_ref().map_or(row, |ends| ends.partition_point(|&end| end as usize <= row))
+    }
+
+    /// Some consecutive entries, with their rows counted from the first.
+    pub fn slice(&self, entries: Range<usize>) -> Result<Self> {
+        let first_row = self.row_of(entries.start);
+        let ends =
+            self.ends.as_ref().map(|ends| ends[entries.clone()].iter().map(|end| end - first_row).collect());
+        Ok(Self { ends, ..self.take(&Selection::range(entries))? })
+    }
+
+    /// The keys of several blocks, of which there is at least one, end to end.
+    pub fn concat(chunks: &[&Self], workers: &Workers) -> Result<Self> {
+        let part = |part: usize| Part::concat(chunks.iter().map(|keys| &keys.parts[part]), workers);
+        let ends = chunks.iter().any(|keys| keys.ends.is_some()).then(|| {
+            let mut ends = Vec::new();
+            for keys in chunks {
+                let base = ends.last().copied().unwrap_or(0);
+                ends.extend((1..=keys.len()).map(|entry| base + keys.row_of(entry)));
+            }
+            ends
+        });
+        Ok(Self { parts: (0..chunks[0].parts.len()).map(part).collect::<Result<_>>()?, ends, ..*chunks[0] })
+    }
+
     /// The rows of `entries`, in that order.
     pub fn select(&self, entries: Vec<u32>) -> Selection {
         if self.ends.is_none() {
             return Selection::of_rows(entries);
         }
-        let rows = entries.iter().map(|&entry| self.rows_of(entry as usize..entry as usize + 1));
-        Selection::new(Shape::Ranges(rows.collect()))
+        Selection::of_ranges(entries.iter().map(|&entry| self.rows_of(entry as usize..entry as usize + 1)))
     }
 
     /// Which entries have no null in any part; `None` if all.
@@ -99,7 +126,9 @@ impl Keys {
         match (self.complete(), &self.ends) {
             (None, _) => 0,
             (Some(complete), None) => complete.null_count(),
-            (Some(complete), Some(ends)) => spans(ends).zip(&complete).filter(|(_, ok)| !ok).map(|(run, _)| run.len()).sum(),
+            (Some(complete), Some(ends)) => {
+                spans(ends).zip(&complete).filter(|(_, ok)| !ok).map(|(run, _)| run.len()).sum()
+            }
         }
     }
 
@@ -132,11 +161,18 @@ impl Keys {
         }
         let step = ((self.len() - 1) / SAMPLE - 1) | 1;
         let changes = (0..SAMPLE).map(|i| i * step).filter(|&row| !self.same(row, &self, row + 1));
-        if changes.take(SAMPLE / WORTHWHILE_RUN + 1).count() * WORTHWHILE_RUN > SAMPLE { Ok(self) } else { self.with_whole_runs() }
+        if changes.take(SAMPLE / WORTHWHILE_RUN + 1).count() * WORTHWHILE_RUN > SAMPLE {
+            Ok(self)
+        } else {
+            self.with_whole_runs()
+        }
     }
 
     /// Whether two entries hold the same values, a null being the same as a null.
     pub fn same(&self, entry: usize, other: &Self, other_entry: usize) -> bool {
-        self.parts.iter().zip(&other.parts).all(|(own, theirs)| own.compare(entry, theirs, other_entry, false).is_eq())
+        self.parts
+            .iter()
+            .zip(&other.parts)
+            .all(|(own, theirs)| own.compare(entry, theirs, other_entry, false).is_eq())
     }
 }

@@ -44,7 +44,11 @@ impl Digit {
     }
 
     fn union(self, other: Self) -> Self {
-        Self { low: self.low.min(other.low), high: self.high.max(other.high), has_nulls: self.has_nulls || other.has_nulls }
+        Self {
+            low: self.low.min(other.low),
+            high: self.high.max(other.high),
+            has_nulls: self.has_nulls || other.has_nulls,
+        }
     }
 
     /// How many words lie between the extremes.
@@ -66,7 +70,9 @@ fn short_text(bytes: &[u8]) -> Option<i64> {
     let len = bytes.len();
     let top = match (bytes.first_chunk(), bytes.last_chunk()) {
         _ if len > SHORT_TEXT => return None,
-        (Some(&head), Some(&tail)) => u64::from(u32::from_be_bytes(head)) << 24 | u64::from(u32::from_be_bytes(tail)) << (56 - 8 * len),
+        (Some(&head), Some(&tail)) => {
+            u64::from(u32::from_be_bytes(head)) << 24 | u64::from(u32::from_be_bytes(tail)) << (56 - 8 * len)
+        }
         _ => bytes.iter().enumerate().fold(0, |word, (i, &byte)| word | u64::from(byte) << (48 - 8 * i)),
     };
     Some((top << 3 | len as u64) as i64)
@@ -82,7 +88,8 @@ pub struct Packing {
 impl Packing {
     /// The packing of all `chunks`, if they fit a word. Nulls get codes only if `code_nulls`.
     pub fn of(chunks: &[&Keys], parts: usize, code_nulls: bool, workers: &Workers) -> Result<Option<Self>> {
-        let measured = workers.map(chunks, |keys| Ok(keys.parts.iter().map(Digit::of).collect::<Option<Vec<_>>>()))?;
+        let measured =
+            workers.map(chunks, |keys| Ok(keys.parts.iter().map(Digit::of).collect::<Option<Vec<_>>>()))?;
         let mut digits = vec![Digit::EMPTY; parts];
         for chunk in measured {
             let Some(chunk) = chunk else { return Ok(None) };
@@ -107,7 +114,9 @@ impl Packing {
     /// Fills `out` with the codes of `entries`. A key outside the packed ranges gets a code that no packed
     /// key has: [`NO_CODE`], or another not below the span.
     pub fn code(&self, keys: &Keys, entries: Range<usize>, out: &mut [u64]) {
-        if let ([digit @ Digit { has_nulls: false, .. }], [part @ Part { nulls: None, .. }]) = (&self.digits[..], &keys.parts[..]) {
+        if let ([digit @ Digit { has_nulls: false, .. }], [part @ Part { nulls: None, .. }]) =
+            (&self.digits[..], &keys.parts[..])
+        {
             with_words!(part, words => return offsets_from(digit.low, &words[entries], out), _ => {});
         }
         out.fill(0);
@@ -115,10 +124,16 @@ impl Packing {
             let (values, radix) = (digit.values() as u64, digit.values() as u64 + u64::from(digit.has_nulls));
             let shift = u64::from(digit.has_nulls && keys.nulls.first);
             let null = digit.has_nulls.then_some(if keys.nulls.first { 0 } else { values });
-            let of_word = |word: i64| Some(word.wrapping_sub(digit.low) as u64).filter(|&offset| offset < values).map(|o| o + shift);
+            let of_word = |word: i64| {
+                Some(word.wrapping_sub(digit.low) as u64).filter(|&offset| offset < values).map(|o| o + shift)
+            };
             let append = |code: &mut u64, digit: Option<u64>| {
                 let known = digit.is_some() & (*code != NO_CODE);
-                *code = std::hint::select_unpredictable(known, code.wrapping_mul(radix).wrapping_add(digit.unwrap_or(0)), NO_CODE);
+                *code = std::hint::select_unpredictable(
+                    known,
+                    code.wrapping_mul(radix).wrapping_add(digit.unwrap_or(0)),
+                    NO_CODE,
+                );
             };
             let slots = out.iter_mut().zip(entries.clone());
             with_words!(part,

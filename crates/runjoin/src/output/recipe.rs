@@ -6,7 +6,7 @@ use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, StringArray}
 use arrow_schema::{DataType, SchemaRef};
 
 use crate::error::Result;
-use crate::gather::{self, Allowance, Column, Gathered, NO_ROW, Selection, in_pieces};
+use crate::gather::{self, Allowance, Column, Gathered, NO_ROW, Selection, Shape, in_pieces};
 use crate::runs::value_type;
 use crate::source::Block;
 use crate::spec::{Side, Sides};
@@ -16,14 +16,16 @@ use crate::workers::Workers;
 #[derive(Clone, Debug)]
 pub(crate) enum Origin {
     Column(Side, usize),
-    /// A key, from `preferred` wherever it has the row and else from the other side.
+    /// A key, from the left wherever it has the row and else from the right.
     Key {
         columns: Sides<usize>,
-        preferred: Side,
         /// Whether keys that match are identical in type and value, so that either side can give them.
         interchangeable: bool,
     },
-    Indicator,
+    Indicator {
+        /// Whether a left row by itself is one that matched, as in a semi join.
+        left_rows_match: bool,
+    },
 }
 
 /// The output's columns.
@@ -31,6 +33,16 @@ pub(crate) enum Origin {
 pub(crate) struct Layout {
     pub schema: SchemaRef,
     pub origins: Vec<Origin>,
+}
+
+impl Layout {
+    /// The first columns of the left block, as they are.
+    pub fn of_block(schema: SchemaRef) -> Self {
+        Self {
+            origins: (0..schema.fields().len()).map(|column| Origin::Column(Side::Left, column)).collect(),
+            schema,
+        }
+    }
 }
 
 /// Some rows of one side.
@@ -55,9 +67,8 @@ pub struct Recipe {
 impl Recipe {
     /// A recipe for `rows` of a block whose columns are those of `schema`, in batches of `batch_bytes`.
     pub fn of_block(schema: SchemaRef, block: Arc<Block>, rows: Selection, batch_bytes: usize) -> Self {
-        let origins = (0..schema.fields().len()).map(|column| Origin::Column(Side::Left, column)).collect();
         let picks = Sides { left: Some(Pick { block, rows }), right: None };
-        Self { layout: Arc::new(Layout { schema, origins }), streamed: Side::Left, picks, batch_bytes }
+        Self { layout: Arc::new(Layout::of_block(schema)), streamed: Side::Left, picks, batch_bytes }
     }
 
     /// The number of output rows.
@@ -76,18 +87,28 @@ impl Recipe {
         let complete = |side: Side| self.picks[side].as_ref().filter(|pick| !pick.rows.has_missing());
         match self.layout.origins[column] {
             Origin::Column(side, index) => Some((self.picks[side].as_ref()?, index)),
-            Origin::Indicator => None,
-            Origin::Key { columns, preferred, interchangeable: true } => {
-                [self.streamed, preferred, preferred.other()]
-                    .into_iter()
-                    .find_map(|side| Some((complete(side)?, columns[side])))
-            }
-            Origin::Key { columns, preferred, .. } => {
-                let (pick, index) = (complete(preferred)?, columns[preferred]);
+            Origin::Indicator { .. } => None,
+            Origin::Key { columns, interchangeable: true } => [self.streamed, self.streamed.other()]
+                .into_iter()
+                .find_map(|side| Some((complete(side)?, columns[side]))),
+            Origin::Key { columns, .. } => {
+                let side = if self.picks.left.is_some() { Side::Left } else { Side::Right };
+                let (pick, index) = (complete(side)?, columns[side]);
                 (pick.block.column(index).ok()?.data_type() == self.data_type(column))
                     .then_some((pick, index))
             }
         }
+    }
+
+    /// Whether making the rows takes a step a run rather than a step a row, however many they are.
+    pub(crate) fn costs_by_run(&self) -> bool {
+        (0..self.layout.origins.len()).all(|column| {
+            let is_slice =
+                self.origin(column).is_some_and(|(pick, _)| matches!(pick.rows.shape(), Shape::Range(_)));
+            let is_gathered =
+                self.origin(column).is_some() || matches!(self.layout.origins[column], Origin::Column(..));
+            is_slice || (is_gathered && matches!(self.data_type(column), DataType::RunEndEncoded(..)))
+        })
     }
 
     /// The same recipe for only the output rows in `part`.
@@ -109,7 +130,16 @@ impl Recipe {
 
     fn make_batches(&self, compact: bool, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
         let width = self.layout.origins.len();
-        self.in_pieces(compact, |piece, allowance| {
+        // Starting from the columns' average widths spares most attempts that would be refused.
+        let mut row_bytes = 0.0;
+        for (pick, index) in (0..width).filter_map(|column| self.origin(column)) {
+            let column = pick.block.column(index)?;
+            if compact || !column.passes_through(&pick.rows) {
+                row_bytes += column.bytes() as f64 / column.len().max(1) as f64;
+            }
+        }
+        let pieces = (1.1 * row_bytes * self.rows() as f64 / self.batch_bytes as f64).ceil().max(1.0);
+        self.in_pieces_of(self.rows().div_ceil(pieces as usize), compact, |piece, allowance| {
             let columns = (0..width).map(|column| piece.take(column, allowance)).collect::<Gathered<_>>()?;
             let options = RecordBatchOptions::new().with_row_count(Some(piece.rows()));
             let batch = RecordBatch::try_new_with_options(self.layout.schema.clone(), columns, &options);
@@ -122,10 +152,19 @@ impl Recipe {
     pub fn in_pieces(
         &self,
         compact: bool,
+        attempt: impl FnMut(&Self, &mut Allowance) -> Gathered<()>,
+    ) -> Result<()> {
+        self.in_pieces_of(self.rows(), compact, attempt)
+    }
+
+    fn in_pieces_of(
+        &self,
+        step: usize,
+        compact: bool,
         mut attempt: impl FnMut(&Self, &mut Allowance) -> Gathered<()>,
     ) -> Result<()> {
         let rows = self.rows();
-        in_pieces(rows, rows, Allowance { bytes: self.batch_bytes, compact }, |part, allowance| {
+        in_pieces(rows, step, Allowance { bytes: self.batch_bytes, compact }, |part, allowance| {
             if part.len() == rows { attempt(self, allowance) } else { attempt(&self.slice(part), allowance) }
         })
     }
@@ -133,14 +172,12 @@ impl Recipe {
     /// Makes one output column.
     pub fn take(&self, column: usize, allowance: &mut Allowance) -> Gathered<ArrayRef> {
         if let Some((pick, index)) = self.origin(column) {
-            return pick.block.column(index)?.take(&pick.rows, allowance);
+            return pick.block.column(index)?.take_as(self.data_type(column), &pick.rows, allowance);
         }
         match self.layout.origins[column] {
             Origin::Column(..) => gather::nulls_of(self.data_type(column), self.rows(), allowance),
-            Origin::Key { columns, preferred, .. } => {
-                self.filled_key(columns, preferred, self.data_type(column), allowance)
-            }
-            Origin::Indicator => self.indicator(allowance),
+            Origin::Key { columns, .. } => self.filled_key(columns, self.data_type(column), allowance),
+            Origin::Indicator { left_rows_match } => self.indicator(left_rows_match, allowance),
         }
     }
 
@@ -156,16 +193,15 @@ impl Recipe {
     fn filled_key(
         &self,
         columns: Sides<usize>,
-        preferred: Side,
         to: &DataType,
         allowance: &mut Allowance,
     ) -> Gathered<ArrayRef> {
-        let has_preferred = self.has_row(preferred);
-        let (own, others): (Vec<usize>, Vec<usize>) = (0..self.rows()).partition(|&row| has_preferred(row));
+        let has_left = self.has_row(Side::Left);
+        let (own, others): (Vec<usize>, Vec<usize>) = (0..self.rows()).partition(|&row| has_left(row));
         let mut chunks = Vec::new();
         let mut positions = vec![0; self.rows()];
         own.iter().chain(&others).enumerate().for_each(|(position, &row)| positions[row] = position as u32);
-        for (side, rows) in [(preferred, own), (preferred.other(), others)] {
+        for (side, rows) in [(Side::Left, own), (Side::Right, others)] {
             if let Some(pick) = &self.picks[side] {
                 let indices = pick.rows.indices();
                 let rows = Selection::of_rows(rows.into_iter().map(|row| indices[row]).collect());
@@ -175,12 +211,13 @@ impl Recipe {
         Column::concat(to, chunks, &Workers::default()).take(&Selection::of_rows(positions), allowance)
     }
 
-    fn indicator(&self, allowance: &mut Allowance) -> Gathered<ArrayRef> {
+    fn indicator(&self, left_rows_match: bool, allowance: &mut Allowance) -> Gathered<ArrayRef> {
         static WORDS: LazyLock<Column> = LazyLock::new(|| {
             Column::new(Arc::new(StringArray::from(vec!["left_only", "right_only", "both"])))
         });
         let (left, right) = (self.has_row(Side::Left), self.has_row(Side::Right));
-        let words = (0..self.rows()).map(|row| u32::from(left(row)) + 2 * u32::from(right(row)) - 1);
+        let words = (0..self.rows())
+            .map(|row| u32::from(left(row)) + 2 * u32::from(left_rows_match || right(row)) - 1);
         WORDS.take(&Selection::of_rows(words.collect()), allowance)
     }
 }

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::{Access, Block, Facts, Part, Scan, ScanColumn, ScanRequest, Source};
 use crate::error::{Error, Result};
 use crate::gather::{Allowance, Column, Selection, in_pieces};
-use crate::runs::Runs;
+use crate::runs::physical_len;
 use crate::size::physical_bytes;
 use crate::workers::Workers;
 
@@ -35,8 +35,7 @@ fn steps(columns: &[ArrayRef], rows: usize) -> usize {
     {
         return rows;
     }
-    let runs = columns.iter().filter_map(|column| Runs::of(column)).map(|runs| runs.ends.len());
-    runs.sum::<usize>().min(rows).max(rows >> 14)
+    columns.iter().map(|column| physical_len(column)).sum::<usize>().min(rows).max(rows >> 14)
 }
 
 /// `rows` cut evenly into `count` ranges at most.

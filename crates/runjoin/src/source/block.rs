@@ -1,12 +1,14 @@
 //! A batch of rows whose columns are decoded on demand.
 
 use std::any::Any;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use arrow_array::ArrayRef;
+use arrow_array::{ArrayRef, Int64Array};
+use arrow_schema::Schema;
 
 use crate::error::{Error, Result};
-use crate::gather::Column;
+use crate::gather::{Allowance, Column, Gathered, Selection};
+use crate::workers::Workers;
 
 /// The columns of a block that are still in their file format.
 ///
@@ -22,6 +24,8 @@ pub struct Block {
     rows: usize,
     columns: Vec<OnceLock<Result<Column>>>,
     deferred: Option<Box<dyn Deferred>>,
+    /// If the last column numbers the rows, its first value.
+    first_number: Option<i64>,
 }
 
 impl Block {
@@ -38,11 +42,36 @@ impl Block {
         block
     }
 
-    pub(crate) fn of_columns(rows: usize, columns: impl IntoIterator<Item = Column>) -> Self {
+    /// One block of `rows` from the columns of several, which have the types in `schema`.
+    pub(crate) fn concat(
+        schema: &Schema,
+        rows: usize,
+        blocks: impl IntoIterator<Item = Vec<ArrayRef>>,
+        workers: &Workers,
+    ) -> Self {
+        let mut chunks = vec![Vec::new(); schema.fields().len()];
+        for arrays in blocks {
+            chunks.iter_mut().zip(arrays).for_each(|(chunks, array)| chunks.push(array));
+        }
+        let columns = schema.fields().iter().zip(chunks);
+        Self::of_columns(
+            rows,
+            columns.map(|(field, chunks)| Column::concat(field.data_type(), chunks, workers)),
+        )
+    }
+
+    /// Adds a column that counts up from `first`.
+    pub(crate) fn numbered_from(mut self, first: i64) -> Self {
+        self.columns.push(OnceLock::new());
+        Self { first_number: Some(first), ..self }
+    }
+
+    fn of_columns(rows: usize, columns: impl IntoIterator<Item = Column>) -> Self {
         Self {
             rows,
             columns: columns.into_iter().map(|column| OnceLock::from(Ok(column))).collect(),
             deferred: None,
+            first_number: None,
         }
     }
 
@@ -59,6 +88,11 @@ impl Block {
     /// A column, decoded now if it has not been.
     pub fn column(&self, index: usize) -> Result<&Column> {
         let decode = || {
+            if let Some(first) = self.first_number.filter(|_| index + 1 == self.width()) {
+                return Ok(Column::new(Arc::new(Int64Array::from_iter_values(
+                    first..first + self.rows as i64,
+                ))));
+            }
             let deferred = self.deferred.as_ref().expect("only deferred columns are unset");
             let array = deferred.decode(index)?;
             if array.len() != self.rows {
@@ -76,6 +110,23 @@ impl Block {
     /// The first `count` columns as arrays.
     pub fn arrays(&self, count: usize) -> Result<Vec<ArrayRef>> {
         (0..count).map(|index| self.column(index)?.array()).collect()
+    }
+
+    /// About the bytes of all columns, which this decodes.
+    pub(crate) fn bytes(&self) -> Result<usize> {
+        (0..self.width()).map(|index| Ok(self.column(index)?.bytes())).sum()
+    }
+
+    /// Some rows in the types of `schema`, which a source's keys need not have: they may come as runs or
+    /// dictionaries in one block and plain in the next.
+    pub(crate) fn take(
+        &self,
+        schema: &Schema,
+        rows: &Selection,
+        allowance: &mut Allowance,
+    ) -> Gathered<Vec<ArrayRef>> {
+        let fields = schema.fields().iter().enumerate();
+        fields.map(|(index, field)| self.column(index)?.take_as(field.data_type(), rows, allowance)).collect()
     }
 
     /// The undecoded form of the block, if its source made it a `D`.

@@ -103,6 +103,7 @@ pub struct ScanRequest {
     /// The columns of each block, in this order.
     pub columns: Vec<ScanColumn>,
     /// How many of the first `columns` are keys. They are always needed; the rest may never be.
+    /// A block may give them as runs or dictionaries of their type.
     pub key_columns: usize,
     /// The most rows in a block. Columns that are all run-end encoded count runs instead.
     pub block_rows: usize,

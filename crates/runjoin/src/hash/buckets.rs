@@ -1,0 +1,252 @@
+//! From 64-bit codes to ids: an array where codes are dense, and otherwise buckets of one cache line each.
+
+use std::hint::select_unpredictable;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use multiversion::multiversion;
+
+use super::filter::Filter;
+use crate::error::Result;
+use crate::gather::NO_ROW;
+use crate::gather::kernels::{fill_parts, prefetch};
+use crate::key::{NO_CODE, mix, scale};
+use crate::workers::Workers;
+
+const SLOTS: usize = 5;
+/// At half full, about one bucket in twenty-five overflows into the next.
+const SLOTS_PER_KEY: usize = 2;
+/// Codes this sparse still take no more room in an array than in buckets.
+const DENSE_SPAN_PER_KEY: u64 = 6;
+/// How many lookups ahead their memory is fetched.
+const AHEAD: usize = 24;
+/// A table beyond this size is mostly out of cache, so a filter in front of it can pay.
+const FILTERED_BYTES: usize = 4 << 20;
+/// Codes are looked up this many at a time, so that they stay in the first-level cache.
+pub const VECTOR: usize = 1024;
+
+const LOCKED: u32 = 1 << 31;
+const OVERFLOWED: u32 = 1 << 30;
+
+/// Slots fill in order and never change. Ids are stored plus one, so that an empty slot gives [`NO_ROW`].
+#[derive(Default)]
+#[repr(C, align(64))]
+pub struct Bucket {
+    codes: [AtomicU64; SLOTS],
+    ids: [AtomicU32; SLOTS],
+    /// The number of slots filled, and the two flags.
+    state: AtomicU32,
+}
+
+impl Bucket {
+    /// The first id stored under `code`, without a branch.
+    #[inline(always)]
+    fn first(&self, code: u64) -> u32 {
+        let mut stored = 0;
+        for slot in (0..SLOTS).rev() {
+            stored = select_unpredictable(
+                self.codes[slot].load(Relaxed) == code,
+                self.ids[slot].load(Relaxed),
+                stored,
+            );
+        }
+        stored.wrapping_sub(1)
+    }
+
+    fn find(&self, code: u64, is_it: &impl Fn(u32) -> bool) -> Option<u32> {
+        let slots = self.ids.iter().zip(&self.codes).map(|(id, code)| (id.load(Acquire), code.load(Relaxed)));
+        slots.filter(|&(id, stored)| id != 0 && stored == code).map(|(id, _)| id - 1).find(|&id| is_it(id))
+    }
+}
+
+pub enum Index {
+    /// An id plus one for each code, and a last slot that stays empty.
+    Dense(Vec<AtomicU32>),
+    Sparse(Vec<Bucket>, OnceLock<Filter>),
+}
+
+fn zeroed<T: Default + Send>(len: usize, workers: &Workers) -> Result<Vec<T>> {
+    let step = (2 << 20) / size_of::<T>();
+    let lens: Vec<usize> = (0..len).step_by(step).map(|start| step.min(len - start)).collect();
+    fill_parts(&lens, workers, |part, out| out.extend((0..lens[part]).map(|_| T::default())))
+}
+
+impl Index {
+    /// The most memory that an index and its filter take for each key.
+    pub const BYTES_PER_KEY: usize = SLOTS_PER_KEY * size_of::<Bucket>() / SLOTS + 1 + Filter::BYTES_PER_KEY;
+
+    /// Room for `keys` codes, all below `span`.
+    pub fn new(keys: usize, span: u64, workers: &Workers) -> Result<Self> {
+        Ok(match span <= DENSE_SPAN_PER_KEY * keys as u64 + 4096 {
+            true => Self::Dense(zeroed(span as usize + 1, workers)?),
+            false => Self::Sparse(zeroed(keys * SLOTS_PER_KEY / SLOTS + 1, workers)?, OnceLock::new()),
+        })
+    }
+
+    /// Stores `first_id + i` under `codes[i]`, unless that is [`NO_CODE`] or an id is there already of which
+    /// `same(i, id)` holds. Then `duplicate(i, id)` is called. Threads may insert at once.
+    pub fn insert(
+        &self,
+        codes: &[u64],
+        first_id: u32,
+        same: impl Fn(usize, u32) -> bool,
+        mut duplicate: impl FnMut(usize, u32),
+    ) {
+        for (i, &code) in codes.iter().enumerate() {
+            let later = codes.get(i + AHEAD).copied().unwrap_or(code);
+            let id = first_id + i as u32;
+            let existing = match self {
+                _ if code == NO_CODE => None,
+                Self::Dense(slots) => {
+                    prefetch(slots, later as usize);
+                    let slot = &slots[code as usize];
+                    match slot.load(Relaxed) {
+                        0 => {
+                            slot.compare_exchange(0, id + 1, Relaxed, Relaxed).err().map(|stored| stored - 1)
+                        }
+                        stored => Some(stored - 1),
+                    }
+                }
+                Self::Sparse(buckets, _) => {
+                    prefetch(buckets, scale(mix(later), buckets.len()));
+                    insert_sparse(buckets, code, id, |other| same(i, other))
+                }
+            };
+            if let Some(existing) = existing {
+                duplicate(i, existing);
+            }
+        }
+    }
+
+    /// Appends the first id under each code, or [`NO_ROW`]. `mostly_misses` is a guess that only affects speed.
+    pub fn look_up(&self, codes: &[u64], mostly_misses: bool, out: &mut Vec<u32>) {
+        let start = out.len();
+        match self {
+            Self::Dense(slots) => look_up_dense(slots, codes, out),
+            Self::Sparse(buckets, filter) if mostly_misses && size_of_val(&buckets[..]) > FILTERED_BYTES => {
+                let filter = filter.get_or_init(|| filter_of(buckets));
+                let (mut hashes, mut positions) = ([0; VECTOR], [0; VECTOR]);
+                hashes.iter_mut().zip(codes).for_each(|(hash, &code)| *hash = mix(code));
+                let passed = filter.sieve(&hashes[..codes.len()], &mut positions);
+                let (candidates, mut ids) = (&mut hashes[..passed], [0; VECTOR]);
+                candidates
+                    .iter_mut()
+                    .zip(&positions)
+                    .for_each(|(code, &position)| *code = codes[position as usize]);
+                look_up_sparse(buckets, candidates, &mut ids[..passed]);
+                out.resize(start + codes.len(), NO_ROW);
+                positions
+                    .iter()
+                    .zip(&ids[..passed])
+                    .for_each(|(&position, &id)| out[start + position as usize] = id);
+            }
+            Self::Sparse(buckets, _) => {
+                out.resize(start + codes.len(), NO_ROW);
+                look_up_sparse(buckets, codes, &mut out[start..]);
+            }
+        }
+    }
+
+    /// The id under `code` of which `is_it` holds, or [`NO_ROW`]. For when the first was another key's.
+    pub fn find(&self, code: u64, is_it: impl Fn(u32) -> bool) -> u32 {
+        match self {
+            Self::Dense(_) => NO_ROW,
+            Self::Sparse(buckets, _) => find_from(buckets, scale(mix(code), buckets.len()), code, is_it),
+        }
+    }
+}
+
+fn next_bucket(buckets: &[Bucket], at: usize) -> usize {
+    if at + 1 == buckets.len() { 0 } else { at + 1 }
+}
+
+#[inline(always)]
+fn insert_sparse(buckets: &[Bucket], code: u64, id: u32, same: impl Fn(u32) -> bool) -> Option<u32> {
+    let mut at = scale(mix(code), buckets.len());
+    loop {
+        let bucket = &buckets[at];
+        let state = bucket.state.load(Acquire);
+        if state & LOCKED != 0 {
+            std::thread::yield_now();
+            continue;
+        }
+        if bucket.first(code) != NO_ROW
+            && let Some(existing) = bucket.find(code, &same)
+        {
+            return Some(existing);
+        }
+        let filled = (state & !OVERFLOWED) as usize;
+        if filled >= SLOTS {
+            bucket.state.store(state | OVERFLOWED, Release);
+            at = next_bucket(buckets, at);
+        // The state is unchanged only if nothing was added since the search above.
+        } else if bucket.state.compare_exchange_weak(state, state | LOCKED, Acquire, Relaxed).is_ok() {
+            bucket.codes[filled].store(code, Relaxed);
+            bucket.ids[filled].store(id + 1, Release);
+            bucket.state.store(state + 1, Release);
+            return None;
+        }
+    }
+}
+
+fn find_from(buckets: &[Bucket], mut at: usize, code: u64, is_it: impl Fn(u32) -> bool) -> u32 {
+    loop {
+        match buckets[at].find(code, &is_it) {
+            Some(id) => return id,
+            None if buckets[at].state.load(Relaxed) & OVERFLOWED == 0 => return NO_ROW,
+            None => at = next_bucket(buckets, at),
+        }
+    }
+}
+
+fn look_up_dense(slots: &[AtomicU32], codes: &[u64], out: &mut Vec<u32>) {
+    let Some(last) = slots.len().checked_sub(1) else { return };
+    let slot = |code: u64| (code as usize).min(last);
+    let id = |code: u64| slots[slot(code)].load(Relaxed).wrapping_sub(1);
+    let mut done = 0;
+    if size_of_val(slots) > 1 << 20 && codes.len() > AHEAD {
+        done = codes.len() - AHEAD;
+        codes[..AHEAD].iter().for_each(|&code| prefetch(slots, slot(code)));
+        out.extend(codes.iter().zip(&codes[AHEAD..]).map(|(&code, &later)| {
+            prefetch(slots, slot(later));
+            id(code)
+        }));
+    }
+    out.extend(codes[done..].iter().map(|&code| id(code)));
+}
+
+#[multiversion(targets("x86_64+avx2+bmi2"))]
+fn look_up_sparse(buckets: &[Bucket], codes: &[u64], out: &mut [u32]) {
+    let mut homes = [0u32; VECTOR + AHEAD];
+    homes.iter_mut().zip(codes).for_each(|(home, &code)| *home = scale(mix(code), buckets.len()) as u32);
+    homes[..AHEAD].iter().for_each(|&home| prefetch(buckets, home as usize));
+    // The few that must go on to the next bucket are put off, so that this loop never mispredicts.
+    let (mut pending, mut pending_count) = ([0u16; VECTOR], 0);
+    for (i, (&code, id)) in codes.iter().zip(out.iter_mut()).enumerate().take(VECTOR) {
+        prefetch(buckets, homes[i + AHEAD] as usize);
+        let bucket = &buckets[homes[i] as usize];
+        *id = bucket.first(code);
+        pending[pending_count % VECTOR] = i as u16;
+        pending_count += usize::from((*id == NO_ROW) & (bucket.state.load(Relaxed) & OVERFLOWED != 0));
+    }
+    let pending = pending[..pending_count].iter().map(|&i| usize::from(i));
+    pending.clone().for_each(|i| prefetch(buckets, homes[i] as usize + 1));
+    for i in pending {
+        out[i] = find_from(buckets, next_bucket(buckets, homes[i] as usize), codes[i], |_| true);
+    }
+}
+
+/// Buckets and filter words are both in the order of the hashes, so this reads and writes in sequence.
+fn filter_of(buckets: &[Bucket]) -> Filter {
+    let mut filter = Filter::new(buckets.len() * SLOTS / SLOTS_PER_KEY * Filter::BYTES_PER_KEY);
+    for bucket in buckets {
+        let filled = (bucket.state.load(Relaxed) & !OVERFLOWED) as usize;
+        for slot in 0..SLOTS {
+            // An empty slot repeats the first, which costs less than a loop of unpredictable length.
+            filter
+                .insert_alone(mix(bucket.codes[select_unpredictable(slot < filled, slot, 0)].load(Relaxed)));
+        }
+    }
+    filter
+}

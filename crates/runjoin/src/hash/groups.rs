@@ -1,0 +1,157 @@
+//! Which loaded rows share each key.
+
+use std::ops::Range;
+
+use crate::error::Result;
+use crate::gather::kernels::{prefetch, take};
+use crate::key::Keys;
+use crate::matches::Matches;
+use crate::workers::Workers;
+
+/// Each thread reads all ids and handles those of its own range, which stops paying at about this many.
+const MOST_THREADS: usize = 8;
+
+/// The keys of one loaded block while the table is built.
+pub struct Chunk {
+    pub keys: Keys,
+    /// For a dictionary.
+    pub entry_of_row: Option<Vec<u32>>,
+    /// The id of the first entry. The others follow.
+    pub first_id: u32,
+    /// For each entry, the id under which its key is stored. `None` if that is always its own.
+    pub ids: Option<Vec<u32>>,
+}
+
+/// Consecutive loaded rows, and the id of each of them or of each of their runs.
+pub struct Segment {
+    pub first_row: u32,
+    /// Counted from `first_row`.
+    pub ends: Option<Vec<u32>>,
+    own_ids: Range<u32>,
+    ids: Option<Vec<u32>>,
+}
+
+impl Segment {
+    pub fn len(&self) -> usize {
+        self.ids.as_ref().map_or(self.own_ids.len(), Vec::len)
+    }
+
+    #[inline]
+    pub fn id(&self, entry: usize) -> u32 {
+        self.ids.as_ref().map_or(self.own_ids.start + entry as u32, |ids| ids[entry])
+    }
+
+    #[inline]
+    pub fn rows(&self, entry: usize) -> Range<u32> {
+        let (start, end) = match &self.ends {
+            Some(ends) => (entry.checked_sub(1).map_or(0, |before| ends[before]), ends[entry]),
+            None => (entry as u32, entry as u32 + 1),
+        };
+        self.first_row + start..self.first_row + end
+    }
+
+    /// The ids, if each row has its own.
+    pub fn unique_ids(&self) -> Option<Range<u32>> {
+        (self.ids.is_none() && self.ends.is_none()).then(|| self.own_ids.clone())
+    }
+
+    /// Calls `visit` for the entries whose ids are among `ids`, having prefetched their places in `slots`.
+    #[inline]
+    fn visit_within(&self, ids: &Range<u32>, slots: &mut [u32], mut visit: impl FnMut(&mut u32, Range<u32>)) {
+        let mut found = [0u32; 256];
+        for start in (0..self.len()).step_by(found.len()) {
+            let mut count = 0;
+            for entry in start..self.len().min(start + found.len()) {
+                let slot = self.id(entry).wrapping_sub(ids.start) as usize;
+                prefetch(slots, slot.min(slots.len()));
+                found[count % 256] = entry as u32;
+                count += usize::from(slot < slots.len());
+            }
+            for entry in found[..count].iter().map(|&entry| entry as usize) {
+                visit(&mut slots[(self.id(entry) - ids.start) as usize], self.rows(entry));
+            }
+        }
+    }
+}
+
+pub struct Groups {
+    pub segments: Vec<Segment>,
+    /// The number of ids.
+    pub ids: usize,
+    /// Where each id's positions start, and one more for the end. `None` if an id is its one row.
+    starts: Option<Vec<u32>>,
+    /// The row at each position, ascending within a group. `None` if positions are rows.
+    order: Option<Vec<u32>>,
+}
+
+impl Groups {
+    /// An id, a run end and a start.
+    pub const BYTES_PER_ENTRY: usize = 12;
+
+    pub fn new(chunks: Vec<Chunk>, ids: usize, with_rows: bool, workers: &Workers) -> Result<Self> {
+        let mut segments = workers.map(chunks, |Chunk { keys, entry_of_row, first_id, ids }| {
+            let own_ids = first_id..first_id + keys.len() as u32;
+            let ids = match entry_of_row {
+                Some(entries) => Some(take(&ids.unwrap_or_else(|| own_ids.clone().collect()), &entries)),
+                None => ids,
+            };
+            Ok(Segment { first_row: 0, ends: keys.ends, own_ids, ids })
+        })?;
+        let mut rows = 0;
+        for segment in &mut segments {
+            segment.first_row = rows;
+            rows = segment.rows(segment.len() - 1).end;
+        }
+        let mut groups = Self { segments, ids, starts: None, order: None };
+        if with_rows && groups.segments.iter().any(|segment| segment.unique_ids().is_none()) {
+            groups.arrange(rows as usize, &workers.at_most(MOST_THREADS))?;
+        }
+        Ok(groups)
+    }
+
+    /// A counting sort of the rows by id.
+    fn arrange(&mut self, rows: usize, workers: &Workers) -> Result<()> {
+        let step = self.ids.div_ceil(workers.threads());
+        let id_range = |part: usize| (part * step) as u32..self.ids.min((part + 1) * step) as u32;
+        let mut starts = vec![0u32; self.ids + 1];
+        workers.map(starts[1..].chunks_mut(step).enumerate(), |(part, counts)| {
+            for segment in &self.segments {
+                segment.visit_within(&id_range(part), counts, |count, rows| *count += rows.end - rows.start);
+            }
+            Ok(())
+        })?;
+        // Each slot now becomes its group's start, and filling the group moves it on to the next one's.
+        let mut total = 0;
+        for slot in &mut starts[1..] {
+            total += std::mem::replace(slot, total);
+        }
+        let mut order = vec![0u32; rows];
+        let mut rest = &mut order[..];
+        let mut parts: Vec<_> = starts[1..].chunks_mut(step).enumerate().rev().collect();
+        let parts = parts.drain(..).map(|(part, next)| {
+            let base = next[0] as usize;
+            (part, base, next, rest.split_off_mut(base..).expect("starts ascend within the rows"))
+        });
+        workers.map(parts, |(part, base, next, order)| {
+            for segment in &self.segments {
+                segment.visit_within(&id_range(part), next, |next, rows| {
+                    for row in rows {
+                        order[*next as usize - base] = row;
+                        *next += 1;
+                    }
+                });
+            }
+            Ok(())
+        })?;
+        let in_place = order.iter().enumerate().all(|(position, &row)| position == row as usize);
+        (self.starts, self.order) = (Some(starts), (!in_place).then_some(order));
+        Ok(())
+    }
+
+    /// Turns matches that hold ids into matches that hold positions.
+    pub fn resolve<'a>(&'a self, matches: Matches<'a>) -> Matches<'a> {
+        let Some(starts) = &self.starts else { return matches };
+        let order = self.order.as_deref();
+        Matches { order, ..matches.in_groups(|id| starts[id as usize]..starts[id as usize + 1]) }
+    }
+}

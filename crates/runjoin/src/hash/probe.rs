@@ -1,0 +1,166 @@
+//! Streaming one side past a table.
+
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, cast::AsArray, new_null_array};
+use arrow_buffer::BooleanBuffer;
+
+use super::groups::Segment;
+use super::marks::Marks;
+use super::partition::Scatter;
+use super::table::Table;
+use crate::emit::{Emitter, Outlet, Output};
+use crate::error::Result;
+use crate::gather::kernels::{set_positions, take};
+use crate::gather::{self, Selection};
+use crate::input::Input;
+use crate::job::Job;
+use crate::key::KeyReader;
+use crate::matches::Matches;
+use crate::source::Block;
+
+/// A loaded side, ready to be probed.
+pub struct Probe<'a> {
+    pub job: &'a Job<'a>,
+    pub emitter: Emitter,
+    pub table: Table,
+    pub loaded: Arc<Block>,
+}
+
+/// One thread's state.
+struct Prober {
+    marks: Marks,
+    /// Whether under a quarter of the last block's entries matched.
+    mostly_misses: bool,
+    dictionary: Option<KnownDictionary>,
+}
+
+/// The dictionary of the latest blocks.
+struct KnownDictionary {
+    values: ArrayRef,
+    rows_seen: usize,
+    /// The id of each entry and then of null, once enough rows have come for that to pay.
+    ids: Option<Vec<u32>>,
+}
+
+impl Probe<'_> {
+    /// Joins all of `streamed`, but for the rows that `elsewhere` takes, and then emits lone loaded rows.
+    pub fn run(&self, out: &Output, streamed: Input, elsewhere: Option<&Scatter>) -> Result<()> {
+        let reader = streamed.columns.keys.clone();
+        let mut useful_keys = Vec::new();
+        if elsewhere.is_none() && !self.emitter.needs_unmatched_streamed() && !reader.nulls.can_match() {
+            useful_keys = vec![None; streamed.columns.key_columns];
+            reader
+                .stored_integers()
+                .for_each(|(position, part)| useful_keys[position] = self.table.range(part));
+        }
+        let ids = self.table.groups.ids;
+        let probers = out.run(
+            streamed.into_parts(self.job, useful_keys)?,
+            || Prober { marks: Marks::new(ids), mostly_misses: false, dictionary: None },
+            |prober, mut part, out| {
+                while let Some(block) = part.next()? {
+                    self.job.workers.check()?;
+                    self.join_block(prober, &Arc::new(block), &reader, elsewhere, out)?;
+                }
+                Ok(())
+            },
+        )?;
+        self.finish(out, &Marks::union(probers.into_iter().map(|prober| prober.marks), ids))
+    }
+
+    fn join_block(
+        &self,
+        prober: &mut Prober,
+        block: &Arc<Block>,
+        reader: &KeyReader,
+        elsewhere: Option<&Scatter>,
+        out: &mut Outlet,
+    ) -> Result<()> {
+        let by_dictionary = match reader.dictionary(block)? {
+            Some(array) if elsewhere.is_none() => self.look_up_dictionary(prober, &array, reader)?,
+            _ => None,
+        };
+        let keys;
+        let mut here = None;
+        let matches = match by_dictionary {
+            Some(ids) => Matches::of_rows(0..block.rows() as u32, None, ids),
+            None => {
+                keys = reader.read(block)?.with_long_runs()?;
+                here = elsewhere.map(|scatter| scatter.divert_streamed(block, &keys)).transpose()?;
+                Matches::new(&keys, 0..keys.len(), self.table.look_up(&keys, prober.mostly_misses))
+            }
+        };
+        prober.mostly_misses = 4 * matches.matched.count_set_bits() < matches.first.len();
+        match prober.mostly_misses {
+            true => prober.marks.set(&take(&matches.first, &set_positions(&matches.matched, 0))),
+            false => prober.marks.set(&matches.first),
+        }
+        self.job.count_matched(self.emitter.streamed, matches.matched_rows());
+        self.emitter.matches(out, block, &self.loaded, self.table.groups.resolve(matches), here.as_ref())
+    }
+
+    /// Each row's id by way of its dictionary's entries, unless those far outnumber the rows seen.
+    fn look_up_dictionary(
+        &self,
+        prober: &mut Prober,
+        array: &ArrayRef,
+        reader: &KeyReader,
+    ) -> Result<Option<Vec<u32>>> {
+        let values = array.as_any_dictionary().values();
+        let known = prober.dictionary.take().filter(|known| known.values.to_data().ptr_eq(&values.to_data()));
+        let known = prober.dictionary.insert(known.unwrap_or(KnownDictionary {
+            values: values.clone(),
+            rows_seen: 0,
+            ids: None,
+        }));
+        known.rows_seen += array.len();
+        let affordable = || {
+            16 * values.len() * self.job.sizes.threads
+                <= self.job.budget.available().max(self.job.sizes.block_bytes)
+        };
+        if known.ids.is_none() && 4 * known.rows_seen >= values.len() && affordable() {
+            let look_up = |values: ArrayRef| {
+                Ok::<_, crate::Error>(self.table.look_up(&reader.read_arrays(&[values])?, false))
+            };
+            let mut ids = look_up(values.clone())?;
+            ids.extend(look_up(new_null_array(values.data_type(), 1))?);
+            known.ids = Some(ids);
+        }
+        known.ids.as_ref().map(|ids| Ok(take(ids, gather::entries(array)?.1.indices()))).transpose()
+    }
+
+    /// Counts the loaded rows that matched, and emits those that the join gives by themselves.
+    fn finish(&self, out: &Output, marks: &BooleanBuffer) -> Result<()> {
+        let marked = |segment: &Segment| match segment.unique_ids() {
+            Some(ids) => marks.slice(ids.start as usize, ids.len()),
+            None => {
+                BooleanBuffer::collect_bool(segment.len(), |entry| marks.value(segment.id(entry) as usize))
+            }
+        };
+        let count = |segment: &Segment| {
+            let marked = marked(segment);
+            let rows = match segment.ends {
+                None => marked.count_set_bits(),
+                Some(_) => marked.set_indices().map(|entry| segment.rows(entry).len()).sum(),
+            };
+            self.job.count_matched(self.emitter.streamed.other(), rows as u64);
+            marked
+        };
+        let mut segments = self.table.groups.segments.iter();
+        let Some(matched) = self.emitter.lone_loaded() else {
+            let workers = self.job.workers.at_most(self.table.groups.ids >> 20);
+            return workers.map(segments, |segment| Ok(count(segment).len())).map(drop);
+        };
+        let emit = |(): &mut (), segment: &Segment, out: &mut Outlet| {
+            let marked = count(segment);
+            let given = if matched { marked } else { !&marked };
+            let rows = match segment.ends {
+                None => Selection::of_ascending(set_positions(&given, segment.first_row)),
+                Some(_) => Selection::of_ranges(given.set_indices().map(|entry| segment.rows(entry))),
+            };
+            self.emitter.loaded_alone(out, &self.loaded, rows)
+        };
+        out.run(|| Ok(segments.next()), || (), emit).map(drop)
+    }
+}

@@ -1,0 +1,185 @@
+//! The lookup of a loaded side: from a key to the id of the first entry that has it.
+
+use std::ops::Range;
+
+use super::buckets::{Index, VECTOR};
+use super::groups::{Chunk, Groups};
+use crate::error::Result;
+use crate::gather::kernels::prefetch;
+use crate::gather::{self, NO_ROW, Selection};
+use crate::input::Usage;
+use crate::job::Job;
+use crate::key::{KeyReader, Keys, NO_CODE, Packing, Values};
+use crate::source::Block;
+
+/// How a key becomes one word.
+enum Coding {
+    /// Exactly, so equal codes are equal keys.
+    Packed(Packing),
+    /// By a masked hash, so a match is confirmed against the loaded keys.
+    Hashed { loaded: Keys, mask: u64 },
+}
+
+pub struct Table {
+    coding: Coding,
+    index: Index,
+    pub groups: Groups,
+}
+
+impl Table {
+    /// The most memory that building a table takes, beyond the rows themselves.
+    pub fn bytes_needed(usage: &Usage, reader: &KeyReader) -> usize {
+        let per_entry = Index::BYTES_PER_KEY + Groups::BYTES_PER_ENTRY + 8 * reader.part_count();
+        usage.entries * per_entry + 4 * usage.rows + usage.key_bytes
+    }
+
+    /// `with_rows` is whether the rows of each key will be asked for.
+    pub fn build(job: &Job, blocks: Vec<Block>, reader: &KeyReader, with_rows: bool) -> Result<Self> {
+        let workers =
+            job.workers.at_most(blocks.iter().map(Block::rows).sum::<usize>() / job.sizes.block_rows);
+        let mut chunks = workers.map(blocks, |block| distinct_entries(&block, reader))?;
+        let mut entries = 0;
+        for chunk in &mut chunks {
+            chunk.first_id = entries as u32;
+            entries += chunk.keys.len();
+        }
+        let keys: Vec<&Keys> = chunks.iter().map(|chunk| &chunk.keys).collect();
+        let packing = Packing::of(&keys, reader.part_count(), reader.nulls.can_match(), &workers)?;
+        let (span, coding) = match packing.filter(|_| job.hash_mask() == u64::MAX || keys.is_empty()) {
+            Some(packing) => (packing.span(), Coding::Packed(packing)),
+            None => (
+                u64::MAX,
+                Coding::Hashed { loaded: Keys::concat(&keys, &workers)?, mask: job.hash_mask() >> 1 },
+            ),
+        };
+        let index = Index::new(entries, span, &workers)?;
+        workers.map(&mut chunks, |chunk| {
+            let (mut codes, Chunk { keys, first_id, ids, .. }) = ([0; VECTOR], chunk);
+            for vector in vectors(keys.len()) {
+                let codes = coding.codes(keys, vector.clone(), &mut codes);
+                let same = |i: usize, id: u32| match &coding {
+                    Coding::Packed(_) => true,
+                    Coding::Hashed { loaded, .. } => keys.same(vector.start + i, loaded, id as usize),
+                };
+                index.insert(codes, *first_id + vector.start as u32, same, |i, existing| {
+                    ids.get_or_insert_with(|| (*first_id..).take(keys.len()).collect())[vector.start + i] =
+                        existing;
+                });
+            }
+            Ok(())
+        })?;
+        Ok(Self { coding, index, groups: Groups::new(chunks, entries, with_rows, &workers)? })
+    }
+
+    /// The range of words in part `index` of the loaded keys, if known.
+    pub fn range(&self, index: usize) -> Option<std::ops::RangeInclusive<i64>> {
+        match &self.coding {
+            Coding::Packed(packing) => Some(packing.range(index)),
+            Coding::Hashed { .. } => None,
+        }
+    }
+
+    /// The id that each entry of `keys` matches, or [`NO_ROW`].
+    pub fn look_up(&self, keys: &Keys, mostly_misses: bool) -> Vec<u32> {
+        let (mut ids, mut codes) = (Vec::with_capacity(keys.len() + 1), [0; VECTOR]);
+        for vector in vectors(keys.len()) {
+            let codes = self.coding.codes(keys, vector.clone(), &mut codes);
+            self.index.look_up(codes, mostly_misses, &mut ids);
+            if let Coding::Hashed { loaded, .. } = &self.coding {
+                for i in mismatches(keys, vector.start, loaded, &ids[vector.clone()]) {
+                    ids[vector.start + i] =
+                        self.index.find(codes[i], |id| keys.same(vector.start + i, loaded, id as usize));
+                }
+            }
+        }
+        ids
+    }
+}
+
+impl Coding {
+    fn codes<'a>(&self, keys: &Keys, entries: Range<usize>, buffer: &'a mut [u64; VECTOR]) -> &'a [u64] {
+        let codes = &mut buffer[..entries.len()];
+        match self {
+            Self::Packed(packing) => packing.code(keys, entries, codes),
+            Self::Hashed { mask, .. } => {
+                keys.hash(entries.clone(), 0, codes);
+                codes.iter_mut().for_each(|code| *code &= mask);
+                for nulls in keys
+                    .parts
+                    .iter()
+                    .filter_map(|part| part.nulls.as_ref())
+                    .filter(|_| !keys.nulls.can_match())
+                {
+                    (!&nulls.inner().slice(entries.start, entries.len()))
+                        .set_indices()
+                        .for_each(|i| codes[i] = NO_CODE);
+                }
+            }
+        }
+        codes
+    }
+}
+
+fn vectors(len: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..len).step_by(VECTOR).map(move |start| start..len.min(start + VECTOR))
+}
+
+/// A block's keys, with each run and each dictionary entry in use appearing once.
+fn distinct_entries(block: &Block, reader: &KeyReader) -> Result<Chunk> {
+    let keys = reader.read(block)?.with_long_runs()?;
+    let chunk = |keys, entry_of_row| Chunk { keys, entry_of_row, first_id: 0, ids: None };
+    let Some(array) = reader.dictionary(block)?.filter(|_| keys.ends.is_none()) else {
+        return Ok(chunk(keys, None));
+    };
+    let (values, codes) = gather::entries(&array)?;
+    if values.len() > block.rows() / 2 {
+        return Ok(chunk(keys, None));
+    }
+    let (mut entry_of_code, mut first_rows) = (vec![NO_ROW; values.len() + 1], Vec::new());
+    let entry_of_row = codes.indices().iter().enumerate().map(|(row, &code)| {
+        let entry = &mut entry_of_code[(code as usize).min(values.len())];
+        if *entry == NO_ROW {
+            *entry = first_rows.len() as u32;
+            first_rows.push(row as u32);
+        }
+        *entry
+    });
+    let entry_of_row = Some(entry_of_row.collect());
+    Ok(chunk(keys.take(&Selection::of_rows(first_rows))?, entry_of_row))
+}
+
+/// The positions in `ids` whose loaded key, for all its equal hash, is not entry `start + position` of `keys`.
+fn mismatches(keys: &Keys, start: usize, loaded: &Keys, ids: &[u32]) -> Vec<usize> {
+    const AHEAD: usize = 12;
+    let (mut found, mut count) = ([(0u32, 0u32); VECTOR], 0);
+    for (i, &id) in ids.iter().enumerate() {
+        found[count % VECTOR] = (i as u32, id);
+        count += usize::from(id != NO_ROW);
+    }
+    let found = &found[..count];
+    let id_at = |position: usize| found[position.min(count - 1)].1 as usize;
+    let mut wrong = Vec::new();
+    for (own, theirs) in keys.parts.iter().zip(&loaded.parts) {
+        let has_bytes = !matches!(own.values, Values::Narrow(_) | Values::Word(_));
+        let plain_bytes = has_bytes && own.nulls.is_none() && theirs.nulls.is_none();
+        (0..count.min(2 * AHEAD)).for_each(|position| theirs.prefetch(id_at(position)));
+        for (position, &(i, id)) in found.iter().enumerate() {
+            // First where the string lies, and once that has arrived, the string.
+            theirs.prefetch(id_at(position + 2 * AHEAD));
+            if has_bytes {
+                let later = theirs.bytes(id_at(position + AHEAD));
+                prefetch(later, 0);
+                prefetch(later, later.len().saturating_sub(1));
+            }
+            let (entry, id) = (start + i as usize, id as usize);
+            if !if plain_bytes {
+                own.bytes(entry) == theirs.bytes(id)
+            } else {
+                own.compare(entry, theirs, id, false).is_eq()
+            } {
+                wrong.push(i as usize);
+            }
+        }
+    }
+    wrong
+}

@@ -1,0 +1,222 @@
+//! Rows read ahead, and what they cost.
+
+use std::collections::VecDeque;
+
+use arrow_array::ArrayRef;
+use arrow_schema::SchemaRef;
+use parking_lot::Mutex;
+
+use super::Columns;
+use crate::error::Result;
+use crate::gather::{Allowance, Selection};
+use crate::job::Job;
+use crate::memory::Reservation;
+use crate::plan::Weight;
+use crate::runs::physical_len;
+use crate::size::{Footprint, physical_bytes};
+use crate::source::{Block, Part, Scan};
+use crate::workers::Workers;
+
+/// Measures of the held rows. The memory that they take themselves is already reserved.
+#[derive(Clone, Debug, Default)]
+pub struct Usage {
+    pub rows: usize,
+    /// Rows, or runs where the keys have them.
+    pub entries: usize,
+    pub bytes: usize,
+    pub key_bytes: usize,
+    /// For each column, the memory that stays alive until that column has been copied into one piece.
+    column_bytes: Vec<usize>,
+}
+
+impl Usage {
+    /// The memory needed for a while to put the rows into one block.
+    pub fn concat_bytes(&self) -> usize {
+        self.column_bytes.iter().copied().max().unwrap_or(0)
+    }
+}
+
+struct HeldBlock {
+    rows: usize,
+    arrays: Vec<ArrayRef>,
+    reservation: Reservation,
+}
+
+/// The blocks read of one part, and the rest of it.
+#[derive(Default)]
+pub struct HeldPart {
+    blocks: VecDeque<HeldBlock>,
+    rest: Option<Box<dyn Part>>,
+}
+
+impl Part for HeldPart {
+    fn next(&mut self) -> Result<Option<Block>> {
+        match self.blocks.pop_front() {
+            Some(block) => Ok(Some(Block::new(block.rows, block.arrays))),
+            None => self.rest.as_mut().map_or(Ok(None), |rest| rest.next()),
+        }
+    }
+}
+
+pub struct Held {
+    schema: SchemaRef,
+    key_columns: usize,
+    parts: Vec<HeldPart>,
+    /// The parts that have a rest, the first of them last.
+    unfinished: Vec<usize>,
+    scan_ended: bool,
+    pub usage: Usage,
+    pub read: Weight,
+    /// Of all columns together, then of each.
+    footprints: Vec<Footprint>,
+}
+
+impl Held {
+    pub fn new(columns: &Columns) -> Self {
+        Self {
+            schema: columns.schema.clone(),
+            key_columns: columns.key_columns,
+            parts: Vec::new(),
+            unfinished: Vec::new(),
+            scan_ended: false,
+            usage: Usage::default(),
+            read: Weight::default(),
+            footprints: Vec::new(),
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.scan_ended && self.unfinished.is_empty()
+    }
+
+    pub fn read_ahead(
+        &mut self,
+        job: &Job,
+        workers: &Workers,
+        scan: &dyn Scan,
+        borrowed: bool,
+        enough: &(dyn Fn(&Usage) -> bool + Sync),
+        sift: Option<&(dyn Fn(Block) -> Result<Block> + Sync)>,
+    ) -> Result<()> {
+        let schema = self.schema.clone();
+        let held = Mutex::new(self);
+        let claim = || held.lock().claim(scan, enough);
+        workers.each(|| {
+            while let Some((index, mut part)) = claim()? {
+                while let Some(block) = part.next()? {
+                    workers.check()?;
+                    let read = Weight { rows: block.rows() as u64, bytes: block.bytes()? as u64 };
+                    let block = match sift {
+                        Some(sift) => sift(block)?,
+                        None => block,
+                    };
+                    let arrays = block.take(
+                        &schema,
+                        &Selection::range(0..block.rows()),
+                        &mut Allowance::unlimited(),
+                    )?;
+                    let mut held = held.lock();
+                    held.read =
+                        Weight { rows: held.read.rows + read.rows, bytes: held.read.bytes + read.bytes };
+                    held.add(job, index, block.rows(), arrays, borrowed);
+                    if enough(&held.usage) {
+                        held.parts[index].rest = Some(part);
+                        held.unfinished.push(index);
+                        held.unfinished.sort_unstable_by(|a, b| b.cmp(a));
+                        return Ok(());
+                    }
+                }
+            }
+            Ok(())
+        })?;
+        Ok(())
+    }
+
+    fn claim(
+        &mut self,
+        scan: &dyn Scan,
+        enough: &dyn Fn(&Usage) -> bool,
+    ) -> Result<Option<(usize, Box<dyn Part>)>> {
+        if enough(&self.usage) {
+            return Ok(None);
+        }
+        if let Some(index) = self.unfinished.pop() {
+            return Ok(self.parts[index].rest.take().map(|part| (index, part)));
+        }
+        let part = if self.scan_ended { None } else { scan.part(self.parts.len())? };
+        self.scan_ended = part.is_none();
+        self.parts.extend(part.is_some().then(HeldPart::default));
+        Ok(part.map(|part| (self.parts.len() - 1, part)))
+    }
+
+    /// `borrowed` arrays are the caller's memory: what is reserved for them is the copy to come.
+    fn add(&mut self, job: &Job, part: usize, rows: usize, arrays: Vec<ArrayRef>, borrowed: bool) {
+        if rows == 0 {
+            return;
+        }
+        let keys = &arrays[..self.key_columns];
+        let bytes: usize = arrays.iter().map(|array| physical_bytes(array)).sum();
+        let usage = &mut self.usage;
+        usage.rows += rows;
+        usage.entries += keys.iter().map(|key| physical_len(key)).sum::<usize>().min(rows);
+        usage.bytes += bytes;
+        usage.key_bytes += keys.iter().map(|key| physical_bytes(key)).sum::<usize>();
+        let mut reservation = job.budget.reservation();
+        if borrowed {
+            reservation.set(bytes);
+        } else {
+            self.footprints.resize_with(arrays.len() + 1, Footprint::default);
+            usage.column_bytes.resize(arrays.len(), 0);
+            for (column, array) in arrays.iter().enumerate() {
+                usage.column_bytes[column] += self.footprints[column + 1].add(array);
+            }
+            reservation.set(arrays.iter().map(|array| self.footprints[0].add(array)).sum());
+        }
+        self.parts[part].blocks.push_back(HeldBlock { rows, arrays, reservation });
+    }
+
+    fn drain(&mut self) -> impl Iterator<Item = (usize, VecDeque<HeldBlock>)> {
+        (self.usage, self.footprints) = Default::default();
+        let blocks = self.parts.iter_mut().map(|part| std::mem::take(&mut part.blocks));
+        blocks.enumerate().filter(|(_, blocks)| !blocks.is_empty())
+    }
+
+    pub fn sift(&mut self, job: &Job, sift: &(dyn Fn(Block) -> Result<Block> + Sync)) -> Result<()> {
+        let parts: Vec<_> = self.drain().collect();
+        let held = Mutex::new(self);
+        job.workers.map(parts, |(index, blocks)| {
+            for block in blocks {
+                let kept = sift(Block::new(block.rows, block.arrays))?;
+                let arrays = kept.arrays(kept.width())?;
+                drop(block.reservation);
+                held.lock().add(job, index, kept.rows(), arrays, false);
+            }
+            Ok(())
+        })?;
+        Ok(())
+    }
+
+    pub fn blocks(&self) -> Vec<Block> {
+        self.parts
+            .iter()
+            .flat_map(|part| &part.blocks)
+            .map(|block| Block::new(block.rows, block.arrays.clone()))
+            .collect()
+    }
+
+    pub fn take(&mut self, job: &Job) -> (Block, Reservation) {
+        let rows = self.usage.rows;
+        let blocks: Vec<HeldBlock> = self.drain().flat_map(|(_, blocks)| blocks).collect();
+        let bytes = blocks.iter().map(|block| block.reservation.bytes()).sum();
+        let block =
+            Block::concat(&self.schema, rows, blocks.into_iter().map(|block| block.arrays), &job.workers);
+        let mut reservation = job.budget.reservation();
+        reservation.set(bytes);
+        (block, reservation)
+    }
+
+    /// The parts begun, and whether the scan may have more.
+    pub fn into_parts(self) -> (Vec<HeldPart>, bool) {
+        (self.parts, !self.scan_ended)
+    }
+}

@@ -1,0 +1,239 @@
+//! One side of a running join: its source, and the rows already read from it.
+//!
+//! Rows that were read ahead are *held*. Whatever is then decided, they are not read again: a table is
+//! built from them, or they are replayed before the rest.
+
+mod held;
+mod tally;
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use arrow_schema::SchemaRef;
+use parking_lot::Mutex;
+
+pub use held::Usage;
+use held::{Held, HeldPart};
+pub use tally::Tally;
+
+use crate::error::Result;
+use crate::job::Job;
+use crate::key::KeyReader;
+use crate::memory::Reservation;
+use crate::plan::Weight;
+use crate::source::{Access, Block, Facts, Part, Scan, ScanColumn, ScanRequest, Source};
+use crate::spill::{Piece, Spool};
+
+/// The columns of a side's blocks.
+#[derive(Clone, Debug)]
+pub struct Columns {
+    /// Every field is nullable.
+    pub schema: SchemaRef,
+    /// How many of the first are read for their keys.
+    pub key_columns: usize,
+    pub keys: KeyReader,
+}
+
+pub struct Input {
+    pub columns: Columns,
+    pub facts: Facts,
+    source: Arc<dyn Source>,
+    wanted: Vec<ScanColumn>,
+    /// Only for the user's own inputs, not for spools of them.
+    tally: Option<Arc<Tally>>,
+    scan: Option<Arc<dyn Scan>>,
+    held: Held,
+}
+
+impl Input {
+    /// `columns` are those `wanted`, and perhaps one more, which then numbers the rows in ascending order.
+    pub fn new(
+        source: Arc<dyn Source>,
+        wanted: Vec<ScanColumn>,
+        columns: Columns,
+        tally: Option<Arc<Tally>>,
+    ) -> Result<Self> {
+        let facts = source.facts(&wanted)?;
+        Ok(Self { held: Held::new(&columns), columns, facts, source, wanted, tally, scan: None })
+    }
+
+    pub fn of_pieces(columns: &Columns, pieces: Vec<Piece>) -> Result<Self> {
+        let wanted = (0..columns.schema.fields().len()).map(ScanColumn::declared).collect();
+        Self::new(Arc::new(Spool::new(&columns.schema, pieces)), wanted, columns.clone(), None)
+    }
+
+    pub fn is_stream(&self) -> bool {
+        self.facts.access == Access::Once
+    }
+
+    /// Whether every row has been read.
+    pub fn has_ended(&self) -> bool {
+        self.held.has_ended()
+    }
+
+    pub fn usage(&self) -> &Usage {
+        &self.held.usage
+    }
+
+    /// The rows read ahead so far, held or not.
+    pub fn read(&self) -> Weight {
+        self.held.read
+    }
+
+    /// The best estimate of the whole side; for a stream, what has been seen of it.
+    pub fn weight(&self) -> Weight {
+        let claimed = Weight::of(&self.facts)
+            .filter(|claimed| !self.has_ended() && claimed.cost() > self.read().cost());
+        claimed.unwrap_or(self.read())
+    }
+
+    fn open(
+        &self,
+        job: &Job,
+        width: usize,
+        block_bytes: usize,
+        useful_keys: Vec<Option<RangeInclusive<i64>>>,
+    ) -> Result<Arc<dyn Scan>> {
+        let request = ScanRequest {
+            columns: self.wanted[..width].to_vec(),
+            key_columns: self.columns.key_columns,
+            block_rows: job.sizes.block_rows,
+            block_bytes,
+            useful_keys,
+        };
+        let scan = self.source.scan(&request)?;
+        let numbered = width == self.wanted.len() && width < self.columns.schema.fields().len();
+        let checks_rows = self.facts.access != Access::InMemory;
+        Ok(match &self.tally {
+            Some(tally) => {
+                tally.watch(scan, &self.columns.keys, numbered, checks_rows.then(|| job.sizes.clone()))
+            }
+            None => scan.into(),
+        })
+    }
+
+    /// A new pass over the key columns. Not for a stream.
+    pub fn scan_keys(&self, job: &Job) -> Result<Arc<dyn Scan>> {
+        self.open(job, self.columns.key_columns, job.sizes.block_bytes, Vec::new())
+    }
+
+    /// A scan whose parts can be taken in any order and again. Not for a stream.
+    pub fn scan_freely(&self, job: &Job, block_bytes: usize) -> Result<Arc<dyn Scan>> {
+        self.open(job, self.wanted.len(), block_bytes, Vec::new())
+    }
+
+    fn current_scan(
+        &mut self,
+        job: &Job,
+        useful_keys: Vec<Option<RangeInclusive<i64>>>,
+    ) -> Result<Arc<dyn Scan>> {
+        let scan = match self.scan.take() {
+            Some(scan) => scan,
+            None => self.open(job, self.wanted.len(), job.sizes.block_bytes, useful_keys)?,
+        };
+        Ok(self.scan.insert(scan).clone())
+    }
+
+    /// Frees what is held, if it can be read again.
+    pub fn rewind(&mut self) {
+        if !self.is_stream() {
+            (self.scan, self.held) = (None, Held::new(&self.columns));
+        }
+    }
+
+    /// Reads on, in parallel, until the end or until `enough`. Only what `sift` returns of a block is held.
+    pub fn read_ahead(
+        &mut self,
+        job: &Job,
+        enough: impl Fn(&Usage) -> bool + Sync,
+        sift: Option<&(dyn Fn(Block) -> Result<Block> + Sync)>,
+    ) -> Result<()> {
+        if self.has_ended() {
+            return Ok(());
+        }
+        let scan = self.current_scan(job, Vec::new())?;
+        let borrowed = self.facts.access == Access::InMemory && sift.is_none();
+        let workers = job.workers.at_most(
+            self.facts.rows.map_or(usize::MAX, |rows| if borrowed { 1 } else { (rows >> 10) as usize }),
+        );
+        self.held.read_ahead(job, &workers, &*scan, borrowed, &enough, sift)
+    }
+
+    /// Replaces each held block by what `sift` returns of it.
+    pub fn sift_held(&mut self, job: &Job, sift: &(dyn Fn(Block) -> Result<Block> + Sync)) -> Result<()> {
+        self.held.sift(job, sift)
+    }
+
+    /// The held blocks, in the order of the input.
+    pub fn held_blocks(&self) -> Vec<Block> {
+        self.held.blocks()
+    }
+
+    /// Gives up the held rows as one block, with the memory reserved for them.
+    pub fn take_held(&mut self, job: &Job) -> (Block, Reservation) {
+        self.held.take(job)
+    }
+
+    /// The last pass: a function that gives each part in turn, freeing held rows as they go by.
+    pub fn into_parts(
+        mut self,
+        job: &Job,
+        useful_keys: Vec<Option<RangeInclusive<i64>>>,
+    ) -> Result<impl FnMut() -> Result<Option<Box<dyn Part>>> + Send + use<>> {
+        let scan = self.current_scan(job, useful_keys)?;
+        let (held, more) = self.held.into_parts();
+        let (mut next, mut held) = (held.len(), held.into_iter());
+        let mut scan = more.then_some(scan);
+        Ok(move || {
+            if let Some(part) = held.next() {
+                return Ok(Some(Box::<HeldPart>::new(part) as Box<dyn Part>));
+            }
+            let part = scan.as_ref().map(|scan| scan.part(next)).transpose()?.flatten();
+            next += 1;
+            scan = scan.take().filter(|_| part.is_some());
+            Ok(part)
+        })
+    }
+
+    /// The same rows in a form that can be read again.
+    pub fn into_rereadable(self, job: &Job) -> Result<Self> {
+        if !self.is_stream() {
+            return Ok(self);
+        }
+        let columns = self.columns.clone();
+        let writer = job.spool_writer(&columns.schema, job.sizes.block_bytes, job.spool_share());
+        let pieces = each_part(job, self.into_parts(job, Vec::new())?, |mut part| {
+            let mut pieces = Vec::new();
+            while let Some(block) = part.next()? {
+                pieces.extend(writer.write(&block, &crate::gather::Selection::range(0..block.rows()))?);
+            }
+            Ok(pieces)
+        })?;
+        Self::of_pieces(&columns, pieces.concat())
+    }
+}
+
+/// Applies `work` to every part that `next` gives, in parallel, and returns the results in the parts' order.
+pub fn each_part<T: Send>(
+    job: &Job,
+    next: impl FnMut() -> Result<Option<Box<dyn Part>>> + Send,
+    work: impl Fn(Box<dyn Part>) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let queue = Mutex::new((0, next));
+    let claim = || {
+        let (count, next) = &mut *queue.lock();
+        *count += 1;
+        Ok::<_, crate::Error>(next()?.map(|part| (*count, part)))
+    };
+    let done = job.workers.each(|| {
+        let mut done = Vec::new();
+        while let Some((position, part)) = claim()? {
+            job.workers.check()?;
+            done.push((position, work(part)?));
+        }
+        Ok(done)
+    })?;
+    let mut done: Vec<(usize, T)> = done.into_iter().flatten().collect();
+    done.sort_unstable_by_key(|(position, _)| *position);
+    Ok(done.into_iter().map(|(_, value)| value).collect())
+}

@@ -1,0 +1,96 @@
+//! Counting, numbering and vetting an input's rows as they are read.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::error::Result;
+use crate::key::KeyReader;
+use crate::plan::Sizes;
+use crate::report::SideReport;
+use crate::source::{Block, Part, Scan};
+
+/// An input's counts. They are kept by part, so reading a part again counts nothing twice.
+#[derive(Default)]
+pub struct Tally {
+    parts: Mutex<Vec<SideReport>>,
+    /// The latest scan, which knows what it left out.
+    scan: Mutex<Option<Arc<dyn Scan>>>,
+}
+
+impl Tally {
+    /// `scan`, counted. With `numbered`, blocks get a last column that ascends through the input.
+    /// With `sizes`, a row too large for them is refused.
+    pub(super) fn watch(
+        self: &Arc<Self>,
+        scan: Box<dyn Scan>,
+        keys: &KeyReader,
+        numbered: bool,
+        sizes: Option<Sizes>,
+    ) -> Arc<dyn Scan> {
+        let scan = self.scan.lock().insert(scan.into()).clone();
+        Arc::new(Arc::new(Watched { tally: self.clone(), scan, keys: keys.clone(), numbered, sizes }))
+    }
+
+    /// The counts, once every part has been read to its end.
+    pub fn total(&self, matched_rows: u64) -> SideReport {
+        let skipped = self.scan.lock().as_ref().map(|scan| scan.skipped()).unwrap_or_default();
+        let start =
+            SideReport { rows: skipped.rows, null_keys: skipped.null_keys, matched_rows, unreadable_keys: 0 };
+        self.parts.lock().iter().fold(start, |sum, part| SideReport {
+            rows: sum.rows + part.rows,
+            null_keys: sum.null_keys + part.null_keys,
+            unreadable_keys: sum.unreadable_keys + part.unreadable_keys,
+            ..sum
+        })
+    }
+}
+
+struct Watched {
+    tally: Arc<Tally>,
+    scan: Arc<dyn Scan>,
+    keys: KeyReader,
+    numbered: bool,
+    sizes: Option<Sizes>,
+}
+
+impl Scan for Arc<Watched> {
+    fn part(&self, index: usize) -> Result<Option<Box<dyn Part>>> {
+        let watch = |part| WatchedPart { watched: self.clone(), part, index, counts: SideReport::default() };
+        Ok(self.scan.part(index)?.map(|part| Box::new(watch(part)) as _))
+    }
+}
+
+struct WatchedPart {
+    watched: Arc<Watched>,
+    part: Box<dyn Part>,
+    index: usize,
+    counts: SideReport,
+}
+
+impl Part for WatchedPart {
+    fn next(&mut self) -> Result<Option<Block>> {
+        let block = loop {
+            match self.part.next()? {
+                Some(block) if block.rows() == 0 => {}
+                Some(block) => break block,
+                None => {
+                    let mut parts = self.watched.tally.parts.lock();
+                    let len = parts.len().max(self.index + 1);
+                    parts.resize(len, SideReport::default());
+                    parts[self.index] = self.counts;
+                    return Ok(None);
+                }
+            }
+        };
+        if let (1, Some(sizes)) = (block.rows(), &self.watched.sizes) {
+            sizes.check_row(block.bytes()?)?;
+        }
+        let first_number = (self.index as i64) << 36 | self.counts.rows as i64;
+        let (null_keys, unreadable_keys) = self.watched.keys.count_missing(&block)?;
+        self.counts.rows += block.rows() as u64;
+        self.counts.null_keys += null_keys as u64;
+        self.counts.unreadable_keys += unreadable_keys as u64;
+        Ok(Some(if self.watched.numbered { block.numbered_from(first_number) } else { block }))
+    }
+}

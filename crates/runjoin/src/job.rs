@@ -1,0 +1,71 @@
+//! What the steps of one run of a join share.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use arrow_schema::SchemaRef;
+use parking_lot::Mutex;
+
+use crate::memory::Budget;
+use crate::plan::Sizes;
+use crate::spec::{JoinOptions, Side, Sides};
+use crate::spill::{SpillArea, SpoolWriter};
+use crate::workers::{Cancel, Workers};
+
+pub struct Job<'a> {
+    pub options: &'a JoinOptions,
+    pub sizes: Sizes,
+    /// The working memory.
+    pub budget: Budget,
+    pub workers: Workers,
+    pub spill: Arc<SpillArea>,
+    pub matched_rows: Sides<AtomicU64>,
+    pub sorted_rows: AtomicU64,
+    decisions: Mutex<Vec<String>>,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(options: &'a JoinOptions, sizes: Sizes, cancel: &Cancel) -> Self {
+        Self {
+            options,
+            budget: Budget::new(sizes.working),
+            workers: Workers::new(sizes.threads, cancel),
+            spill: SpillArea::new(options),
+            matched_rows: Sides::default(),
+            sorted_rows: AtomicU64::new(0),
+            decisions: Mutex::default(),
+            sizes,
+        }
+    }
+
+    /// Records a decision for the report, once however often it is taken.
+    pub fn decide(&self, decision: impl Into<String>) {
+        let (decision, mut decisions) = (decision.into(), self.decisions.lock());
+        if !decisions.contains(&decision) {
+            decisions.push(decision);
+        }
+    }
+
+    pub fn decisions(&self) -> Vec<String> {
+        self.decisions.lock().iter().chain(&self.sizes.remark).cloned().collect()
+    }
+
+    pub fn count_matched(&self, side: Side, rows: u64) {
+        self.matched_rows[side].fetch_add(rows, Relaxed);
+    }
+
+    /// All ones, unless a test wants hashes to collide. Tables go by the high bits.
+    pub fn hash_mask(&self) -> u64 {
+        self.options.stress.hash_bits.map_or(u64::MAX, |bits| !u64::MAX.unbounded_shr(bits))
+    }
+
+    /// The memory that one spool may keep. A join has three at most: one a side, and one for its output.
+    pub fn spool_share(&self) -> usize {
+        self.sizes.working / 4
+    }
+
+    /// A writer of pieces of `piece_bytes`, which keeps up to `in_memory` bytes of them off the disk.
+    pub fn spool_writer(&self, schema: &SchemaRef, piece_bytes: usize, in_memory: usize) -> SpoolWriter {
+        SpoolWriter::new(schema, &self.spill, &self.budget, piece_bytes, in_memory)
+    }
+}

@@ -1,0 +1,45 @@
+//! A sink that hands on record batches.
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+
+use crate::error::Result;
+use crate::output::{Lane, Outbox, OutputInfo, Recipe, Sink};
+use crate::size::physical_bytes;
+
+/// Makes batches in the lanes, and calls a function on each in the output's order.
+#[derive(Clone)]
+pub struct BatchSink(Arc<dyn Fn(RecordBatch) -> Result<()> + Send + Sync>);
+
+impl BatchSink {
+    pub fn new(receive: impl Fn(RecordBatch) -> Result<()> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(receive))
+    }
+}
+
+impl Sink for BatchSink {
+    fn start(&self, _: &OutputInfo) -> Result<()> {
+        Ok(())
+    }
+
+    fn lane(&self) -> Result<Box<dyn Lane>> {
+        Ok(Box::new(self.clone()))
+    }
+
+    fn finish(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Lane for BatchSink {
+    fn push(&mut self, recipe: Recipe, out: &mut dyn Outbox) -> Result<()> {
+        recipe.batches(|batch| {
+            let receive = self.0.clone();
+            out.send(
+                batch.columns().iter().map(|column| physical_bytes(column)).sum(),
+                Box::new(move || receive(batch)),
+            )
+        })
+    }
+}

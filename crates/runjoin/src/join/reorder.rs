@@ -1,0 +1,93 @@
+//! Sorting a join's output, where the strategy taken does not give the order wanted.
+
+use std::sync::Arc;
+
+use arrow_schema::Schema;
+use parking_lot::Mutex;
+
+use crate::emit::Output;
+use crate::error::Result;
+use crate::gather::{Selection, Shape};
+use crate::input::{Columns, Input};
+use crate::job::Job;
+use crate::key::KeyReader;
+use crate::output::{Lane, Layout, Outbox, OutputInfo, Pick, Recipe, Sink};
+use crate::sort;
+use crate::spec::{Side, Sides};
+use crate::spill::{Piece, SpoolWriter};
+
+/// Runs `join` into a spool, with the columns of `sortable`, and gives `sink` those of `layout` in the order
+/// of the others. Returns the number of rows.
+pub fn sorted(
+    job: &Job,
+    sink: &dyn Sink,
+    layout: &Layout,
+    sortable: &Arc<Layout>,
+    join: impl FnOnce(&Output) -> Result<()>,
+) -> Result<u64> {
+    let fields = sortable.schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
+    let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+    let spool = SpoolSink(Arc::new((
+        job.spool_writer(&schema, job.sizes.block_bytes, job.spool_share()),
+        Mutex::default(),
+    )));
+    let unordered = Output::new(job, &spool, sortable.clone(), false);
+    join(&unordered)?;
+    unordered.close()?;
+
+    let width = layout.origins.len();
+    let keys = KeyReader::for_sorting(
+        (width..schema.fields().len()).map(|position| (position, schema.field(position))),
+    )?;
+    let columns = Columns { key_columns: schema.fields().len(), schema, keys };
+    let pieces = std::mem::take(&mut *spool.0.1.lock());
+    drop(spool);
+    let rows = sort::sort(job, Input::of_pieces(&columns, pieces)?)?;
+
+    let mut reservation = job.budget.reservation();
+    reservation.set(job.sizes.threads * rows.walk_bytes());
+    let out = Output::new(job, sink, Arc::new(Layout::of_block(layout.schema.clone())), true);
+    let mut shares = rows.shares(None, job.sizes.threads).into_iter();
+    out.run(
+        || Ok(shares.next()),
+        || (),
+        |(), share, out| {
+            rows.visit(&share, |span, entries| {
+                let pick = Pick {
+                    block: span.block.clone(),
+                    rows: Selection::new(Shape::Range(span.keys.rows_of(entries))),
+                };
+                out.push(Side::Left, Sides { left: Some(pick), right: None })
+            })
+        },
+    )?;
+    out.close()
+}
+
+#[derive(Clone)]
+struct SpoolSink(Arc<(SpoolWriter, Mutex<Vec<Piece>>)>);
+
+impl Sink for SpoolSink {
+    fn start(&self, _: &OutputInfo) -> Result<()> {
+        Ok(())
+    }
+
+    fn lane(&self) -> Result<Box<dyn Lane>> {
+        Ok(Box::new(self.clone()))
+    }
+
+    fn finish(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Lane for SpoolSink {
+    fn push(&mut self, recipe: Recipe, _: &mut dyn Outbox) -> Result<()> {
+        let (writer, pieces) = &*self.0;
+        recipe.compact_batches(|batch| {
+            let piece = writer.store(batch.num_rows(), batch.into_parts().1)?;
+            pieces.lock().push(piece);
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,123 @@
+//! Finding ascending keys among ascending, distinct keys.
+
+use std::ops::Range;
+
+use arrow_buffer::BooleanBuffer;
+use multiversion::multiversion;
+
+use crate::gather::NO_ROW;
+use crate::key::{Keys, Part, Values, gallop};
+
+/// From this many loaded keys for each streamed one, galloping beats stepping.
+const GAPS: usize = 12;
+/// Independent merges run side by side, since each step of one must wait for the step before.
+const LANES: usize = 4;
+
+/// Evaluates `$fast` if both keys are one word without nulls, or else `$general`.
+macro_rules! with_single_words {
+    ($own:ident, $theirs:ident => $fast:expr, _ => $general:expr) => {
+        match (&$own.parts[..], &$theirs.parts[..]) {
+            (
+                [Part { values: Values::Word($own), nulls: None }],
+                [Part { values: Values::Word($theirs), nulls: None }],
+            ) => $fast,
+            (
+                [Part { values: Values::Narrow($own), nulls: None }],
+                [Part { values: Values::Narrow($theirs), nulls: None }],
+            ) => $fast,
+            _ => $general,
+        }
+    };
+}
+
+/// For each of `entries`, the first entry of `loaded` that is not less.
+pub fn places(streamed: &Keys, entries: Range<usize>, loaded: &Keys) -> Vec<u32> {
+    with_single_words!(streamed, loaded => word_places(&streamed[entries], loaded),
+        _ => gallop_all(entries, 0..loaded.len(), |entry, place| loaded.compare(place, streamed, entry).is_lt()))
+}
+
+fn gallop_all(
+    entries: Range<usize>,
+    mut within: Range<usize>,
+    before: impl Fn(usize, usize) -> bool,
+) -> Vec<u32> {
+    let place = |entry| {
+        within.start = gallop(within.clone(), |place| before(entry, place));
+        within.start as u32
+    };
+    entries.map(place).collect()
+}
+
+fn word_places<T: Copy + Ord>(streamed: &[T], loaded: &[T]) -> Vec<u32> {
+    let place_of = |key: &T| loaded.partition_point(|loaded| loaded < key);
+    let (Some(start), Some(end)) = (streamed.first().map(place_of), streamed.last().map(place_of)) else {
+        return Vec::new();
+    };
+    if end - start > GAPS * streamed.len() || end == loaded.len() || streamed.len() < 16 * LANES {
+        return gallop_all(0..streamed.len(), start..end, |entry, place| loaded[place] < streamed[entry]);
+    }
+    let mut places = vec![0; streamed.len()];
+    let step = |(own, theirs): &mut (usize, usize), places: &mut [u32]| {
+        let behind = loaded[*theirs] < streamed[*own];
+        places[*own] = *theirs as u32;
+        *theirs += usize::from(behind);
+        *own += usize::from(!behind);
+    };
+    // Every step moves on in one of the two lists, so cutting the path into equal lengths balances the lanes.
+    let length = (streamed.len() + end - start) / LANES;
+    let mut lanes: [(usize, usize); LANES] = std::array::from_fn(|lane| {
+        let own = gallop(0..streamed.len(), |own| own + place_of(&streamed[own]) - start < lane * length);
+        (own, start + lane * length - own)
+    });
+    for _ in 0..length {
+        lanes.iter_mut().for_each(|lane| step(lane, &mut places));
+    }
+    while lanes[LANES - 1].0 < streamed.len() {
+        step(&mut lanes[LANES - 1], &mut places);
+    }
+    places
+}
+
+/// Each place, where the loaded key there equals the streamed one, and otherwise [`NO_ROW`].
+pub fn hits(streamed: &Keys, entries: Range<usize>, loaded: &Keys, places: &[u32]) -> Vec<u32> {
+    with_single_words!(streamed, loaded => word_hits(&streamed[entries], loaded, places), _ => {
+        let is_hit = |entry: usize, place: usize| place < loaded.len() && streamed.compare(entry, loaded, place).is_eq();
+        entries.zip(places).map(|(entry, &place)| if is_hit(entry, place as usize) { place } else { NO_ROW }).collect()
+    })
+}
+
+fn word_hits<T: Copy + Eq>(streamed: &[T], loaded: &[T], places: &[u32]) -> Vec<u32> {
+    let Some(last) = loaded.len().checked_sub(1) else { return vec![NO_ROW; places.len()] };
+    let hit = |(&key, &place): (&T, &u32)| {
+        std::hint::select_unpredictable(loaded[(place as usize).min(last)] == key, place, NO_ROW)
+    };
+    streamed.iter().zip(places).map(hit).collect()
+}
+
+/// How many rows the entries of `loaded` in `hits` have, each counted once, from entry `from` on.
+pub fn rows_hit(hits: &[u32], loaded: &Keys, from: usize) -> u64 {
+    // Hits ascend and equal ones are neighbours, so only those at the start can be before `from`.
+    let hits = &hits[hits.iter().position(|&hit| hit as usize >= from).unwrap_or(hits.len())..];
+    match loaded.ends {
+        None => distinct(hits),
+        Some(_) => {
+            let entries = hits.chunk_by(u32::eq).map(|same| same[0]).filter(|&hit| hit != NO_ROW);
+            entries.map(|hit| loaded.rows_of(hit as usize..hit as usize + 1).len() as u64).sum()
+        }
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn distinct(hits: &[u32]) -> u64 {
+    let Some((&first, rest)) = hits.split_first() else { return 0 };
+    let changes: u32 =
+        hits.iter().zip(rest).map(|(&before, &hit)| u32::from((hit != before) & (hit != NO_ROW))).sum();
+    u64::from(changes) + u64::from(first != NO_ROW)
+}
+
+/// A bit for each of `entries` that is not in `hits`.
+pub fn missed(hits: &[u32], entries: Range<usize>) -> BooleanBuffer {
+    let mut is_hit = vec![false; entries.len() + 1];
+    hits.iter().for_each(|&hit| is_hit[(hit as usize).wrapping_sub(entries.start).min(entries.len())] = true);
+    BooleanBuffer::collect_bool(entries.len(), |entry| !is_hit[entry])
+}

@@ -1,0 +1,125 @@
+//! Sharing out the memory limit.
+//!
+//! ```text
+//! limit = held back by the caller + held by the sources + threads x (readers + blocks + lane) + working
+//! ```
+//!
+//! What a thread needs for the rows passing through it is set aside at the start, so only what accumulates
+//! (tables, sorts and spools) competes for the *working* memory.
+
+use std::ops::RangeInclusive;
+
+use crate::error::{Error, Result};
+use crate::memory::{MIN_LIMIT, default_limit, format_size, too_large};
+use crate::source::Facts;
+use crate::spec::{JoinOptions, Sides};
+
+/// Blocks that one thread may have at once: read, being matched, being made, buffered for spill, or queued.
+const BLOCKS_PER_THREAD: usize = 10;
+/// Smaller blocks cost too much each, and larger ones gain nothing.
+const BLOCK_BYTES: RangeInclusive<usize> = 128 << 10..=16 << 20;
+/// Keeps a block's keys, matches and selections in a core's own cache.
+const BLOCK_ROWS: usize = 1 << 16;
+/// Below this many input rows, starting a thread costs more than it saves.
+const ROWS_PER_THREAD: u64 = 4096;
+/// The least working memory with which every strategy still makes progress.
+const MIN_WORKING: usize = 4 << 20;
+
+/// What the parts of a join ask for.
+#[derive(Debug)]
+pub struct Demands<'a> {
+    pub inputs: Sides<&'a Facts>,
+    pub lane_bytes: RangeInclusive<usize>,
+    pub cores: usize,
+}
+
+/// How large things may be.
+#[derive(Clone, Debug)]
+pub struct Sizes {
+    /// The limit, less what the caller holds back.
+    pub usable: usize,
+    pub held_back: usize,
+    pub threads: usize,
+    pub block_rows: usize,
+    pub block_bytes: usize,
+    pub lane_bytes: usize,
+    /// Set aside for the sources and the threads.
+    pub fixed: usize,
+    /// For tables, sorts and spools.
+    pub working: usize,
+    /// Why fewer threads run than were asked for, if memory is the reason.
+    pub remark: Option<String>,
+}
+
+impl Sizes {
+    /// Refuses options under which no join can run.
+    pub fn check(options: &JoinOptions) -> Result<()> {
+        if options.threads == Some(0) {
+            return Err(Error::Usage("threads must be at least 1".into()));
+        }
+        match options.memory {
+            Some(limit) if limit < MIN_LIMIT => Err(Error::Usage(format!(
+                "a memory limit of {} is too small; the least is 64MiB",
+                format_size(limit)
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn new(options: &JoinOptions, demands: &Demands) -> Result<Self> {
+        let Sides { left, right } = demands.inputs;
+        let held_back = options.memory_held_back;
+        let usable = options.memory.unwrap_or_else(default_limit).saturating_sub(held_back);
+        let (held, readers) = (left.held_bytes + right.held_bytes, left.part_bytes + right.part_bytes);
+        let (least_lane, most_lane) = demands.lane_bytes.clone().into_inner();
+        let per_thread = |block: usize, lane: usize| readers + BLOCKS_PER_THREAD * block + lane;
+
+        let least_thread = per_thread(*BLOCK_BYTES.start(), least_lane);
+        if held + least_thread + MIN_WORKING > usable {
+            let what = match held.max(readers).max(least_lane) {
+                most if most == held => "an input's footer or dictionary",
+                most if most == readers => "a row, page or compressed buffer of an input",
+                _ => "a row group of this many columns",
+            };
+            return Err(too_large(what, (held + least_thread + MIN_WORKING + held_back) / 4 * 5));
+        }
+
+        let free = usable - held;
+        let rows = left.rows.zip(right.rows).map_or(u64::MAX, |(left, right)| left + right);
+        let useful = usize::try_from(rows / ROWS_PER_THREAD).unwrap_or(usize::MAX).max(1);
+        let asked = options.threads.unwrap_or(demands.cores);
+        let wanted = if options.stress.batch_rows.is_some() { asked } else { asked.min(useful) };
+        // Threads beyond the cores only take turns, so they are not worth a smaller table.
+        let comfortable = per_thread(8 * BLOCK_BYTES.start(), least_lane);
+        let threads =
+            wanted.min((free * 2 / 3 / least_thread).min(demands.cores).max(free / 2 / comfortable)).max(1);
+
+        let spare = (free * 2 / 3 / threads).saturating_sub(least_thread).min(free / 3 / threads);
+        let lane_bytes = most_lane.min(least_lane + spare / 2).max(least_lane);
+        let input_bytes = left.bytes.zip(right.bytes).map_or(u64::MAX, |(left, right)| left + right);
+        let enough = usize::try_from(input_bytes).unwrap_or(usize::MAX).clamp(2 << 20, *BLOCK_BYTES.end());
+        let block_bytes = enough.min(BLOCK_BYTES.start() + spare / 2 / BLOCKS_PER_THREAD);
+        let fixed = held + threads * per_thread(block_bytes, lane_bytes);
+        Ok(Self {
+            usable,
+            held_back,
+            threads,
+            block_rows: options.stress.batch_rows.unwrap_or(BLOCK_ROWS.min(block_bytes / 32)).max(1),
+            block_bytes,
+            lane_bytes,
+            fixed,
+            working: options.stress.working_bytes.unwrap_or(usable - fixed),
+            remark: (threads < wanted)
+                .then(|| format!("{threads} of {wanted} threads work: more would not fit in memory")),
+        })
+    }
+
+    /// Refuses a single row that would overrun the limit as it is read, gathered and written.
+    pub fn check_row(&self, bytes: usize) -> Result<()> {
+        let copies = 4 * (self.threads + 1);
+        if bytes <= self.block_bytes || bytes * copies <= self.usable {
+            return Ok(());
+        }
+        Err(too_large(format!("a row of {}", format_size(bytes)), (bytes * copies + self.held_back) / 4 * 5))
+    }
+}

@@ -1,0 +1,162 @@
+//! Hash or merge, and which side is held while the other streams past.
+
+use crate::memory::format_size;
+use crate::report::format_count;
+use crate::source::Facts;
+use crate::spec::{Build, JoinKind, JoinOptions, Order, Side, Sides, Strategy};
+
+/// About what a row costs in a hash table, beyond its columns.
+const TABLE_BYTES_PER_ROW: u64 = 32;
+/// A table of this many rows stays in cache, where a lookup costs less than verifying order does.
+const CACHED_TABLE_ROWS: u64 = 1 << 15;
+/// The other side must be this many times longer for that saving to matter.
+const LOPSIDED: u64 = 32;
+/// To keep the left's order without a sort, a right side up to this many times larger is still the one loaded.
+const ORDER_IS_WORTH: u64 = 4;
+
+/// How much a side holds, once decoded.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Weight {
+    pub rows: u64,
+    pub bytes: u64,
+}
+
+impl Weight {
+    /// What a source says of itself, if anything.
+    pub fn of(facts: &Facts) -> Option<Self> {
+        Some(Self { rows: facts.rows?, bytes: facts.bytes? })
+    }
+
+    /// About the memory and the work that loading it takes.
+    pub fn cost(self) -> u64 {
+        self.bytes.saturating_add(self.rows.saturating_mul(TABLE_BYTES_PER_ROW))
+    }
+}
+
+impl std::fmt::Display for Weight {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} in {} rows", format_size(self.bytes as usize), format_count(self.rows))
+    }
+}
+
+/// What reading a side's keys has shown.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Found {
+    #[default]
+    Unchecked,
+    Unordered,
+    /// It is this many stretches, each ascending: 1 if it is sorted.
+    Stretches(usize),
+}
+
+/// The next thing to do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Method {
+    /// Read this side's keys for their order, and ask again.
+    Check(Side),
+    Hash(String),
+    Merge(String),
+}
+
+/// Everything that the choice depends on.
+#[derive(Debug)]
+pub struct Situation<'a> {
+    pub options: &'a JoinOptions,
+    /// `None` for a stream, whose order cannot be checked beforehand either.
+    pub weights: Sides<Option<Weight>>,
+    pub found: Sides<Found>,
+    pub working_bytes: usize,
+    /// Whether walking the keys in order gives the order of `--order key`.
+    pub merge_gives_key_order: bool,
+}
+
+impl Situation<'_> {
+    /// The side that seems cheaper to load; the right, if that is unknown.
+    pub fn smaller(&self) -> Side {
+        match (self.weights.left, self.weights.right) {
+            (Some(left), Some(right)) if left.cost() < right.cost() => Side::Left,
+            (Some(_), None) => Side::Left,
+            _ => Side::Right,
+        }
+    }
+
+    pub fn method(&self) -> Method {
+        let JoinOptions { strategy, build, order, .. } = *self.options;
+        match (strategy, build) {
+            (Strategy::Merge, _) => return Method::Merge("it was asked for".into()),
+            (Strategy::Hash, _) => return Method::Hash("it was asked for".into()),
+            (_, Build::Left | Build::Right) => return Method::Hash("a side to load was named".into()),
+            _ if order == Order::Key && self.merge_gives_key_order => {
+                return Method::Merge("key order is wanted, and a merge gives it".into());
+            }
+            _ => {}
+        }
+        let (small, large) = (self.smaller(), self.smaller().other());
+        let (Some(lighter), Some(heavier)) = (self.weights[small], self.weights[large]) else {
+            return Method::Hash("the order of a stream cannot be verified beforehand".into());
+        };
+        let fits = lighter.cost() <= self.working_bytes as u64;
+        if fits
+            && lighter.rows <= CACHED_TABLE_ROWS
+            && heavier.rows >= LOPSIDED * lighter.rows.max(CACHED_TABLE_ROWS / 8)
+        {
+            return Method::Hash(format!(
+                "the {small} side is so small that looking up costs less than verifying order"
+            ));
+        }
+        if fits && order == Order::Left && !self.merge_keeps_left_order() {
+            return Method::Hash("left order is wanted, with rows of only the right side last".into());
+        }
+        let (own, other) = (self.found[small], self.found[large]);
+        let sorted = Found::Stretches(1);
+        match () {
+            () if own == Found::Unchecked => Method::Check(small),
+            () if fits && own != sorted => Method::Hash(format!("the {small} side is not sorted by the key")),
+            () if other == Found::Unchecked => Method::Check(large),
+            () if own == sorted && other == sorted => {
+                Method::Merge("both sides are sorted by the key".into())
+            }
+            () if fits || other == Found::Unordered => {
+                Method::Hash(format!("the {large} side is not sorted by the key"))
+            }
+            () if own == Found::Unordered => Method::Merge(format!(
+                "neither side fits in memory, and only the smaller, the {small}, needs sorting"
+            )),
+            () => Method::Merge("neither side fits in memory, and both are made of sorted stretches".into()),
+        }
+    }
+
+    /// The side that a hash join must load, if it is not simply to be the smaller, and why.
+    pub fn required_build(&self) -> Option<(Side, &'static str)> {
+        let right_is_affordable = match (self.weights.left, self.weights.right) {
+            (Some(left), Some(right)) => right.cost() <= ORDER_IS_WORTH * left.cost(),
+            _ => true,
+        };
+        match self.options.build {
+            Build::Left => Some((Side::Left, "as asked")),
+            Build::Right => Some((Side::Right, "as asked")),
+            _ if self.options.order == Order::Left
+                && self.options.kind.gives_pairs()
+                && right_is_affordable =>
+            {
+                Some((Side::Right, "so that the left streams past in its own order"))
+            }
+            Build::Auto => None,
+        }
+    }
+
+    /// Whether merging a sorted left side gives `--order left`.
+    pub fn merge_keeps_left_order(&self) -> bool {
+        !self.options.kind.keeps_unmatched(Side::Right)
+    }
+
+    /// The side whose blocks a merge passes through, while it searches the other's.
+    pub fn merge_streamed(&self) -> Side {
+        match (self.options.kind, self.options.order) {
+            (JoinKind::Semi | JoinKind::Anti, _) | (JoinKind::Left, Order::Key) => Side::Left,
+            (JoinKind::Right, Order::Key) => Side::Right,
+            (_, Order::Left) if self.merge_keeps_left_order() => Side::Left,
+            _ => self.smaller().other(),
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Finding order, and so verifying any claim of it, by reading only the keys.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::{PartKeys, Stretch, chain};
+use crate::error::Result;
+use crate::input::{Input, each_part};
+use crate::job::Job;
+use crate::key::{Bound, KeyReader};
+use crate::source::Block;
+
+/// Merging more stretches than this costs more than sorting.
+const MOST_STRETCHES: usize = 128;
+
+/// The stretches of `input`, or `None` as soon as it shows itself unordered. Not for a stream.
+pub fn survey(job: &Job, input: &Input) -> Result<Option<Vec<Stretch>>> {
+    let (scan, reader) = (input.scan_keys(job)?, &input.columns.keys);
+    let unordered = AtomicBool::new(false);
+    let mut indices = 0..;
+    let next = || if unordered.load(Relaxed) { Ok(None) } else { scan.part(indices.next().unwrap_or(0)) };
+    let parts = each_part(job, next, |mut part| {
+        let mut extremes = None;
+        while let Some(block) = part.next()?.filter(|_| !unordered.load(Relaxed)) {
+            job.workers.check()?;
+            if !extend(&mut extremes, &block, reader)? {
+                unordered.store(true, Relaxed);
+            }
+        }
+        Ok(extremes)
+    })?;
+    let parts = parts
+        .into_iter()
+        .enumerate()
+        .filter_map(|(part, keys)| keys.map(|(first, last)| PartKeys { part, first, last }));
+    Ok((!unordered.into_inner()).then(|| chain(parts)).filter(|stretches| stretches.len() <= MOST_STRETCHES))
+}
+
+/// Moves the last of `extremes` to the end of `block`, unless that breaks the order.
+fn extend(extremes: &mut Option<(Bound, Bound)>, block: &Block, reader: &KeyReader) -> Result<bool> {
+    let keys = reader.read(block)?;
+    let (first, last) = (keys.bound(0), keys.bound(keys.len() - 1));
+    let ascends = extremes.as_ref().is_none_or(|(_, before)| *before <= first) && keys.ascend();
+    *extremes = Some((extremes.take().map_or(first, |(first, _)| first), last));
+    Ok(ascends)
+}
+
+/// Whether what has been read of a stream is in key order.
+pub fn held_rows_ascend(input: &Input) -> Result<bool> {
+    let mut extremes = None;
+    input
+        .held_blocks()
+        .iter()
+        .try_fold(true, |all, block| Ok(all && extend(&mut extremes, block, &input.columns.keys)?))
+}
+
+/// Whether `input` starts with a null key, as it does if it was sorted with nulls first. Not for a stream.
+pub fn nulls_come_first(job: &Job, input: &Input) -> Result<bool> {
+    let Some(mut part) = input.scan_keys(job)?.part(0)? else { return Ok(false) };
+    let Some(block) = part.next()? else { return Ok(false) };
+    let columns = &input.columns;
+    if columns.keys.count_missing(&block)?.0 == 0 {
+        return Ok(false);
+    }
+    let mut keys = columns.keys.read(&block)?;
+    let starts_with_null = keys.parts[0].is_null(0);
+    keys.nulls.first = true;
+    Ok(keys.ascend() && (starts_with_null || keys.parts.len() > 1))
+}

@@ -2,9 +2,12 @@
 //!
 //! Nothing here shares logic with the engine: data is made and read as plain [`Value`]s.
 
+pub mod fuzz;
 pub mod generate;
+pub mod oracle;
 pub mod read;
 pub mod seeds;
+pub mod sources;
 pub mod value;
 
 pub use value::Value;

@@ -153,7 +153,8 @@ impl Gen {
             Family::Integer => self.pick(INTEGERS),
             Family::Float => self.pick(&[Float16, Float32, Float64, Float64]),
             Family::Decimal => {
-                let widths: [(fn(u8, i8) -> DataType, u8); 4] =
+                type Width = fn(u8, i8) -> DataType;
+                let widths: [(Width, u8); 4] =
                     [(Decimal32, 9), (Decimal64, 18), (Decimal128, 38), (Decimal256, 76)];
                 let (width, most) = self.pick(&widths);
                 let precision = self.pick(&[most, most, most / 2, 3]);

@@ -1,0 +1,106 @@
+//! Everything about a join that must not change its answer.
+
+use std::fmt;
+
+use runjoin::spec::Stress;
+use runjoin::{Build, Join, JoinOptions, Order, Sides, Strategy};
+
+use super::Case;
+use crate::generate::Gen;
+use crate::sources::Delivery;
+
+/// Each strategy, and each side that a hash join can load.
+pub const PLANS: [(Strategy, Build); 4] = [
+    (Strategy::Hash, Build::Left),
+    (Strategy::Hash, Build::Right),
+    (Strategy::Merge, Build::Auto),
+    (Strategy::Auto, Build::Auto),
+];
+
+/// One way to run a [`Case`].
+#[derive(Clone, Debug)]
+pub struct Setup {
+    /// The case's options, with those that choose how it is run.
+    pub options: JoinOptions,
+    /// How the tables are handed over.
+    pub deliveries: Sides<Delivery>,
+    /// Whether the result is read as a stream rather than collected.
+    pub streamed: bool,
+    /// The seed that chooses some of the output's columns; all of them if `None`.
+    pub selection_seed: Option<u64>,
+}
+
+impl Setup {
+    /// Tables in memory, under no stress.
+    pub fn plain(case: &Case, (strategy, build): (Strategy, Build), order: Order) -> Self {
+        Self {
+            options: JoinOptions { strategy, build, order, ..case.options.clone() },
+            deliveries: Sides::from_fn(|_| Delivery::Table),
+            streamed: false,
+            selection_seed: None,
+        }
+    }
+
+    /// Random sources, hints, threads and stress.
+    pub fn random(random: &mut Gen, case: &Case, plan: (Strategy, Build), order: Order) -> Self {
+        let mut setup = Self::plain(case, plan, order);
+        let options = &mut setup.options;
+        if random.one_in(6) && options.strategy != Strategy::Merge {
+            options.build = random.pick(Build::ALL);
+        }
+        options.threads = Some(1 + random.below(4));
+        options.sorted_hint = Sides::from_fn(|_| random.one_in(3));
+        // Larger cases get larger budgets, so that all take about as many steps.
+        let scale = 1 + (case.tables.left.rows.len() + case.tables.right.rows.len()) / 100;
+        if !random.one_in(4) {
+            options.stress = Stress {
+                batch_rows: random
+                    .pick(&[None, Some(1), Some(2), Some(7), Some(64)])
+                    .map(|rows| rows * scale),
+                hash_bits: random
+                    .pick(&[None, None, None, Some(0), Some(1), Some(4)])
+                    .map(|bits| bits + scale.ilog2()),
+                working_bytes: random
+                    .pick(&[None, None, Some(1), Some(600), Some(4000), Some(30_000)])
+                    .map(|bytes| bytes * scale),
+                ..Stress::default()
+            };
+        }
+        if !random.one_in(4) {
+            setup.deliveries = Sides::from_fn(|side| match random.below(3) {
+                0 => Delivery::Table,
+                1 => Delivery::Stream,
+                _ => {
+                    let rows = case.tables[side].rows.len() as u64;
+                    Delivery::File {
+                        rows: random.pick(&[Some(rows), Some(rows), None, Some(0), Some(1 << 40)]),
+                        bytes: random.pick(&[Some(24 * rows), Some(24 * rows), None, Some(0), Some(1 << 50)]),
+                        sorted_by: random.pick(&[Vec::new(), case.key_columns(side), vec![0]]),
+                        part_batches: random.pick(&[1, 1, 3, 100]),
+                        skips: random.one_in(2),
+                    }
+                }
+            });
+        }
+        setup.streamed = random.one_in(3);
+        setup.selection_seed = random.one_in(4).then(|| random.below(1 << 20) as u64);
+        setup
+    }
+
+    /// The join of `case`, on new sources.
+    pub fn join(&self, case: &Case, select: Option<Vec<String>>) -> runjoin::Result<Join> {
+        let Sides { left, right } = Sides::from_fn(|side| {
+            self.deliveries[side].source(&case.tables[side].schema, &case.tables[side].batches)
+        });
+        Join::new(left, right, JoinOptions { select, ..self.options.clone() })
+    }
+}
+
+impl fmt::Display for Setup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let JoinOptions { strategy, build, order, threads, sorted_hint, stress, .. } = &self.options;
+        write!(f, "{strategy}, build {build}, order {order}, threads {threads:?}, hints {sorted_hint:?}, ")?;
+        write!(f, "{stress:?}, streamed {}, selection {:?}", self.streamed, self.selection_seed)?;
+        write!(f, "\n  {:?} with {:?}", self.deliveries.left, self.deliveries.right)
+    }
+}

@@ -51,6 +51,10 @@ impl<'a> Expected<'a> {
             selected.truncate(1 + random.below(selected.len()));
             selected.iter().map(|&column| self.columns[column].field.name().clone()).collect()
         });
+        let indicator = self.columns.len() - 1;
+        if setup.options.indicator && !selected.contains(&indicator) {
+            selected.push(indicator);
+        }
         let join = setup.join(self.case, select).map_err(failed)?;
         let schema = join.schema().clone();
         ensure!(

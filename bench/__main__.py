@@ -1,0 +1,110 @@
+"""The command line of `bench/run`."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+
+from bench import compare, limits, planner
+from bench.engines import ENGINES
+from bench.model import ROOT, Failure, Settings
+from bench.results import Results
+from bench.workloads import FAMILIES
+
+STUDIES = {"planner": planner.run, "limits": limits.run}
+PEER_PACKAGES = ("duckdb", "polars", "datafusion", "pyarrow", "chdb-core")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("bench/run", description="Times runjoin beside its peers.")
+    add = parser.add_argument
+    add(
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help=f"workloads, or families: {', '.join([*FAMILIES, *STUDIES])} (default: all with peers)",
+    )
+    add("--list", action="store_true", help="name the workloads and stop")
+    add("--scale", type=float, default=1.0, help="multiplies the number of rows (default: 1)")
+    add("--seed", type=int, default=1, help="the seed of the data (default: 1)")
+    add(
+        "--threads",
+        type=int,
+        default=len(os.sched_getaffinity(0)),
+        help="for every engine (default: all cores)",
+    )
+    add("--repeat", type=int, default=3, help="runs, of which the best counts (default: 3)")
+    add("--engines", default=",".join(ENGINES), help="with commas between (default: %(default)s)")
+    add("--json", type=Path, metavar="FILE", help="also write every figure here")
+    add("--no-install", action="store_true", help="use runjoin as it was last built")
+    add("--no-check", action="store_true", help="skip the checksums")
+    return parser
+
+
+def _install(module: bool, command: bool) -> None:
+    """Both builds use the workspace's `target` folder, and so are incremental."""
+    if module:
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+        subprocess.run([*pip, "--no-build-isolation", "--no-deps", "--force-reinstall", ROOT], check=True)
+    if command:
+        subprocess.run(["cargo", "build", "--quiet", "--release", "-p", "runjoin-cli"], cwd=ROOT, check=True)
+
+
+def main() -> int:
+    parser = _parser()
+    args = parser.parse_intermixed_args()
+    if min(args.scale, args.threads, args.repeat) <= 0 or args.seed < 0:
+        parser.error("--scale, --threads and --repeat must be positive, and --seed not negative")
+    settings = Settings(
+        args.scale, args.seed, args.threads, args.repeat, tuple(args.engines.split(",")), not args.no_check
+    )
+    families = {family: make(settings) for family, make in FAMILIES.items()}
+    if args.list:
+        for family, workloads in families.items():
+            print(f"{family}: {' '.join(workload.name for workload in workloads)}")
+        print(*STUDIES, sep="\n")
+        return 0
+    names = set(args.names or families)
+    if unknown := names - {*families, *STUDIES, *(w.name for ws in families.values() for w in ws)}:
+        parser.error(f"no such family or workload: {', '.join(sorted(unknown))}; see --list")
+    if unknown := set(settings.engines) - set(ENGINES):
+        parser.error(f"no such engine: {', '.join(sorted(unknown))}")
+    chosen = {family: [w for w in ws if names & {family, w.name}] for family, ws in families.items()}
+
+    if not args.no_install:
+        in_memory = {w.in_memory for ws in chosen.values() for w in ws if "runjoin" in settings.engines}
+        _install(
+            module=True in in_memory or "planner" in names, command=False in in_memory or "limits" in names
+        )
+    # Children inherit this, so that no engine's background threads get cores of their own.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: settings.threads])
+    versions = {package: version(package) for package in PEER_PACKAGES}
+    print(
+        f"scale {settings.scale:g}, seed {settings.seed}, {settings.threads} threads, best of {settings.repeat}"
+    )
+    print(", ".join(f"{package} {number}" for package, number in versions.items()))
+
+    results = Results()
+    try:
+        for family, workloads in chosen.items():
+            compare.run(family, workloads, settings, results)
+        for name, study in STUDIES.items():
+            if name in names:
+                study(settings, results)
+    except Failure as failure:
+        results.fault(str(failure))
+    finally:
+        if args.json:
+            figures = {"settings": asdict(settings), "versions": versions, **asdict(results)}
+            args.json.write_text(json.dumps(figures, indent=1) + "\n")
+    if results.faults:
+        print("\nFaults:", *results.faults, sep="\n  ")
+    return 1 if results.faults else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,53 @@
+"""Keeps generated tables on disk and loads them."""
+
+import importlib
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from bench.model import Input, Settings
+
+
+def random(seed: int, *purpose: object) -> np.random.Generator:
+    """A stream of its own for each purpose."""
+    return np.random.default_rng([seed, zlib.crc32(repr(purpose).encode())])
+
+
+def labels(prefix: str, numbers: object, digits: int = 0) -> pa.Array:
+    text = pc.utf8_lpad(pa.array(numbers).cast(pa.string()), digits, "0")
+    return pc.binary_join_element_wise(prefix, text, "")
+
+
+def without_runs(table: pa.Table) -> pa.Table:
+    columns = [pc.run_end_decode(c) if pa.types.is_run_end_encoded(c.type) else c for c in table.columns]
+    return pa.table(columns, table.column_names)
+
+
+def generate(wanted: Input, settings: Settings) -> None:
+    module, function = wanted.generator.split(".")
+    made = getattr(importlib.import_module(f"bench.data.{module}"), function)(
+        settings.seed, **wanted.arguments
+    )
+    path = wanted.path(settings)
+    partial = path.with_name(path.name + ".partial")
+    if wanted.format == "parquet":
+        pyarrow.parquet.write_table(without_runs(made), partial, compression="snappy")
+    elif wanted.format == "csv":
+        unquoted = pyarrow.csv.WriteOptions(quoting_style="none", quoting_header="none")
+        pyarrow.csv.write_csv(made, partial, unquoted)
+    else:
+        with pa.ipc.new_file(partial, made.schema) as writer:
+            writer.write_table(made.combine_chunks())
+    partial.rename(path)
+
+
+def load(path: Path) -> pa.Table:
+    """Gives each buffer its own allocation, so that an engine that converts a column frees the original."""
+    with pa.memory_map(str(path)) as mapped:
+        table = pa.ipc.open_file(mapped).read_all()
+        return pa.Table.from_batches(b.copy_to(pa.default_cpu_memory_manager()) for b in table.to_batches())

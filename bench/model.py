@@ -1,0 +1,121 @@
+"""What is measured, and what a measurement holds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+ROOT = Path(__file__).resolve().parent.parent
+WORK = ROOT / "bench" / ".work"
+MIB = 1 << 20
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The choices that hold for a whole run."""
+
+    scale: float
+    seed: int
+    threads: int
+    repeat: int
+    engines: tuple[str, ...]
+    check: bool
+
+    @property
+    def data_folder(self) -> Path:
+        return WORK / "data" / f"seed-{self.seed}-scale-{self.scale:g}"
+
+    def rows(self, full_size: float) -> int:
+        return max(10, round(full_size * self.scale))
+
+
+@dataclass(frozen=True)
+class Input:
+    """A generated table: a function of `bench.data`, its arguments, and the format it is kept in."""
+
+    generator: str
+    arguments: Mapping[str, Any]
+    format: Literal["arrow", "parquet", "csv"] = "arrow"
+
+    def path(self, settings: Settings) -> Path:
+        words = [self.generator, *(f"{name}_{value}" for name, value in self.arguments.items())]
+        return settings.data_folder / f"{'-'.join(words)}.{self.format}"
+
+
+@dataclass(frozen=True)
+class Workload:
+    """One join. Arrow inputs are joined in memory; other formats from file to file."""
+
+    name: str
+    left: Input
+    right: Input
+    left_on: tuple[str, ...] = ("k",)
+    right_on: tuple[str, ...] = ("k",)
+    how: Literal["inner", "left", "full", "semi"] = "inner"
+    target: float | None = None
+    """The least ratio wanted of the fastest peer's time to runjoin's."""
+    sorted: bool = False
+    """Whether peers may be told that both sides are sorted by key. runjoin never is."""
+    memory_mib: int | None = None
+    options: Mapping[str, str] = field(default_factory=dict)
+    """Further options for runjoin."""
+    whole_process: bool = False
+    """Whether peers, like runjoin, are timed as commands with their start-up."""
+    least_runs: int = 1
+
+    @property
+    def in_memory(self) -> bool:
+        return self.left.format == "arrow"
+
+
+@dataclass(frozen=True)
+class Job:
+    """One workload for one engine, set up in one of the ways that it offers."""
+
+    workload: Workload
+    settings: Settings
+    engine: str
+    variant: str
+
+    @property
+    def left(self) -> Path:
+        return self.workload.left.path(self.settings)
+
+    @property
+    def right(self) -> Path:
+        return self.workload.right.path(self.settings)
+
+    @property
+    def runs(self) -> int:
+        """Under a memory limit, peers take minutes and run once."""
+        if self.workload.memory_mib and self.engine != "runjoin":
+            return 1
+        return max(self.settings.repeat, self.workload.least_runs)
+
+    def output(self, scratch: Path) -> Path:
+        return scratch / f"out.{self.workload.left.format}"
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What identifies a join's result, whatever its order and layout."""
+
+    rows: int
+    checksum: int
+
+
+@dataclass
+class Measurement:
+    """A job's best time and highest peak."""
+
+    engine: str
+    variant: str
+    seconds: float
+    peak_bytes: int
+    answer: Answer | None = None
+    output_bytes: int | None = None
+    report: dict[str, Any] | None = None
+
+
+class Failure(Exception):
+    """A child process gave no result."""

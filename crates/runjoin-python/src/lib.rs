@@ -1,1 +1,39 @@
-//! The runjoin Python module.
+//! `runjoin._native`, the compiled half of the Python package.
+//!
+//! The Python half tells what kind of object each input is and makes frames of results. This half moves
+//! Arrow data across the C stream interface and runs the engine without the GIL.
+
+mod error;
+mod ffi;
+mod interpreter;
+
+mod conform;
+mod import;
+mod options;
+
+mod input;
+
+mod export;
+mod plan;
+
+#[pyo3::pymodule]
+mod _native {
+    use std::ffi::OsString;
+
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::{input::Input, interpreter::shut_down, plan::Plan};
+
+    /// Runs the `runjoin` command and returns its exit status.
+    #[pyfunction]
+    fn run_command(py: Python<'_>, args: Vec<OsString>) -> u8 {
+        py.detach(|| runjoin_cli::run(args))
+    }
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        runjoin::error::silence_contained_panics();
+        module.add("__version__", env!("CARGO_PKG_VERSION"))
+    }
+}

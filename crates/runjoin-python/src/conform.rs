@@ -1,0 +1,114 @@
+//! Gives batches the types that a consumer asks for, or can read.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow_cast::{CastOptions, can_cast_types, cast_with_options};
+use arrow_schema::{DataType, FieldRef, Schema, SchemaRef};
+use runjoin::gather::{self, Allowance, Gathered, Refusal};
+use runjoin::runs::value_type;
+use runjoin::{Error, Result, check};
+
+/// The most that one batch grows to when its runs are expanded.
+const EXPANDED_BYTES: usize = 32 << 20;
+const EXPANDED_ROWS: usize = 1 << 20;
+
+/// `schema` without the layouts that data frames lack: runs and list views, at any depth.
+pub fn for_frames(schema: &Schema) -> SchemaRef {
+    let fields: Vec<_> = schema.fields().iter().map(frame_field).collect();
+    Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()))
+}
+
+fn frame_field(field: &FieldRef) -> FieldRef {
+    // The nulls of runs are in their values, whatever the field says.
+    let nullable = field.is_nullable() || matches!(field.data_type(), DataType::RunEndEncoded(..));
+    Arc::new(field.as_ref().clone().with_data_type(frame_type(field.data_type())).with_nullable(nullable))
+}
+
+fn frame_type(data_type: &DataType) -> DataType {
+    use DataType::*;
+    match data_type {
+        RunEndEncoded(..) => frame_type(value_type(data_type)),
+        Dictionary(codes, values) => Dictionary(codes.clone(), Box::new(frame_type(values))),
+        Struct(fields) => Struct(fields.iter().map(frame_field).collect()),
+        List(item) => List(frame_field(item)),
+        LargeList(item) | ListView(item) | LargeListView(item) => LargeList(frame_field(item)),
+        FixedSizeList(item, size) => FixedSizeList(frame_field(item), *size),
+        Map(entries, sorted) => Map(frame_field(entries), *sorted),
+        other => other.clone(),
+    }
+}
+
+/// Refuses a requested schema that is not another representation of the same columns.
+pub fn check_request(own: &Schema, requested: &Schema) -> Result<()> {
+    let names = |schema: &Schema| schema.fields().iter().map(|field| field.name().clone()).collect::<Vec<_>>();
+    let (has, wants) = (names(own), names(requested));
+    if has != wants {
+        return Err(Error::Usage(format!("the requested schema has the columns {wants:?}, the result {has:?}")));
+    }
+    own.fields().iter().zip(requested.fields()).try_for_each(|(field, wanted)| {
+        let (from, to) = (field.data_type(), wanted.data_type());
+        if from == to || can_cast_types(value_type(from), to) {
+            return Ok(());
+        }
+        Err(Error::Usage(format!("column {:?} is {from}, which cannot be given as {to}", field.name())))
+    })
+}
+
+/// All of `batch` with the types of `schema`.
+pub fn all_rows(batch: RecordBatch, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
+    let (mut pieces, mut rest) = (Vec::new(), Some(batch));
+    while let Some(batch) = rest {
+        let leading;
+        (leading, rest) = split_leading_rows(&batch, schema)?;
+        pieces.push(leading);
+    }
+    Ok(pieces)
+}
+
+/// The first rows of `batch` with the types of `schema`, and any that are left since its runs expand to too much.
+pub fn split_leading_rows(batch: &RecordBatch, schema: &SchemaRef) -> Result<(RecordBatch, Option<RecordBatch>)> {
+    if batch.schema_ref() == schema {
+        return Ok((batch.clone(), None));
+    }
+    let mut rows = batch.num_rows().min(EXPANDED_ROWS);
+    loop {
+        let mut allowance = Allowance { bytes: if rows > 1 { EXPANDED_BYTES } else { usize::MAX }, compact: false };
+        let pairs = batch.columns().iter().zip(schema.fields());
+        match pairs.map(|(column, field)| cast(column.slice(0, rows), field, &mut allowance)).collect() {
+            Err(Refusal::TooLarge) if rows > 1 => rows /= 2,
+            columns => {
+                let options = RecordBatchOptions::new().with_row_count(Some(rows));
+                let leading = RecordBatch::try_new_with_options(schema.clone(), columns?, &options)?;
+                let left = batch.num_rows() - rows;
+                return Ok((leading, (left > 0).then(|| batch.slice(rows, left))));
+            }
+        }
+    }
+}
+
+fn cast(column: ArrayRef, field: &FieldRef, allowance: &mut Allowance) -> Gathered<ArrayRef> {
+    let to = field.data_type();
+    if column.data_type() == to {
+        return Ok(column);
+    }
+    let plain = gather::expand(&column, allowance)?;
+    let from = plain.data_type();
+    if from == to {
+        return Ok(plain);
+    }
+    // The column may have passed through unscanned.
+    check::everything(&plain)?;
+    let refuse = |why: &dyn Display| Error::Data(format!("column {:?} cannot be given as {to}: {why}", field.name()));
+    let strictly = |array: &dyn Array, to: &DataType| {
+        cast_with_options(array, to, &CastOptions { safe: false, ..Default::default() }).map_err(|cause| refuse(&cause))
+    };
+    let cast = strictly(&plain, to)?;
+    // Arrow's casts drop fractions and finer units without a word.
+    let may_round = from.is_primitive() && value_type(to).is_primitive() && !value_type(to).is_floating();
+    if may_round && can_cast_types(to, from) && strictly(&cast, from)?.as_ref() != plain.as_ref() {
+        return Err(refuse(&"some values would change").into());
+    }
+    Ok(cast)
+}

@@ -1,0 +1,110 @@
+//! A join as a stream for other libraries to read.
+
+use std::panic::{self, AssertUnwindSafe};
+
+use arrow_array::{RecordBatch, RecordBatchReader};
+use arrow_schema::{ArrowError, SchemaRef};
+use pyo3::Python;
+use pyo3::exceptions::PyKeyboardInterrupt;
+use runjoin::{Cancel, Error, Join, JoinStream, Result};
+
+use crate::interpreter::{SIGNAL_INTERVAL, check_signals, without_gil};
+use crate::plan::Plan;
+use crate::{conform, ffi};
+
+/// A join's stream, which leaves its report with the plan when it ends.
+pub struct Running {
+    plan: Plan,
+    stream: JoinStream,
+}
+
+impl Running {
+    /// Nothing starts until the first [`Self::next`].
+    pub fn new(plan: &Plan, join: &Join, cancel: &Cancel) -> Self {
+        Self { plan: plan.clone(), stream: join.stream(cancel) }
+    }
+
+    /// The next batch, unless `go_on` fails while it is awaited.
+    pub fn next(&mut self, go_on: impl Fn() -> Result<()>) -> Result<Option<RecordBatch>> {
+        go_on()?;
+        while !self.stream.wait(SIGNAL_INTERVAL) {
+            go_on()?;
+        }
+        let batch = self.stream.next().transpose()?;
+        if let (None, Some(report)) = (&batch, self.stream.report()) {
+            self.plan.keep_report(report.clone());
+        }
+        Ok(batch)
+    }
+}
+
+/// What `__arrow_c_stream__` exports. Its reader may be on any thread, with or without the GIL, which the
+/// join's own threads need if an input is Python code.
+pub struct Exported {
+    schema: SchemaRef,
+    /// The error is kept, so that reading on after one never looks like the end.
+    running: Result<Running>,
+    /// The rest of a batch that was too large to convert at once.
+    rest: Option<RecordBatch>,
+}
+
+impl Exported {
+    pub fn new(running: Running, schema: SchemaRef) -> Self {
+        Self { schema, running: Ok(running), rest: None }
+    }
+
+    fn advance(&mut self) -> Result<Option<RecordBatch>> {
+        let running = self.running.as_mut().map_err(|error| error.clone())?;
+        let next = self.rest.take().map_or_else(|| running.next(stop_on_signal), |rest| Ok(Some(rest)))?;
+        let Some(batch) = next else { return Ok(None) };
+        let (leading, rest) = conform::split_leading_rows(&batch, &self.schema)?;
+        self.rest = rest;
+        Ok(Some(leading))
+    }
+}
+
+/// Only a message can cross the C interface, so Python is made to raise `KeyboardInterrupt` afterwards.
+fn stop_on_signal() -> Result<()> {
+    check_signals().map_err(|raised| {
+        let error = Error::Data(format!("the join was interrupted: {raised}"));
+        if Python::attach(|py| raised.is_instance_of::<PyKeyboardInterrupt>(py)) {
+            ffi::repeat_interrupt();
+        }
+        error
+    })
+}
+
+impl Iterator for Exported {
+    type Item = Result<RecordBatch, ArrowError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let outcome = without_gil(|| {
+            // A panic that reached the C interface would abort the interpreter.
+            let outcome = panic::catch_unwind(AssertUnwindSafe(|| self.advance()));
+            let outcome = outcome.unwrap_or_else(|_| Err(Error::Data("runjoin has a bug: it panicked".into())));
+            outcome.inspect_err(|error| self.running = Err(error.clone()))
+        });
+        outcome.map_err(for_c_interface).transpose()
+    }
+}
+
+fn for_c_interface(error: Error) -> ArrowError {
+    let message = error.to_string().replace('\0', "\\0");
+    match error {
+        Error::Io { kind, .. } => ArrowError::IoError(message, kind.into()),
+        Error::Memory(_) => ArrowError::MemoryError(message),
+        _ => ArrowError::ExternalError(message.into()),
+    }
+}
+
+impl RecordBatchReader for Exported {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+}
+
+impl Drop for Exported {
+    fn drop(&mut self) {
+        without_gil(|| self.running = Err(Error::Cancelled));
+    }
+}

@@ -1,0 +1,121 @@
+//! The Arrow C stream interface and its Python capsules.
+//!
+//! arrow-rs's own stream reader builds typed arrays before anything has checked them, so this one stops at
+//! [`ArrayData`].
+
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, c_int};
+use std::sync::Arc;
+
+use arrow_array::RecordBatchReader;
+use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type};
+use arrow_array::ffi_stream::FFI_ArrowArrayStream;
+use arrow_data::{ArrayData, ArrayDataBuilder};
+use arrow_schema::{DataType, Schema, SchemaRef};
+use pyo3::prelude::*;
+use pyo3::types::PyCapsule;
+use runjoin::{Error, Result};
+
+use crate::error::to_python;
+
+const STREAM: &CStr = c"arrow_array_stream";
+const SCHEMA: &CStr = c"arrow_schema";
+
+/// A stream that another library produces. Its calls may block, so make them without the GIL.
+pub struct ForeignStream(FFI_ArrowArrayStream);
+
+impl ForeignStream {
+    /// Moves the stream out of its capsule.
+    pub fn take(capsule: &Bound<'_, PyCapsule>) -> PyResult<Self> {
+        let pointer = capsule.pointer_checked(Some(STREAM))?;
+        // SAFETY: a capsule of this name holds a stream, and the GIL keeps others from it meanwhile.
+        Ok(Self(unsafe { FFI_ArrowArrayStream::from_raw(pointer.as_ptr().cast()) }))
+    }
+
+    pub fn schema(&mut self) -> Result<SchemaRef> {
+        let mut schema = FFI_ArrowSchema::empty();
+        self.call(self.0.get_schema, &mut schema)?;
+        let not_a_table = |cause| Error::Usage(format!("an input is not a table of Arrow columns: {cause}"));
+        Ok(Arc::new(Schema::try_from(&schema).map_err(not_a_table)?))
+    }
+
+    /// The next batch as an unchecked struct of the columns in `schema`, which must be this stream's.
+    pub fn next(&mut self, schema: &Schema) -> Result<Option<ArrayData>> {
+        let mut array = FFI_ArrowArray::empty();
+        self.call(self.0.get_next, &mut array)?;
+        if array.is_released() {
+            return Ok(None);
+        }
+        drop_null_buffers(&mut array, &DataType::Struct(schema.fields().clone()));
+        // SAFETY: the interface obliges a producer to give arrays of its schema, with buffers to fit.
+        Ok(Some(unsafe { from_ffi_and_data_type(array, DataType::Struct(schema.fields().clone())) }?))
+    }
+
+    fn call<T>(
+        &mut self,
+        callback: Option<unsafe extern "C" fn(*mut FFI_ArrowArrayStream, *mut T) -> c_int>,
+        out: &mut T,
+    ) -> Result<()> {
+        let released = || Error::Usage("an input is a stream that has already been read".into());
+        let callback = self.0.release.and(callback).ok_or_else(released)?;
+        // SAFETY: the stream is not released, and `&mut self` makes this its only call.
+        let code = unsafe { callback(&mut self.0, out) };
+        if code == 0 {
+            return Ok(());
+        }
+        // SAFETY: after a failure, the message is null or a C string that lasts until the next call.
+        let message = self.0.get_last_error.and_then(|last_error| unsafe {
+            last_error(&mut self.0).as_ref().map(|text| CStr::from_ptr(text).to_string_lossy().into_owned())
+        });
+        Err(Error::Data(format!("an input failed: {}", message.unwrap_or_else(|| format!("code {code}")))))
+    }
+}
+
+/// Polars gives an array of the null type one buffer where the format has none, and arrow-rs refuses that.
+fn drop_null_buffers(array: &mut FFI_ArrowArray, data_type: &DataType) {
+    let children: Vec<&DataType> = match data_type {
+        DataType::Null => return array.n_buffers = 0,
+        DataType::Struct(fields) => fields.iter().map(|field| field.data_type()).collect(),
+        DataType::LargeList(item) | DataType::FixedSizeList(item, _) => vec![item.data_type()],
+        _ => return,
+    };
+    for (index, child_type) in children.into_iter().enumerate().take(array.num_children()) {
+        // SAFETY: the index is below `n_children`, and the consumer of an array owns its children.
+        drop_null_buffers(unsafe { &mut **array.children.add(index) }, child_type);
+    }
+}
+
+/// Reassembles foreign data that is still to be checked. Arrow's checked way would scan every value.
+pub fn build_unchecked(builder: ArrayDataBuilder) -> ArrayData {
+    // SAFETY: like the data it came from, this is not read before `runjoin::check::structure` has passed it.
+    unsafe { builder.build_unchecked() }
+}
+
+/// The capsule for `__arrow_c_stream__`.
+pub fn stream_capsule(
+    py: Python<'_>,
+    reader: impl RecordBatchReader + Send + 'static,
+) -> PyResult<Bound<'_, PyCapsule>> {
+    PyCapsule::new_with_value(py, FFI_ArrowArrayStream::new(Box::new(reader)), STREAM)
+}
+
+/// The schema in a capsule from `__arrow_c_schema__`.
+pub fn schema_in(capsule: &Bound<'_, PyCapsule>) -> PyResult<SchemaRef> {
+    let pointer = capsule.pointer_checked(Some(SCHEMA))?;
+    // SAFETY: a capsule of this name holds a schema, and outlives the borrow.
+    let schema = unsafe { pointer.cast::<FFI_ArrowSchema>().as_ref() };
+    Ok(Arc::new(Schema::try_from(schema).map_err(|cause| to_python(Error::Usage(cause.to_string())))?))
+}
+
+/// Whether Python knows the calling thread. Any other cannot be holding the GIL, and gets no signals.
+pub fn on_python_thread() -> bool {
+    // SAFETY: this only reads a thread-local, and is documented to need no GIL.
+    !unsafe { pyo3::ffi::PyGILState_GetThisThreadState() }.is_null()
+}
+
+/// Makes Python act on Ctrl-C again when it next can.
+pub fn repeat_interrupt() {
+    // SAFETY: it is documented as safe at any time, even in a signal handler.
+    unsafe { pyo3::ffi::PyErr_SetInterrupt() }
+}

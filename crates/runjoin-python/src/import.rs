@@ -1,0 +1,93 @@
+//! Foreign arrays as record batches that are safe to use, without copying or scanning their values.
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, RecordBatch, RecordBatchOptions, make_array};
+use arrow_data::ArrayData;
+use arrow_schema::{DataType, SchemaRef, UnionMode};
+use runjoin::error::contain_panic;
+use runjoin::{Error, Result, check};
+
+use crate::ffi::{ForeignStream, build_unchecked};
+
+/// The next batch of `stream`, whose schema is `schema`.
+pub fn next_batch(stream: &mut ForeignStream, schema: &SchemaRef) -> Result<Option<RecordBatch>> {
+    contain_panic("an input's batch", || stream.next(schema)?.map(|data| batch(&data, schema)).transpose())
+}
+
+fn batch(data: &ArrayData, schema: &SchemaRef) -> Result<RecordBatch> {
+    if data.null_count() > 0 {
+        return Err(Error::Data("an input is an array of structs with null rows, not a table".into()));
+    }
+    let columns = data.child_data().iter().zip(schema.fields()).map(|(column, field)| {
+        let checked = window(column, data.offset(), data.len()).and_then(|column| {
+            check::structure(&column)?;
+            Ok(make_array(column))
+        });
+        checked.map_err(|fault| in_column(field.name(), fault))
+    });
+    let options = RecordBatchOptions::new().with_row_count(Some(data.len()));
+    Ok(RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_>>()?, &options)?)
+}
+
+fn in_column(name: &str, fault: Error) -> Error {
+    Error::Data(format!("column {name:?}: {fault}"))
+}
+
+/// `len` rows of `data` from `start`, in the form that arrow-rs reads rightly. It would apply the offset of a
+/// nested struct twice, and takes an empty slice of text to have no bytes for its offset to point at.
+fn window(data: &ArrayData, start: usize, len: usize) -> Result<ArrayData> {
+    let data_type = data.data_type();
+    if start.saturating_add(len) > data.len() {
+        return Err(Error::Data(format!("a {data_type} array is shorter than the rows that refer to it")));
+    }
+    if len == 0 {
+        return Ok(ArrayData::new_empty(data_type));
+    }
+    if data.child_data().is_empty() {
+        return Ok(if len == data.len() { data.clone() } else { data.slice(start, len) });
+    }
+    let offset = data.offset() + start;
+    let values_per_row = match data_type {
+        DataType::Struct(_) | DataType::Union(_, UnionMode::Sparse) => Some(1),
+        DataType::FixedSizeList(_, size) => Some(*size as usize),
+        _ => None,
+    };
+    let children = data.child_data().iter().map(|child| match (values_per_row, data_type) {
+        (Some(each), _) => window(child, offset * each, len * each),
+        // pyarrow allows more values than runs.
+        (_, DataType::RunEndEncoded(..)) => window(child, 0, child.len().min(data.child_data()[0].len())),
+        _ => window(child, 0, child.len()),
+    });
+    let builder = ArrayData::builder(data_type.clone())
+        .len(len)
+        .nulls(data.nulls().map(|nulls| nulls.slice(start, len)))
+        .child_data(children.collect::<Result<_>>()?);
+    Ok(build_unchecked(match values_per_row {
+        // The only buffer among these types is a union's, of one byte a row.
+        Some(_) => builder.buffers(data.buffers().iter().map(|ids| ids.slice(offset)).collect()),
+        None => builder.buffers(data.buffers().to_vec()).offset(offset),
+    }))
+}
+
+/// Checks every value of one input's batches, for a read whose output is a file.
+#[derive(Default)]
+pub struct FullCheck {
+    /// For each column, the dictionary last checked, since batches often share a large one.
+    dictionaries: Vec<Option<ArrayData>>,
+}
+
+impl FullCheck {
+    /// Checks the columns at `positions`.
+    pub fn check(&mut self, batch: &RecordBatch, positions: &[usize]) -> Result<()> {
+        self.dictionaries.resize(batch.num_columns(), None);
+        positions.iter().try_for_each(|&position| {
+            let column = batch.column(position);
+            let dictionary = column.as_any_dictionary_opt().map(|array| array.values().to_data());
+            let seen = dictionary.as_ref().zip(self.dictionaries[position].as_ref());
+            let check = if seen.is_some_and(|(a, b)| a.ptr_eq(b)) { check::references } else { check::everything };
+            check(column).map_err(|fault| in_column(batch.schema_ref().field(position).name(), fault))?;
+            self.dictionaries[position] = dictionary;
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,126 @@
+//! The inputs of a join. Each read of a result makes new sources of them.
+
+mod file;
+mod stream;
+mod table;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use pyo3::types::{PyCapsule, PyDict};
+use runjoin::workers::Workers;
+use runjoin::{Result, Side, Source};
+
+use self::file::File;
+use self::stream::{Nested, Producer};
+use self::table::Table;
+use crate::error::to_python;
+use crate::ffi::{ForeignStream, schema_in};
+use crate::options::csv_options;
+use crate::plan::Plan;
+
+/// What one read of a result asks of its inputs.
+#[derive(Clone)]
+pub struct Reading {
+    pub purpose: Purpose,
+    /// These carry the read's cancellation.
+    pub workers: Workers,
+    pub spill_dir: Option<PathBuf>,
+}
+
+/// Where the rows of a read go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// Nowhere: only names and types are checked.
+    Check,
+    /// To an Arrow consumer, which gets unscanned what only passes through.
+    Arrow,
+    /// To a file of a typed format.
+    TypedFile,
+    /// To a CSV file, which gets the text of CSV inputs as it was.
+    TextFile,
+}
+
+impl Purpose {
+    fn checks_every_value(self) -> bool {
+        matches!(self, Self::TypedFile | Self::TextFile)
+    }
+}
+
+/// One side of a join.
+#[pyclass(frozen, from_py_object, module = "runjoin._native")]
+#[derive(Clone)]
+pub struct Input(Arc<Kind>);
+
+enum Kind {
+    File(File),
+    Table(Arc<Table>),
+    Stream(Arc<Producer>),
+    Result(Plan),
+}
+
+#[pymethods]
+impl Input {
+    /// A path, read with the CSV options that `keywords` give for `side`.
+    #[staticmethod]
+    fn file(path: PathBuf, side: &str, keywords: &Bound<'_, PyDict>) -> PyResult<Self> {
+        let csv = csv_options(keywords, side.parse::<Side>().map_err(to_python)?)?;
+        Ok(Self(Arc::new(Kind::File(File::new(path, csv)))))
+    }
+
+    /// The batches of a stream over data that is already in memory.
+    #[staticmethod]
+    fn table(stream: &Bound<'_, PyCapsule>) -> PyResult<Self> {
+        let foreign = ForeignStream::take(stream)?;
+        let table = stream.py().detach(|| Table::import(foreign)).map_err(to_python)?;
+        Ok(Self(Arc::new(Kind::Table(Arc::new(table)))))
+    }
+
+    /// A `Producer` of `runjoin._inputs`, which is opened anew for each read.
+    #[staticmethod]
+    fn stream(schema: &Bound<'_, PyCapsule>, producer: Py<PyAny>) -> PyResult<Self> {
+        Ok(Self(Arc::new(Kind::Stream(Arc::new(Producer { schema: schema_in(schema)?, object: producer })))))
+    }
+
+    /// The result of another join.
+    #[staticmethod]
+    fn result(plan: Plan) -> Self {
+        Self(Arc::new(Kind::Result(plan)))
+    }
+}
+
+impl Input {
+    /// The source for one read. No stream is started yet.
+    pub fn source(&self, reading: &Reading) -> Result<Arc<dyn Source>> {
+        match &*self.0 {
+            Kind::File(file) => file.source(reading),
+            Kind::Table(table) => Ok(table.source(reading)),
+            Kind::Stream(producer) => Ok(producer.source(reading)),
+            Kind::Result(plan) => Ok(Arc::new(Nested::new(plan, reading)?)),
+        }
+    }
+
+    /// Whether making a source reads from a file, which can take long.
+    pub fn opens_files(&self) -> bool {
+        match &*self.0 {
+            Kind::File(_) => true,
+            Kind::Result(plan) => plan.opens_files(),
+            Kind::Table(_) | Kind::Stream(_) => false,
+        }
+    }
+
+    /// Whether making a source would use the input up.
+    pub fn has_pipe(&self) -> bool {
+        match &*self.0 {
+            Kind::File(file) => file.is_pipe(),
+            Kind::Result(plan) => plan.has_pipe(),
+            Kind::Table(_) | Kind::Stream(_) => false,
+        }
+    }
+
+    /// The rows of a table, and about their bytes.
+    pub fn size(&self) -> Option<(usize, usize)> {
+        if let Kind::Table(table) = &*self.0 { Some(table.size()) } else { None }
+    }
+}

@@ -1,0 +1,81 @@
+//! Living with the interpreter: its lock, its signals and its exit.
+
+use std::sync::LazyLock;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+use std::{panic, thread};
+
+use parking_lot::RwLock;
+use pyo3::prelude::*;
+use runjoin::{Cancel, Error, Result};
+
+use crate::error::to_python;
+use crate::ffi;
+
+/// How often a wait looks for Ctrl-C.
+pub const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+/// How long cancelled work gets to stop. Only an input that is blocked takes longer, and it is left behind.
+const GRACE: Duration = Duration::from_secs(1);
+
+static EXITING: LazyLock<Cancel> = LazyLock::new(Cancel::default);
+static CALLS_INTO_INPUTS: RwLock<()> = RwLock::new(());
+
+/// A token for one read, which is also cancelled when the interpreter exits.
+pub fn new_cancel() -> Cancel {
+    EXITING.child()
+}
+
+/// Stops every join, at exit. Python ends a thread that asks for the GIL after that by force, which a Rust
+/// thread does not survive.
+#[pyfunction]
+pub fn shut_down(py: Python<'_>) {
+    EXITING.cancel();
+    py.detach(|| drop(CALLS_INTO_INPUTS.try_write_for(GRACE)));
+}
+
+/// Runs `call`, which may run Python code, unless the interpreter is exiting.
+pub fn call_input<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
+    let _running = CALLS_INTO_INPUTS.read_recursive();
+    EXITING.check()?;
+    call()
+}
+
+/// Runs `work` on a thread of its own, while this one waits without the GIL and watches for Ctrl-C.
+pub fn interruptibly<T: Send + 'static>(
+    py: Python<'_>,
+    work: impl FnOnce(&Cancel) -> Result<T> + Send + 'static,
+) -> PyResult<T> {
+    let cancel = new_cancel();
+    let (done, outcome) = mpsc::channel();
+    let own = cancel.clone();
+    let worker = thread::Builder::new().spawn(move || drop(done.send(work(&own))));
+    let worker = worker.map_err(|cause| to_python(Error::io("cannot start a thread", &cause)))?;
+    py.detach(move || {
+        loop {
+            match outcome.recv_timeout(SIGNAL_INTERVAL) {
+                Ok(result) => return result.map_err(to_python),
+                Err(RecvTimeoutError::Disconnected) => {
+                    panic::resume_unwind(worker.join().expect_err("only a panic sends nothing"))
+                }
+                Err(RecvTimeoutError::Timeout) => check_signals().inspect_err(|_| {
+                    cancel.cancel();
+                    drop(outcome.recv_timeout(GRACE));
+                })?,
+            }
+        }
+    })
+}
+
+/// Runs Python's signal handlers, if this is the thread for them.
+pub fn check_signals() -> PyResult<()> {
+    let checked = ffi::on_python_thread().then(|| Python::try_attach(|py| py.check_signals()));
+    checked.flatten().unwrap_or(Ok(()))
+}
+
+/// Runs `wait` without the GIL, in a callback whose caller may or may not be holding it.
+pub fn without_gil<T: Send>(wait: impl FnOnce() -> T + Send) -> T {
+    let mut wait = Some(wait);
+    let mut run = || wait.take().expect("it runs once")();
+    let detached = ffi::on_python_thread().then(|| Python::try_attach(|py| py.detach(&mut run)));
+    detached.flatten().unwrap_or_else(run)
+}

@@ -1,0 +1,122 @@
+//! Maps keyword arguments onto the engine's options. `None` leaves the engine's default.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyInt, PyString};
+use runjoin::memory::parse_size;
+use runjoin::{Error, JoinOptions, KeyNames, Side, Sides};
+use runjoin_io::WriteOptions;
+use runjoin_io::csv::{CsvOptions, parse_delimiter};
+
+use crate::error::{ArgumentTypeError, UsageError, to_python};
+
+type Keywords<'py> = Bound<'py, PyDict>;
+
+/// The options of `runjoin.join`.
+pub fn join_options(given: &Keywords<'_>) -> PyResult<JoinOptions> {
+    let default = JoinOptions::default();
+    Ok(JoinOptions {
+        on: keys(given)?,
+        kind: word(given, "how")?.unwrap_or(default.kind),
+        strategy: word(given, "strategy")?.unwrap_or(default.strategy),
+        build: word(given, "build")?.unwrap_or(default.build),
+        order: word(given, "order")?.unwrap_or(default.order),
+        key_type: word(given, "key_type")?.unwrap_or(default.key_type),
+        nulls_equal: flag(given, "nulls_equal")?.unwrap_or(default.nulls_equal),
+        trim: flag(given, "trim")?.unwrap_or(default.trim),
+        ignore_case: flag(given, "ignore_case")?.unwrap_or(default.ignore_case),
+        indicator: flag(given, "indicator")?.unwrap_or(default.indicator),
+        select: texts(given, "select")?,
+        suffix: text(given, "suffix")?.unwrap_or_else(|| default.suffix.clone()),
+        threads: count(given, "threads", 1)?,
+        memory: size(given, "memory")?,
+        spill_dir: value::<PathBuf>(given, "spill_dir", "a path")?,
+        sorted_hint: Sides {
+            left: flag(given, "left_sorted")?.unwrap_or(default.sorted_hint.left),
+            right: flag(given, "right_sorted")?.unwrap_or(default.sorted_hint.right),
+        },
+        ..default
+    })
+}
+
+/// How one side's CSV is read: by its own options, or else by those for both sides.
+pub fn csv_options(given: &Keywords<'_>, side: Side) -> PyResult<CsvOptions> {
+    let name = |option: &str| {
+        let own = format!("{side}_{option}");
+        PyResult::Ok(if lookup(given, &own)?.is_some() { own } else { option.to_owned() })
+    };
+    let delimiter = text(given, &name("delimiter")?)?;
+    Ok(CsvOptions {
+        delimiter: delimiter.as_deref().map(parse_delimiter).transpose().map_err(to_python)?,
+        nulls: texts(given, &name("null")?)?.unwrap_or_default(),
+        text_encoding: text(given, &name("text_encoding")?)?,
+        skip_rows: count(given, &name("skip_rows")?, 0)?,
+        no_header: flag(given, &name("no_header")?)?.unwrap_or_default(),
+    })
+}
+
+/// The options of `Result.write`.
+pub fn write_options(given: &Keywords<'_>) -> PyResult<WriteOptions> {
+    Ok(WriteOptions {
+        format: word(given, "format")?,
+        compression: word(given, "compression")?,
+        overwrite: flag(given, "overwrite")?.unwrap_or_default(),
+    })
+}
+
+fn keys(given: &Keywords<'_>) -> PyResult<Vec<KeyNames>> {
+    match (texts(given, "on")?, texts(given, "left_on")?, texts(given, "right_on")?) {
+        (Some(names), None, None) => names.iter().map(|name| name.parse().map_err(to_python)).collect(),
+        (None, Some(left), Some(right)) if left.len() == right.len() => {
+            Ok(left.into_iter().zip(right).map(|(left, right)| KeyNames { left, right }).collect())
+        }
+        (None, Some(_), Some(_)) => Err(UsageError::new_err("left_on and right_on must name as many columns")),
+        _ => Err(UsageError::new_err("name the keys either with on, or with both left_on and right_on")),
+    }
+}
+
+fn lookup<'py>(given: &Keywords<'py>, name: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
+    Ok(given.get_item(name)?.filter(|value| !value.is_none()))
+}
+
+fn value<'py, T: FromPyObjectOwned<'py>>(given: &Keywords<'py>, name: &str, wanted: &str) -> PyResult<Option<T>> {
+    let Some(value) = lookup(given, name)? else { return Ok(None) };
+    value.extract().map(Some).map_err(|_| ArgumentTypeError::new_err(format!("{name} must be {wanted}, not {value:?}")))
+}
+
+fn flag(given: &Keywords<'_>, name: &str) -> PyResult<Option<bool>> {
+    value(given, name, "True or False")
+}
+
+fn text(given: &Keywords<'_>, name: &str) -> PyResult<Option<String>> {
+    value(given, name, "a string")
+}
+
+fn word<T: FromStr<Err = Error>>(given: &Keywords<'_>, name: &str) -> PyResult<Option<T>> {
+    text(given, name)?.map(|text| text.parse().map_err(to_python)).transpose()
+}
+
+fn texts(given: &Keywords<'_>, name: &str) -> PyResult<Option<Vec<String>>> {
+    match lookup(given, name)? {
+        Some(one) if one.is_instance_of::<PyString>() => Ok(Some(vec![one.extract()?])),
+        _ => value(given, name, "a string or a list of strings"),
+    }
+}
+
+fn count(given: &Keywords<'_>, name: &str, least: usize) -> PyResult<Option<usize>> {
+    let checked = |count: i64| {
+        let valid = usize::try_from(count).ok().filter(|&count| count >= least);
+        valid.ok_or_else(|| UsageError::new_err(format!("{name} must be at least {least}, not {count}")))
+    };
+    value(given, name, "a whole number")?.map(checked).transpose()
+}
+
+fn size(given: &Keywords<'_>, name: &str) -> PyResult<Option<usize>> {
+    if lookup(given, name)?.is_some_and(|size| size.is_instance_of::<PyInt>()) {
+        return count(given, name, 1);
+    }
+    let text: Option<String> = value(given, name, "a size such as '2GiB', or a number of bytes")?;
+    text.as_deref().map(parse_size).transpose().map_err(to_python)
+}

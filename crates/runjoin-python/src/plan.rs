@@ -1,0 +1,173 @@
+//! A join that has been described, and the ways to read it.
+
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock, OnceLock};
+use std::thread;
+
+use arrow_array::RecordBatchIterator;
+use arrow_schema::{FieldRef, SchemaRef};
+use parking_lot::Mutex;
+use pyo3::prelude::*;
+use pyo3::types::{PyCapsule, PyDict};
+use runjoin::workers::Workers;
+use runjoin::{Cancel, Join, JoinOptions, Report, Result, Sides};
+use runjoin_io::Format;
+
+use crate::conform;
+use crate::error::to_python;
+use crate::export::{Exported, Running};
+use crate::ffi::{schema_in, stream_capsule};
+use crate::input::{Input, Purpose, Reading};
+use crate::interpreter::{interruptibly, new_cancel};
+use crate::options::{join_options, write_options};
+
+/// A join of tables that gives no more than this even if every pair of rows matches is over before anyone
+/// could interrupt it, and saves starting a thread to watch for that.
+const BRIEF_JOIN_BYTES: usize = 256 << 20;
+
+/// What `runjoin.Result` wraps. Clones share the latest report.
+#[pyclass(frozen, from_py_object, module = "runjoin._native")]
+#[derive(Clone)]
+pub struct Plan(Arc<Described>);
+
+struct Described {
+    inputs: Sides<Input>,
+    options: JoinOptions,
+    /// The output's columns when they were checked.
+    checked: OnceLock<SchemaRef>,
+    report: Mutex<Option<Report>>,
+}
+
+#[pymethods]
+impl Plan {
+    /// Checks names and types, unless that would use up a pipe.
+    #[new]
+    fn new(left: Input, right: Input, keywords: &Bound<'_, PyDict>) -> PyResult<Self> {
+        let (inputs, options) = (Sides { left, right }, join_options(keywords)?);
+        let plan = Self(Arc::new(Described { inputs, options, checked: OnceLock::new(), report: Mutex::default() }));
+        if !plan.has_pipe() {
+            let join = plan.prepare(keywords.py(), Purpose::Check)?;
+            plan.0.checked.get_or_init(|| join.schema());
+        }
+        Ok(plan)
+    }
+
+    /// A stream that runs the join when it is read.
+    fn stream<'py>(&self, py: Python<'py>, requested: Option<Bound<'py, PyCapsule>>) -> PyResult<Bound<'py, PyCapsule>> {
+        let join = self.prepare(py, Purpose::Arrow)?;
+        let schema = requested.as_ref().map_or_else(|| Ok(join.schema()), schema_in)?;
+        conform::check_request(&join.schema(), &schema).map_err(to_python)?;
+        stream_capsule(py, Exported::new(Running::new(self, &join, &new_cancel()), schema))
+    }
+
+    /// Runs the join, and gives a stream of the finished batches.
+    fn collect<'py>(&self, py: Python<'py>, for_frame: bool) -> PyResult<Bound<'py, PyCapsule>> {
+        let (batches, schema) = self.run(py, self.is_brief(), move |plan, cancel| {
+            let workers = plan.workers(cancel);
+            let join = plan.join_on(Purpose::Arrow, &workers)?;
+            let (mut batches, report) = join.collect(cancel)?;
+            let schema = if for_frame { conform::for_frames(&join.schema()) } else { join.schema() };
+            if schema != join.schema() {
+                batches = workers.map(batches, |batch| conform::all_rows(batch, &schema))?.concat();
+            }
+            plan.keep_report(report);
+            Ok((batches, schema))
+        })?;
+        stream_capsule(py, RecordBatchIterator::new(batches.into_iter().map(Ok), schema))
+    }
+
+    /// Runs the join into a file.
+    fn write(&self, path: PathBuf, keywords: &Bound<'_, PyDict>) -> PyResult<()> {
+        let options = write_options(keywords)?;
+        self.run(keywords.py(), false, move |plan, cancel| {
+            let format = options.format.map_or_else(|| Format::of_path(&path), Ok)?;
+            let sink = runjoin_io::create(&path, &options)?;
+            let purpose = if format.is_text() { Purpose::TextFile } else { Purpose::TypedFile };
+            plan.keep_report(plan.join_on(purpose, &plan.workers(cancel))?.run(&*sink, cancel)?);
+            Ok(())
+        })
+    }
+
+    fn explain(&self, py: Python<'_>) -> PyResult<String> {
+        self.run(py, false, |plan, cancel| plan.join_on(Purpose::Arrow, &plan.workers(cancel))?.explain())
+    }
+
+    /// The names of the columns by which the output ascends.
+    fn sorted_by(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        let join = self.prepare(py, Purpose::Arrow)?;
+        Ok(join.sorted_by().iter().map(|&column| join.schema().field(column).name().clone()).collect())
+    }
+
+    /// The report of the latest run that finished, as JSON.
+    fn report(&self) -> Option<String> {
+        self.0.report.lock().as_ref().map(|report| serde_json::json!(report).to_string())
+    }
+
+    /// A line for each output column, as far as is known without reading: the types of CSV columns are not.
+    fn columns(&self) -> Vec<String> {
+        let line = |field: &FieldRef| match self.opens_files() {
+            true => field.name().clone(),
+            false => format!("{}: {}", field.name(), field.data_type()),
+        };
+        self.0.checked.get().map_or_else(Vec::new, |schema| schema.fields().iter().map(line).collect())
+    }
+
+    /// Such as `left join on id, day=date`.
+    fn describe(&self) -> String {
+        let keys: Vec<_> = self.0.options.on.iter().map(ToString::to_string).collect();
+        format!("{} join on {}", self.0.options.kind, keys.join(", "))
+    }
+}
+
+impl Plan {
+    /// The join for one read. `workers` do whatever opening its inputs takes.
+    pub fn join_on(&self, purpose: Purpose, workers: &Workers) -> Result<Join> {
+        let Described { inputs, options, .. } = &*self.0;
+        let reading = Reading { purpose, workers: workers.clone(), spill_dir: options.spill_dir.clone() };
+        Join::new(inputs.left.source(&reading)?, inputs.right.source(&reading)?, options.clone())
+    }
+
+    pub fn keep_report(&self, report: Report) {
+        *self.0.report.lock() = Some(report);
+    }
+
+    pub fn opens_files(&self) -> bool {
+        self.0.inputs.left.opens_files() || self.0.inputs.right.opens_files()
+    }
+
+    pub fn has_pipe(&self) -> bool {
+        self.0.inputs.left.has_pipe() || self.0.inputs.right.has_pipe()
+    }
+
+    fn workers(&self, cancel: &Cancel) -> Workers {
+        // Counting the cores reads the cgroup's files, which a small join would notice.
+        static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+        Workers::new(self.0.options.threads.unwrap_or(*CORES), cancel)
+    }
+
+    fn prepare(&self, py: Python<'_>, purpose: Purpose) -> PyResult<Join> {
+        self.run(py, !self.opens_files(), move |plan, cancel| plan.join_on(purpose, &plan.workers(cancel)))
+    }
+
+    fn is_brief(&self) -> bool {
+        let sizes = self.0.inputs.left.size().zip(self.0.inputs.right.size());
+        sizes.is_some_and(|((left_rows, left_bytes), (right_rows, right_bytes))| {
+            let most = |bytes: usize, rows: usize| bytes.saturating_mul(rows + 1);
+            most(left_bytes.max(left_rows), right_rows).max(most(right_bytes.max(right_rows), left_rows)) <= BRIEF_JOIN_BYTES
+        })
+    }
+
+    /// Runs `work` without the GIL.
+    fn run<T: Send + 'static>(
+        &self,
+        py: Python<'_>,
+        brief: bool,
+        work: impl FnOnce(&Self, &Cancel) -> Result<T> + Send + 'static,
+    ) -> PyResult<T> {
+        if brief {
+            return py.detach(|| work(self, &new_cancel())).map_err(to_python);
+        }
+        let plan = self.clone();
+        interruptibly(py, move |cancel| work(&plan, cancel))
+    }
+}

@@ -1,0 +1,93 @@
+"""`runjoin.join`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Protocol
+
+from runjoin._inputs import input_of
+from runjoin._native import Plan
+from runjoin._result import Result
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from os import PathLike
+
+    import polars as pl
+
+
+class ArrowStream(Protocol):
+    """Anything that exports Arrow record batches."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+def join(
+    left: str | PathLike[str] | ArrowStream | pl.LazyFrame,
+    right: str | PathLike[str] | ArrowStream | pl.LazyFrame,
+    on: str | Sequence[str] | None = None,
+    how: str | None = None,
+    *,
+    left_on: str | Sequence[str] | None = None,
+    right_on: str | Sequence[str] | None = None,
+    select: str | Sequence[str] | None = None,
+    suffix: str | None = None,
+    indicator: bool | None = None,
+    order: str | None = None,
+    nulls_equal: bool | None = None,
+    trim: bool | None = None,
+    ignore_case: bool | None = None,
+    key_type: str | None = None,
+    memory: str | int | None = None,
+    spill_dir: str | PathLike[str] | None = None,
+    threads: int | None = None,
+    strategy: str | None = None,
+    build: str | None = None,
+    left_sorted: bool | None = None,
+    right_sorted: bool | None = None,
+    delimiter: str | None = None,
+    null: str | Sequence[str] | None = None,
+    text_encoding: str | None = None,
+    skip_rows: int | None = None,
+    no_header: bool | None = None,
+    left_delimiter: str | None = None,
+    left_null: str | Sequence[str] | None = None,
+    left_text_encoding: str | None = None,
+    left_skip_rows: int | None = None,
+    left_no_header: bool | None = None,
+    right_delimiter: str | None = None,
+    right_null: str | Sequence[str] | None = None,
+    right_text_encoding: str | None = None,
+    right_skip_rows: int | None = None,
+    right_no_header: bool | None = None,
+) -> Result:
+    """Describes a join, and checks its columns and their types. It runs when the result is read.
+
+    Options take the same words as those of the command (`runjoin join --help`), and `None` gives the same
+    default.
+
+    Args:
+        left, right: A path (a file, folder or glob), a table or frame, a reader, a query or another result.
+        on: The key column, or several. Each is `name` or `left_name=right_name`.
+        how: Which rows to give: an inner, left, right, full, semi or anti join.
+        left_on, right_on: Each side's key columns, in place of `on`.
+        select: The output columns to keep.
+        suffix: Added to a right column's name when the left has that name too.
+        indicator: Adds `_match`, which tells the sides that each row came from.
+        order: The order of the output's rows: any, the left input's, or by key.
+        nulls_equal: Lets a null key match a null key.
+        trim, ignore_case: Compare text keys without their outer spaces, or their case.
+        key_type: The type as which to compare the keys.
+        memory: The most that the join allocates, such as `"1GiB"`. Tables given and kept do not count.
+        spill_dir: The folder for what does not fit.
+        threads: The most threads to use.
+        strategy, build: Force a hash or merge join, and the side that a hash join loads.
+        left_sorted, right_sorted: A hint that the side is sorted by the keys. It is verified.
+        delimiter, null, text_encoding, skip_rows, no_header: How CSV is read: its separator, the words that
+            mean null, its encoding, the lines before the table, and whether the first row holds values.
+            With `left_` or `right_` in front, each is for that side alone.
+
+    Raises:
+        runjoin.Error: An option, column or input is wrong.
+    """
+    keywords = dict(locals())
+    return Result(Plan(input_of(left, "left", keywords), input_of(right, "right", keywords), keywords))

@@ -102,9 +102,3 @@ impl RecordBatchReader for Exported {
         self.schema.clone()
     }
 }
-
-impl Drop for Exported {
-    fn drop(&mut self) {
-        without_gil(|| self.running = Err(Error::Cancelled));
-    }
-}

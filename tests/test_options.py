@@ -1,0 +1,91 @@
+"""Each keyword of `runjoin.join` reaches the engine."""
+
+import pyarrow as pa
+import pytest
+from tables import INNER, rows
+
+import runjoin
+
+LEFT_ONLY = [(4, "e", None), (None, "d", None)]
+RIGHT_ONLY = [(3, None, 30), (None, None, 0)]
+
+
+@pytest.mark.parametrize("plan", [{}, {"strategy": "merge"}, {"build": "left"}, {"build": "right"}], ids=str)
+@pytest.mark.parametrize(
+    ("how", "expected"),
+    [
+        (None, INNER),
+        ("left", INNER + LEFT_ONLY),
+        ("right", INNER + RIGHT_ONLY),
+        ("full", INNER + LEFT_ONLY + RIGHT_ONLY),
+        ("semi", [(1, "a"), (2, "b"), (2, "c")]),
+        ("anti", [(4, "e"), (None, "d")]),
+    ],
+)
+def test_kinds(left, right, how, expected, plan):
+    assert rows(runjoin.join(left, right, "k", how, **plan).to_arrow()) == sorted(expected, key=repr)
+
+
+@pytest.mark.parametrize(
+    "keys", [{"left_on": "k", "right_on": "id"}, {"on": "k=id"}, {"on": ("k=id",)}], ids=str
+)
+def test_keys_with_different_names(left, right, keys):
+    assert rows(runjoin.join(left, right.rename_columns(["id", "w"]), **keys)) == INNER
+
+
+def test_left_on_and_right_on_take_names_literally(left, right):
+    left, right = left.rename_columns(["a=b", "v"]), right.rename_columns(["c,d", "w"])
+    assert rows(runjoin.join(left, right, left_on="a=b", right_on="c,d")) == INNER
+
+
+def test_output_columns(left):
+    assert runjoin.join(left, left, on="k").schema.names == ["k", "v", "v_right"]
+    result = runjoin.join(left, left, on="k", suffix="2", indicator=True, select=["_match", "v2"])
+    assert rows(result) == [("both", v) for v in "abbcce"]
+
+
+def test_how_keys_compare(left, right):
+    assert rows(runjoin.join(left, right, on="k", nulls_equal=True)) == [*INNER, (None, "d", 0)]
+    messy, clean = pa.table({"k": [" a", "B", "07"]}), pa.table({"k": ["a", "b", "7"]})
+    assert rows(runjoin.join(messy, clean, on="k")) == []
+    assert rows(runjoin.join(messy, clean, on="k", trim=True)) == [(" a",)]
+    assert rows(runjoin.join(messy, clean, on="k", ignore_case=True)) == [("B",)]
+    assert rows(runjoin.join(messy, clean, on="k", key_type="int")) == [("07",)]
+
+
+def test_order(left, right):
+    assert runjoin.join(left, right, on="k").sorted_by == []
+    by_key = runjoin.join(right, left, on="k", order="key")
+    assert (by_key.sorted_by, by_key.to_arrow()["k"].to_pylist()) == (["k"], [1, 2, 2])
+    assert runjoin.join(right, left, on="k", order="left").to_arrow()["k"].to_pylist() == [2, 2, 1]
+
+
+def test_a_false_hint_of_order_changes_no_row(left, right):
+    assert rows(runjoin.join(left, right, on="k", left_sorted=True, right_sorted=True)) == INNER
+
+
+@pytest.mark.parametrize("memory", ["64MiB", 64 << 20])
+def test_resources(left, right, memory, tmp_path):
+    result = runjoin.join(
+        left, right, on="k", memory=memory, threads=3, spill_dir=tmp_path, strategy="hash", build="left"
+    )
+    assert rows(result) == INNER
+    assert (result.report["strategy"], result.report["build_side"]) == ("hash", "left")
+
+
+def test_csv_options_of_one_side_outrank_those_of_both(tmp_path):
+    (tmp_path / "l.csv").write_bytes("a title\nk~v\n1~é\n2~NA\n".encode("cp1252"))
+    (tmp_path / "r.csv").write_text("1^NA\n2^-\n")
+    result = runjoin.join(
+        tmp_path / "l.csv",
+        tmp_path / "r.csv",
+        on="k=column_1",
+        delimiter="~",
+        right_delimiter="^",
+        null="NA",
+        right_null=["-"],
+        left_text_encoding="windows-1252",
+        left_skip_rows=1,
+        right_no_header=True,
+    )
+    assert rows(result) == [(1, "é", "NA"), (2, None, None)]

@@ -1,0 +1,77 @@
+"""The GIL, Ctrl-C and exit. Each case has a process of its own, so that a deadlock is only a failure."""
+
+import sys
+
+import pytest
+
+# A join that never ends and gives no rows. `started` is set once it is reading.
+ENDLESS = """
+started = threading.Event()
+def batches():
+    while True:
+        started.set()
+        {step}
+keys = pa.record_batch({{"k": range(5000)}})
+source = pa.RecordBatchReader.from_batches(keys.schema, batches())
+result = runjoin.join(source, pa.table({{"k": [{key}]}}), on="k", build="right")
+"""
+READS = [
+    "result.to_arrow()",
+    "result.write('out.parquet')",
+    "pa.table(result)",
+    "runjoin.join(result, keys, on='k').to_arrow()",
+]
+
+
+@pytest.mark.parametrize("step", ["yield keys", "time.sleep(3600); yield keys"])
+@pytest.mark.parametrize("read", READS)
+def test_ctrl_c(script, read, step):
+    interrupt = f"""
+threading.Thread(target=lambda: started.wait() and os.kill(os.getpid(), signal.SIGINT)).start()
+try:
+    {read}
+except KeyboardInterrupt:
+    print("interrupted", os.listdir())
+"""
+    assert script(ENDLESS.format(step=step, key=-1) + interrupt) == "interrupted []"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_dropped_stream_stops_its_threads(script):
+    drop = """
+def running():
+    names = []
+    for task in os.listdir("/proc/self/task"):
+        try:
+            names.append(open(f"/proc/self/task/{task}/comm").read())
+        except OSError:
+            pass
+    return "runjoin\\n" in names
+stream = pa.RecordBatchReader.from_stream(result)
+stream.read_next_batch()
+print(running())
+del stream
+while running():
+    time.sleep(0.01)
+"""
+    assert script(ENDLESS.format(step="yield keys", key=1) + drop) == "True"
+
+
+def test_exit_while_a_stream_is_running(script):
+    leave = "stream = pa.RecordBatchReader.from_stream(result)\nprint(stream.read_next_batch()['k'][0])"
+    assert script(ENDLESS.format(step="time.sleep(0.001); yield keys", key=1) + leave) == "1"
+
+
+@pytest.mark.parametrize(
+    "read", ["len(pl.DataFrame(result))", "len(pa.table(result))", "len(result.to_arrow())"]
+)
+def test_generators_as_inputs_do_not_deadlock(script, read):
+    source = f"""
+        import polars as pl
+        def stream():
+            batches = (pa.record_batch({{"k": range(i, i + 1000)}}) for i in range(0, 50_000, 1000))
+            return pa.RecordBatchReader.from_batches(pa.schema({{"k": pa.int64()}}), batches)
+        result = runjoin.join(stream(), runjoin.join(stream(), stream(), on="k"), on="k")
+        print({read})
+    """
+    assert script(source) == "50000"

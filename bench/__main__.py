@@ -26,7 +26,7 @@ def _parser() -> argparse.ArgumentParser:
         "names",
         nargs="*",
         metavar="NAME",
-        help=f"a workload or family: {', '.join([*FAMILIES, *STUDIES])} (default: the first 6)",
+        help=f"workload or family: {', '.join([*FAMILIES, *STUDIES])} (default: the first 6)",
     )
     add("--list", action="store_true", help="name the workloads and stop")
     add("--scale", type=float, default=1.0, help="multiplies the number of rows (default: 1)")

@@ -42,10 +42,13 @@ fn frame_type(data_type: &DataType) -> DataType {
 
 /// Refuses a requested schema that is not another representation of the same columns.
 pub fn check_request(own: &Schema, requested: &Schema) -> Result<()> {
-    let names = |schema: &Schema| schema.fields().iter().map(|field| field.name().clone()).collect::<Vec<_>>();
+    let names =
+        |schema: &Schema| schema.fields().iter().map(|field| field.name().clone()).collect::<Vec<_>>();
     let (has, wants) = (names(own), names(requested));
     if has != wants {
-        return Err(Error::Usage(format!("the requested schema has the columns {wants:?}, the result {has:?}")));
+        return Err(Error::Usage(format!(
+            "the requested schema has the columns {wants:?}, the result {has:?}"
+        )));
     }
     own.fields().iter().zip(requested.fields()).try_for_each(|(field, wanted)| {
         let (from, to) = (field.data_type(), wanted.data_type());
@@ -68,13 +71,17 @@ pub fn all_rows(batch: RecordBatch, schema: &SchemaRef) -> Result<Vec<RecordBatc
 }
 
 /// The first rows of `batch` with the types of `schema`, and any that are left since its runs expand to too much.
-pub fn split_leading_rows(batch: &RecordBatch, schema: &SchemaRef) -> Result<(RecordBatch, Option<RecordBatch>)> {
+pub fn split_leading_rows(
+    batch: &RecordBatch,
+    schema: &SchemaRef,
+) -> Result<(RecordBatch, Option<RecordBatch>)> {
     if batch.schema_ref() == schema {
         return Ok((batch.clone(), None));
     }
     let mut rows = batch.num_rows().min(EXPANDED_ROWS);
     loop {
-        let mut allowance = Allowance { bytes: if rows > 1 { EXPANDED_BYTES } else { usize::MAX }, compact: false };
+        let mut allowance =
+            Allowance { bytes: if rows > 1 { EXPANDED_BYTES } else { usize::MAX }, compact: false };
         let pairs = batch.columns().iter().zip(schema.fields());
         match pairs.map(|(column, field)| cast(column.slice(0, rows), field, &mut allowance)).collect() {
             Err(Refusal::TooLarge) if rows > 1 => rows /= 2,
@@ -100,9 +107,11 @@ fn cast(column: ArrayRef, field: &FieldRef, allowance: &mut Allowance) -> Gather
     }
     // The column may have passed through unscanned.
     check::everything(&plain)?;
-    let refuse = |why: &dyn Display| Error::Data(format!("column {:?} cannot be given as {to}: {why}", field.name()));
+    let refuse =
+        |why: &dyn Display| Error::Data(format!("column {:?} cannot be given as {to}: {why}", field.name()));
     let strictly = |array: &dyn Array, to: &DataType| {
-        cast_with_options(array, to, &CastOptions { safe: false, ..Default::default() }).map_err(|cause| refuse(&cause))
+        cast_with_options(array, to, &CastOptions { safe: false, ..Default::default() })
+            .map_err(|cause| refuse(&cause))
     };
     let cast = strictly(&plain, to)?;
     // Arrow's casts drop fractions and finer units without a word.

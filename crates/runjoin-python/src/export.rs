@@ -81,7 +81,8 @@ impl Iterator for Exported {
         let outcome = without_gil(|| {
             // A panic that reached the C interface would abort the interpreter.
             let outcome = panic::catch_unwind(AssertUnwindSafe(|| self.advance()));
-            let outcome = outcome.unwrap_or_else(|_| Err(Error::Data("runjoin has a bug: it panicked".into())));
+            let outcome =
+                outcome.unwrap_or_else(|_| Err(Error::Data("runjoin has a bug: it panicked".into())));
             outcome.inspect_err(|error| self.running = Err(error.clone()))
         });
         outcome.map_err(for_c_interface).transpose()

@@ -84,7 +84,8 @@ impl FullCheck {
             let column = batch.column(position);
             let dictionary = column.as_any_dictionary_opt().map(|array| array.values().to_data());
             let seen = dictionary.as_ref().zip(self.dictionaries[position].as_ref());
-            let check = if seen.is_some_and(|(a, b)| a.ptr_eq(b)) { check::references } else { check::everything };
+            let check =
+                if seen.is_some_and(|(a, b)| a.ptr_eq(b)) { check::references } else { check::everything };
             check(column).map_err(|fault| in_column(batch.schema_ref().field(position).name(), fault))?;
             self.dictionaries[position] = dictionary;
             Ok(())

@@ -72,7 +72,9 @@ fn keys(given: &Keywords<'_>) -> PyResult<Vec<KeyNames>> {
         (None, Some(left), Some(right)) if left.len() == right.len() => {
             Ok(left.into_iter().zip(right).map(|(left, right)| KeyNames { left, right }).collect())
         }
-        (None, Some(_), Some(_)) => Err(UsageError::new_err("left_on and right_on must name as many columns")),
+        (None, Some(_), Some(_)) => {
+            Err(UsageError::new_err("left_on and right_on must name as many columns"))
+        }
         _ => Err(UsageError::new_err("name the keys either with on, or with both left_on and right_on")),
     }
 }
@@ -81,9 +83,16 @@ fn lookup<'py>(given: &Keywords<'py>, name: &str) -> PyResult<Option<Bound<'py, 
     Ok(given.get_item(name)?.filter(|value| !value.is_none()))
 }
 
-fn value<'py, T: FromPyObjectOwned<'py>>(given: &Keywords<'py>, name: &str, wanted: &str) -> PyResult<Option<T>> {
+fn value<'py, T: FromPyObjectOwned<'py>>(
+    given: &Keywords<'py>,
+    name: &str,
+    wanted: &str,
+) -> PyResult<Option<T>> {
     let Some(value) = lookup(given, name)? else { return Ok(None) };
-    value.extract().map(Some).map_err(|_| ArgumentTypeError::new_err(format!("{name} must be {wanted}, not {value:?}")))
+    value
+        .extract()
+        .map(Some)
+        .map_err(|_| ArgumentTypeError::new_err(format!("{name} must be {wanted}, not {value:?}")))
 }
 
 fn flag(given: &Keywords<'_>, name: &str) -> PyResult<Option<bool>> {

@@ -44,7 +44,8 @@ impl Plan {
     #[new]
     fn new(left: Input, right: Input, keywords: &Bound<'_, PyDict>) -> PyResult<Self> {
         let (inputs, options) = (Sides { left, right }, join_options(keywords)?);
-        let plan = Self(Arc::new(Described { inputs, options, checked: OnceLock::new(), report: Mutex::default() }));
+        let plan =
+            Self(Arc::new(Described { inputs, options, checked: OnceLock::new(), report: Mutex::default() }));
         if !plan.has_pipe() {
             let join = plan.prepare(keywords.py(), Purpose::Check)?;
             plan.0.checked.get_or_init(|| join.schema());
@@ -53,7 +54,11 @@ impl Plan {
     }
 
     /// A stream that runs the join when it is read.
-    fn stream<'py>(&self, py: Python<'py>, requested: Option<Bound<'py, PyCapsule>>) -> PyResult<Bound<'py, PyCapsule>> {
+    fn stream<'py>(
+        &self,
+        py: Python<'py>,
+        requested: Option<Bound<'py, PyCapsule>>,
+    ) -> PyResult<Bound<'py, PyCapsule>> {
         let join = self.prepare(py, Purpose::Arrow)?;
         let schema = requested.as_ref().map_or_else(|| Ok(join.schema()), schema_in)?;
         conform::check_request(&join.schema(), &schema).map_err(to_python)?;
@@ -141,7 +146,8 @@ impl Plan {
 
     fn workers(&self, cancel: &Cancel) -> Workers {
         // Counting the cores reads the cgroup's files, which a small join would notice.
-        static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+        static CORES: LazyLock<usize> =
+            LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
         Workers::new(self.0.options.threads.unwrap_or(*CORES), cancel)
     }
 
@@ -153,7 +159,8 @@ impl Plan {
         let sizes = self.0.inputs.left.size().zip(self.0.inputs.right.size());
         sizes.is_some_and(|((left_rows, left_bytes), (right_rows, right_bytes))| {
             let most = |bytes: usize, rows: usize| bytes.saturating_mul(rows + 1);
-            most(left_bytes.max(left_rows), right_rows).max(most(right_bytes.max(right_rows), left_rows)) <= BRIEF_JOIN_BYTES
+            most(left_bytes.max(left_rows), right_rows).max(most(right_bytes.max(right_rows), left_rows))
+                <= BRIEF_JOIN_BYTES
         })
     }
 

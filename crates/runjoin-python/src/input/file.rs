@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use runjoin::{Result, Source};
@@ -13,30 +14,47 @@ use super::{Purpose, Reading};
 pub struct File {
     path: PathBuf,
     csv: CsvOptions,
-    /// A pipe cannot be opened twice. Anything else is, so that each read sees it as it then is.
-    opened_pipe: Option<Mutex<Option<Arc<dyn Source>>>>,
+    is_pipe: bool,
+    /// Opening can read a whole file, and a pipe cannot be opened twice.
+    latest: Mutex<Option<Opened>>,
+}
+
+struct Opened {
+    source: Arc<dyn Source>,
+    typed: bool,
+    /// A file's length and time of change. A folder or glob has none, and is listed for each read.
+    version: Option<(u64, SystemTime)>,
 }
 
 impl File {
     pub fn new(path: PathBuf, csv: CsvOptions) -> Self {
         let standard_input = path == Path::new("-");
-        let is_pipe = standard_input || path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
+        let is_pipe =
+            standard_input || path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
         // The working folder may change before the result is read.
         let path = if standard_input { path } else { std::path::absolute(&path).unwrap_or(path) };
-        Self { path, csv, opened_pipe: is_pipe.then(Mutex::default) }
+        Self { path, csv, is_pipe, latest: Mutex::default() }
     }
 
     pub fn is_pipe(&self) -> bool {
-        self.opened_pipe.is_some()
+        self.is_pipe
     }
 
     pub fn source(&self, reading: &Reading) -> Result<Arc<dyn Source>> {
         let typed = matches!(reading.purpose, Purpose::Arrow | Purpose::TypedFile);
+        let file = self.path.metadata().ok().filter(|found| found.is_file());
+        let version = file.and_then(|file| Some((file.len(), file.modified().ok()?)));
+        let serves = |opened: &&Opened| {
+            let unchanged = version.is_some() && opened.version == version;
+            self.is_pipe || (unchanged && (opened.typed == typed || !opened.source.is_text()))
+        };
+        let mut latest = self.latest.lock();
+        if let Some(opened) = latest.as_ref().filter(serves) {
+            return Ok(opened.source.clone());
+        }
         let options = ReadOptions { csv: self.csv.clone(), typed, spill_dir: reading.spill_dir.clone() };
-        let open = || runjoin_io::open(&self.path, &options, &reading.workers);
-        let Some(opened) = &self.opened_pipe else { return open() };
-        let mut opened = opened.lock();
-        let source = opened.clone().map_or_else(open, Ok)?;
-        Ok(opened.insert(source).clone())
+        let source = runjoin_io::open(&self.path, &options, &reading.workers)?;
+        *latest = Some(Opened { source: source.clone(), typed, version });
+        Ok(source)
     }
 }

@@ -45,7 +45,10 @@ impl Producer {
         let mut stream = self.call(|object| ForeignStream::take(object.call_method0("open")?.cast()?))?;
         let schema = call_input(|| stream.schema())?;
         if schema.fields() != self.schema.fields() {
-            return Err(Error::Data(format!("an input's columns changed from ({}) to ({schema})", self.schema)));
+            return Err(Error::Data(format!(
+                "an input's columns changed from ({}) to ({schema})",
+                self.schema
+            )));
         }
         Ok(stream)
     }
@@ -93,7 +96,11 @@ impl Nested {
     pub fn new(plan: &Plan, outer: &Reading) -> Result<Self> {
         // A result has the same types wherever it goes.
         let purpose = if outer.purpose.checks_every_value() { Purpose::TypedFile } else { Purpose::Arrow };
-        Ok(Self { plan: plan.clone(), join: plan.join_on(purpose, &outer.workers)?, workers: outer.workers.clone() })
+        Ok(Self {
+            plan: plan.clone(),
+            join: plan.join_on(purpose, &outer.workers)?,
+            workers: outer.workers.clone(),
+        })
     }
 }
 
@@ -107,7 +114,8 @@ impl Source for Nested {
     }
 
     fn scan(&self, request: &ScanRequest) -> Result<Box<dyn Scan>> {
-        let (mut running, outer) = (Running::new(&self.plan, &self.join, &new_cancel()), self.workers.clone());
+        let (mut running, outer) =
+            (Running::new(&self.plan, &self.join, &new_cancel()), self.workers.clone());
         scan_of(self.schema(), request, move || running.next(|| outer.check()))
     }
 }

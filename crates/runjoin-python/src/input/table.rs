@@ -21,13 +21,17 @@ pub struct Table {
 impl Table {
     pub fn import(mut stream: ForeignStream) -> Result<Self> {
         let schema = stream.schema()?;
-        let batches: Vec<_> = std::iter::from_fn(|| next_batch(&mut stream, &schema).transpose()).collect::<Result<_>>()?;
+        let batches: Vec<_> =
+            std::iter::from_fn(|| next_batch(&mut stream, &schema).transpose()).collect::<Result<_>>()?;
         Ok(Self { source: Arc::new(TableSource::new(schema, batches.clone())?), batches })
     }
 
     pub fn size(&self) -> (usize, usize) {
         let columns = self.batches.iter().flat_map(RecordBatch::columns);
-        (self.batches.iter().map(RecordBatch::num_rows).sum(), columns.map(|column| physical_bytes(column)).sum())
+        (
+            self.batches.iter().map(RecordBatch::num_rows).sum(),
+            columns.map(|column| physical_bytes(column)).sum(),
+        )
     }
 
     pub fn source(self: &Arc<Self>, reading: &Reading) -> Arc<dyn Source> {
@@ -56,7 +60,10 @@ impl Source for Checked {
     fn scan(&self, request: &ScanRequest) -> Result<Box<dyn Scan>> {
         self.workers.map(&request.columns, |column| {
             let mut full = FullCheck::default();
-            self.table.batches.iter().try_for_each(|batch| self.workers.check().and(full.check(batch, &[column.index])))
+            self.table
+                .batches
+                .iter()
+                .try_for_each(|batch| self.workers.check().and(full.check(batch, &[column.index])))
         })?;
         self.table.source.scan(request)
     }

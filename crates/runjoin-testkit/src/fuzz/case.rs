@@ -72,8 +72,15 @@ impl Case {
 
     /// A random case.
     pub fn random(random: &mut Gen) -> Self {
-        let types: Vec<[DataType; 2]> =
-            (0..random.pick(&[1, 1, 1, 2, 2, 3])).map(|_| random.key_types(2)).collect();
+        // The fastest paths are for some hundreds of ordinary keys without nulls, which chance seldom gives.
+        let ordinary = random.one_in(5);
+        let key_count = random.pick(&[1, 1, 1, 2, 2, 3]);
+        let ordinary_type = random.pick(&[DataType::Int32, DataType::Int64, DataType::Int64, DataType::Utf8]);
+        let key_types = |_| match ordinary {
+            true => [(); 2].map(|()| ordinary_type.clone()),
+            false => random.key_types(2),
+        };
+        let types: Vec<[DataType; 2]> = (0..key_count).map(key_types).collect();
         let names = |key: usize| Sides {
             left: format!("k{key}"),
             right: format!("{}{key}", random.pick(&["k", "r"])),
@@ -86,13 +93,19 @@ impl Case {
             indicator: random.one_in(3),
             ..JoinOptions::default()
         };
-        let most_rows = if random.one_in(60) { 6000 } else { random.pick(&[3, 8, 8, 30, 30, 80, 200]) };
+        let most_rows = match ordinary {
+            true => random.pick(&[300, 300, 300, 300, 900, 900, 900, 6000]),
+            false if random.one_in(100) => 6000,
+            false => random.pick(&[3, 8, 8, 30, 30, 80, 200]),
+        };
         let distinct = random.pick(&[1, 3, most_rows / 3 + 1, most_rows, 2 * most_rows]);
-        let pool = key_pool(random, &types, if most_rows > 1000 { most_rows } else { distinct });
+        let pool =
+            key_pool(random, &types, if most_rows > 200 { distinct.max(most_rows / 3) } else { distinct });
         let mut keys = Sides::from_fn(|side| {
             let rows = if random.one_in(25) { 0 } else { 1 + random.below(most_rows) };
             let types: Vec<_> = types.iter().map(|pair| &pair[side as usize]).collect();
-            draw_keys(random, &pool, &types, rows)
+            let nulls = if ordinary { usize::MAX } else { random.pick(&[usize::MAX, usize::MAX, 20, 3]) };
+            draw_keys(random, &pool, &types, rows, nulls)
         });
         while output_rows(&keys, options.nulls_equal) > MOST_OUTPUT_ROWS.max(most_rows) {
             let side = &mut keys[random.pick(Side::ALL)];
@@ -153,9 +166,15 @@ fn key_pool(random: &mut Gen, types: &[[DataType; 2]], size: usize) -> Vec<Vec<V
     pool
 }
 
-fn draw_keys(random: &mut Gen, pool: &[Vec<Value>], types: &[&DataType], rows: usize) -> Vec<Vec<Value>> {
+/// One value in `nulls` is null.
+fn draw_keys(
+    random: &mut Gen,
+    pool: &[Vec<Value>],
+    types: &[&DataType],
+    rows: usize,
+    nulls: usize,
+) -> Vec<Vec<Value>> {
     let (spread, first) = (random.below(7), random.below(pool.len()));
-    let nulls = random.pick(&[usize::MAX, usize::MAX, 20, 3]);
     let draw = |row: usize| {
         let drawn = match spread {
             0 => row % pool.len(),
@@ -211,7 +230,7 @@ fn with_payload(random: &mut Gen, side: Side, key_fields: Vec<Field>, keys: &[Ve
     }
     for name in ["v", Sides { left: "r0", right: "k0" }[side]] {
         if random.one_in(2) && columns.iter().all(|(field, _)| field.name() != name) {
-            let data_type = random.data_type(if keys.len() > 1000 { 0 } else { 2 });
+            let data_type = random.data_type(if keys.len() > 200 { 0 } else { 2 });
             let metadata = HashMap::from([("origin".into(), format!("{side} {name}"))]);
             let field = Field::clone(&random.field(name, data_type)).with_metadata(metadata);
             let values = random.values(&field, keys.len());

@@ -52,6 +52,8 @@ impl Setup {
         options.sorted_hint = Sides::from_fn(|_| random.one_in(3));
         // Larger cases get larger budgets, so that all take about as many steps.
         let scale = 1 + (case.tables.left.rows.len() + case.tables.right.rows.len()) / 25;
+        // With no room at all every row gets files of its own, which only the smallest cases can afford.
+        let least_bytes = if scale == 1 { 1 } else { 300 };
         if !random.one_in(4) {
             options.stress = Stress {
                 batch_rows: random
@@ -61,7 +63,7 @@ impl Setup {
                     .pick(&[None, None, None, Some(0), Some(1), Some(4)])
                     .map(|bits| bits + scale.ilog2()),
                 working_bytes: random
-                    .pick(&[None, None, None, Some(1), Some(300), Some(2000), Some(10_000)])
+                    .pick(&[None, None, None, Some(least_bytes), Some(600), Some(2000), Some(10_000)])
                     .map(|bytes| bytes * scale),
                 ..Stress::default()
             };

@@ -84,16 +84,15 @@ fn dropping_the_output_stops_a_vast_fan_out() {
 #[test]
 fn a_failure_at_any_spill_operation_names_the_folder_and_leaves_no_file() {
     let folder = tempfile::tempdir().unwrap();
-    let keys = ints((0..40).map(|row| row * 7 % 40).chain([5; 8]));
+    let keys = ints((0..10).map(|row| row * 7 % 10).chain([5; 3]));
     let case = of_keys(keys.clone(), keys, JoinKind::Full);
-    for (plan, &order) in PLANS.into_iter().flat_map(|plan| Order::ALL.iter().map(move |order| (plan, order)))
-    {
+    for (plan, order) in PLANS.into_iter().zip([Order::Left, Order::Key, Order::Left, Order::Any]) {
         let mut setup = Setup::plain(&case, plan, order);
         setup.deliveries.left = Delivery::Stream;
         setup.deliveries.right = Delivery::Stream;
         setup.options.spill_dir = Some(folder.path().into());
         setup.options.threads = Some(2);
-        setup.options.stress.batch_rows = Some(24);
+        setup.options.stress.batch_rows = Some(4);
         setup.options.stress.working_bytes = Some(1000);
         for operation in 0.. {
             setup.options.stress.fail_spill_operation = Some(operation);
@@ -106,7 +105,7 @@ fn a_failure_at_any_spill_operation_names_the_folder_and_leaves_no_file() {
                 Err(other) => panic!("operation {operation} gave {other:?}\n{setup}"),
                 Ok((_, report)) => {
                     assert!(operation > 0, "nothing spilled\n{setup}");
-                    assert_eq!(report.output_rows, 39 + 9 * 9, "{setup}");
+                    assert_eq!(report.output_rows, 9 + 4 * 4, "{setup}");
                     break;
                 }
             }

@@ -1,11 +1,42 @@
 //! The `runjoin` command, as a library, so that the binary and Python's console script share it.
+//!
+//! `commands` has a file a command, `args` the groups of options that they share, `terminal` what people
+//! see, and `process` the allocator and the process's memory.
+
+mod args;
+mod commands;
+mod process;
+mod terminal;
 
 use std::ffi::OsString;
+use std::io::ErrorKind;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+use clap::Parser;
+use runjoin::Error;
+
+const DONE: u8 = 0;
+const BAD_DATA: u8 = 1;
+const BAD_USAGE: u8 = 2;
 
 /// Runs the command with `args`, the program's name first, and returns its exit status.
-pub fn run(_args: impl IntoIterator<Item = OsString>) -> u8 {
-    2
+///
+/// Ctrl-C needs no handler: every file being written has no name, so the system removes it.
+pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
+    runjoin::error::silence_contained_panics();
+    let outcome = match commands::Cli::try_parse_from(args) {
+        Ok(cli) => cli.run(),
+        Err(refusal) if refusal.use_stderr() => {
+            terminal::tell(refusal.to_string().lines());
+            return BAD_USAGE;
+        }
+        Err(help) => help.print().map_err(terminal::output_failure),
+    };
+    match outcome {
+        // The reader has what it wanted, as `head` does.
+        Ok(()) | Err(Error::Io { kind: ErrorKind::BrokenPipe, .. }) => DONE,
+        Err(error) => {
+            terminal::tell([format!("error: {error}")]);
+            if matches!(error, Error::Usage(_)) { BAD_USAGE } else { BAD_DATA }
+        }
+    }
 }

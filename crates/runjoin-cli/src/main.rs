@@ -1,1 +1,5 @@
-fn main() {}
+//! The `runjoin` binary.
+
+fn main() -> std::process::ExitCode {
+    runjoin_cli::run(std::env::args_os()).into()
+}

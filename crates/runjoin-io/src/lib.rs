@@ -14,4 +14,4 @@ pub mod parquet;
 pub use format::{Compression, Destination, Format};
 pub use read::{ReadOptions, open, open_both};
 pub use stored::Stored;
-pub use write::{OutputFile, WriteOptions, create};
+pub use write::{OutputFile, WriteOptions, create, is_standard_output};

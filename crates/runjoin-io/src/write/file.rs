@@ -14,11 +14,16 @@ use rustix::fs::{AtFlags, CWD, linkat};
 /// The most symbolic links followed, as in Linux.
 const MAX_LINKS: usize = 40;
 
+/// Whether an output's `path` is `-` or another name for standard output.
+pub fn is_standard_output(path: &Path) -> bool {
+    ["-", "/dev/stdout"].iter().any(|name| path == Path::new(name))
+}
+
 /// Whether `path` is standard output, a device or a pipe: written directly, and never replaced.
 pub(crate) fn is_stream(path: &Path) -> bool {
     // These name a descriptor, even where a shell has pointed it at a regular file.
-    let descriptors = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"];
-    path == Path::new("-")
+    let descriptors = ["/dev/stderr", "/dev/fd", "/proc/self/fd"];
+    is_standard_output(path)
         || descriptors.iter().any(|prefix| path.starts_with(prefix))
         || fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
 }
@@ -36,7 +41,7 @@ pub struct OutputFile {
 impl OutputFile {
     /// Prepares to write `path`, or standard output for `-`. An existing file is refused unless `overwrite`.
     pub fn create(path: &Path, overwrite: bool) -> Result<Self> {
-        let is_stdout = path == Path::new("-") || path == Path::new("/dev/stdout");
+        let is_stdout = is_standard_output(path);
         let name = if is_stdout { "standard output".into() } else { path.display().to_string() };
         let opened = if is_stdout {
             io::stdout().as_fd().try_clone_to_owned().map(|descriptor| (descriptor.into(), None))

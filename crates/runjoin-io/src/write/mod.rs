@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use runjoin::output::{Lane, OutputInfo, Sink};
 use runjoin::{Error, Result};
 
-pub use file::OutputFile;
+pub use file::{OutputFile, is_standard_output};
 pub(crate) use file::is_stream;
 
 use crate::csv::CsvSink;

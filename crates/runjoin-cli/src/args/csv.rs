@@ -1,0 +1,76 @@
+//! How CSV is read: for both inputs, or for one.
+
+use clap::Args;
+use runjoin::Side;
+use runjoin_io::csv::{CsvOptions, parse_delimiter};
+
+/// Defines the CSV options under a prefix. Those for one side appear only in the long help.
+macro_rules! csv_options {
+    ($name:ident, $prefix:literal, $heading:literal) => {
+        #[derive(Args)]
+        #[command(next_help_heading = $heading)]
+        struct $name {
+            /// The separator, such as ';' or tab [default: detected]
+            #[arg(id = concat!($prefix, "delimiter"), long = concat!($prefix, "delimiter"))]
+            #[arg(value_name = "CHAR", value_parser = parse_delimiter, hide_short_help = !$prefix.is_empty())]
+            delimiter: Option<u8>,
+
+            /// Text that means null, such as NA; may be repeated
+            #[arg(id = concat!($prefix, "null"), long = concat!($prefix, "null"))]
+            #[arg(value_name = "TEXT", allow_hyphen_values = true, hide_short_help = !$prefix.is_empty())]
+            nulls: Vec<String>,
+
+            /// The encoding, such as windows-1252 [default: UTF-8, or by its mark]
+            #[arg(id = concat!($prefix, "text-encoding"), long = concat!($prefix, "text-encoding"))]
+            #[arg(value_name = "NAME", hide_short_help = !$prefix.is_empty())]
+            text_encoding: Option<String>,
+
+            /// The number of lines above the table [default: detected]
+            #[arg(id = concat!($prefix, "skip-rows"), long = concat!($prefix, "skip-rows"))]
+            #[arg(value_name = "N", hide_short_help = !$prefix.is_empty())]
+            skip_rows: Option<usize>,
+
+            /// The first row holds values; name the columns column_1, column_2, ...
+            #[arg(id = concat!($prefix, "no-header"), long = concat!($prefix, "no-header"))]
+            #[arg(hide_short_help = !$prefix.is_empty())]
+            no_header: bool,
+        }
+
+        impl $name {
+            /// These options, and those of `base` where these say nothing.
+            fn over(&self, base: CsvOptions) -> CsvOptions {
+                CsvOptions {
+                    delimiter: self.delimiter.or(base.delimiter),
+                    nulls: [base.nulls, self.nulls.clone()].concat(),
+                    text_encoding: self.text_encoding.clone().or(base.text_encoding),
+                    skip_rows: self.skip_rows.or(base.skip_rows),
+                    no_header: self.no_header || base.no_header,
+                }
+            }
+        }
+    };
+}
+
+csv_options!(BothSides, "", "CSV input (each also as --left-... and --right-...)");
+csv_options!(LeftSide, "left-", "CSV input, left only");
+csv_options!(RightSide, "right-", "CSV input, right only");
+
+#[derive(Args)]
+pub struct CsvArgs {
+    #[command(flatten)]
+    both: BothSides,
+    #[command(flatten)]
+    left: LeftSide,
+    #[command(flatten)]
+    right: RightSide,
+}
+
+impl CsvArgs {
+    pub fn options(&self, side: Side) -> CsvOptions {
+        let both = self.both.over(CsvOptions::default());
+        match side {
+            Side::Left => self.left.over(both),
+            Side::Right => self.right.over(both),
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! Where the rows go: a file, a pipe, or a preview on a terminal.
+
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use runjoin::Result;
+use runjoin::output::Sink;
+use runjoin_io::{Compression, Format, WriteOptions};
+
+use super::words;
+use crate::terminal::Preview;
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub struct OutputArgs {
+    /// The file to write, in the format of its extension [default: a preview on a terminal, CSV into a pipe]
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+
+    /// The format, where no extension gives it
+    #[arg(long, value_parser = words!(Format), ignore_case = true)]
+    format: Option<Format>,
+
+    /// The compression [default: snappy for Parquet, none for Arrow]
+    #[arg(long, value_name = "CODEC", value_parser = words!(Compression), ignore_case = true)]
+    compression: Option<Compression>,
+
+    /// Replace files that exist, once the new ones are on disk
+    #[arg(long)]
+    pub overwrite: bool,
+}
+
+pub struct Output {
+    pub sink: Box<dyn Sink>,
+    /// Whether it needs types for the columns of CSV inputs.
+    pub is_typed: bool,
+}
+
+impl OutputArgs {
+    /// Fails at once if the output cannot be written.
+    pub fn create(&self) -> Result<Output> {
+        let path = self.output.as_deref().unwrap_or(Path::new("-"));
+        if runjoin_io::is_standard_output(path) && io::stdout().is_terminal() {
+            return Ok(Output { sink: Box::new(Preview::default()), is_typed: false });
+        }
+        let format = self.format.map_or_else(|| Format::of_path(path), Ok)?;
+        let options = WriteOptions { format: Some(format), compression: self.compression, overwrite: self.overwrite };
+        Ok(Output { sink: runjoin_io::create(path, &options)?, is_typed: !format.is_text() })
+    }
+}

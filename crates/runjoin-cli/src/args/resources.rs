@@ -1,0 +1,46 @@
+//! What a command may use: memory, disk and threads.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::Args;
+use runjoin::workers::Workers;
+use runjoin::{Cancel, JoinOptions, memory};
+
+use crate::process;
+
+#[derive(Args)]
+#[command(next_help_heading = "Resources")]
+pub struct ResourceArgs {
+    /// The most memory for the whole process, such as 2GiB [default: half of what there is]
+    #[arg(long, value_name = "SIZE", value_parser = memory::parse_size)]
+    memory: Option<usize>,
+
+    /// The folder for temporary files [default: the system's]
+    #[arg(long, value_name = "FOLDER")]
+    spill_dir: Option<PathBuf>,
+
+    /// The most threads [default: one a core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+}
+
+impl ResourceArgs {
+    /// Fits the process to the memory limit. Gives options that keep to it, and the threads to open inputs.
+    pub fn claim(&self, cancel: &Cancel) -> (JoinOptions, Workers) {
+        let limit = self.memory.unwrap_or_else(memory::default_limit);
+        let threads = self.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from);
+        let options = JoinOptions {
+            memory: Some(limit),
+            memory_held_back: process::prepare_for(limit),
+            spill_dir: self.spill_dir.clone(),
+            threads: Some(threads),
+            ..JoinOptions::default()
+        };
+        // No budget watches over opening, so each thread is allowed for here.
+        (options, Workers::new(threads.min(limit / OPENING_BYTES), cancel))
+    }
+}
+
+/// The share of the limit for each thread that expands files, reads footers or finds CSV's types.
+const OPENING_BYTES: usize = 32 << 20;

@@ -45,7 +45,8 @@ impl OutputArgs {
             return Ok(Output { sink: Box::new(Preview::default()), is_typed: false });
         }
         let format = self.format.map_or_else(|| Format::of_path(path), Ok)?;
-        let options = WriteOptions { format: Some(format), compression: self.compression, overwrite: self.overwrite };
+        let options =
+            WriteOptions { format: Some(format), compression: self.compression, overwrite: self.overwrite };
         Ok(Output { sink: runjoin_io::create(path, &options)?, is_typed: !format.is_text() })
     }
 }

@@ -35,7 +35,8 @@ impl ReportArgs {
         if self.report.as_deref().zip(output.output.as_deref()).is_some_and(|(a, b)| is_same_place(a, b)) {
             return Err(Error::Usage("--report and --output name the same file".into()));
         }
-        let file = self.report.as_deref().map(|path| OutputFile::create(path, output.overwrite)).transpose()?;
+        let file =
+            self.report.as_deref().map(|path| OutputFile::create(path, output.overwrite)).transpose()?;
         Ok(Reporter { file, quiet: self.quiet, started: Instant::now() })
     }
 }
@@ -44,7 +45,9 @@ impl ReportArgs {
 fn is_same_place(a: &Path, b: &Path) -> bool {
     let place = |path: &Path| match path.canonicalize() {
         Ok(found) => found.is_file().then_some(found),
-        Err(_) => Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?)),
+        Err(_) => {
+            Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?))
+        }
     };
     place(a).is_some_and(|a| Some(a) == place(b))
 }
@@ -55,13 +58,18 @@ impl Reporter {
         report.seconds = self.started.elapsed().as_secs_f64();
         report.peak_memory_bytes = process::peak_bytes().map_or(report.peak_memory_bytes, |peak| peak as u64);
         if let Some(mut file) = self.file {
-            let json = serde_json::to_string_pretty(&report).expect("a report has only text and numbers") + "\n";
+            let json =
+                serde_json::to_string_pretty(&report).expect("a report has only text and numbers") + "\n";
             file.write_all(json.as_bytes()).map_err(|cause| Error::io("cannot write the report", &cause))?;
             file.publish()?;
         }
         if !self.quiet {
             // A line break in a name must not pass for one of the report's own.
-            report.decisions.iter_mut().chain(&mut report.notes).for_each(|line| *line = terminal::escape(line));
+            report
+                .decisions
+                .iter_mut()
+                .chain(&mut report.notes)
+                .for_each(|line| *line = terminal::escape(line));
             terminal::tell(report.to_string().lines());
         }
         Ok(())

@@ -29,7 +29,8 @@ impl ResourceArgs {
     /// Fits the process to the memory limit. Gives options that keep to it, and the threads to open inputs.
     pub fn claim(&self, cancel: &Cancel) -> (JoinOptions, Workers) {
         let limit = self.memory.unwrap_or_else(memory::default_limit);
-        let threads = self.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from);
+        let threads =
+            self.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from);
         let options = JoinOptions {
             memory: Some(limit),
             memory_held_back: process::prepare_for(limit),

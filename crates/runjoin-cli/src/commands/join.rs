@@ -101,15 +101,20 @@ impl JoinArgs {
             typed: output.is_typed,
             spill_dir: options.spill_dir.clone(),
         });
-        let inputs = runjoin_io::open_both(Sides { left: &self.left, right: &self.right }, &reading, &workers)?;
+        let inputs =
+            runjoin_io::open_both(Sides { left: &self.left, right: &self.right }, &reading, &workers)?;
         let has = |side: Side, name: &str| inputs[side].schema().column_with_name(name).is_some();
 
         let is_shared = |name: &str| has(Side::Left, name) && has(Side::Right, name);
-        let is_pair = |key: &str| key.split_once('=').is_some_and(|(l, r)| has(Side::Left, l) && has(Side::Right, r));
-        let key = |key: &str| if is_shared(key) { Ok(Sides::from_fn(|_| key.to_owned())) } else { key.parse() };
+        let is_pair =
+            |key: &str| key.split_once('=').is_some_and(|(l, r)| has(Side::Left, l) && has(Side::Right, r));
+        let key =
+            |key: &str| if is_shared(key) { Ok(Sides::from_fn(|_| key.to_owned())) } else { key.parse() };
         let is_column = |name: &str| has(Side::Left, name) || has(Side::Right, name);
         let options = JoinOptions {
-            on: split_names(&self.on, |key| is_shared(key) || is_pair(key)).map(key).collect::<Result<_>>()?,
+            on: split_names(&self.on, |key| is_shared(key) || is_pair(key))
+                .map(key)
+                .collect::<Result<_>>()?,
             kind: self.how,
             select: self.select.map(|lists| split_names(&lists, is_column).map(String::from).collect()),
             suffix: self.suffix,

@@ -9,7 +9,9 @@ use runjoin::Result;
 /// Joins two tables of any size, exactly, inside a memory limit
 #[derive(Parser)]
 #[command(name = "runjoin", bin_name = "runjoin", version, max_term_width = 110)]
-#[command(after_help = "Example:\n  runjoin join orders.csv customers.csv --on customer_id -o joined.parquet")]
+#[command(
+    after_help = "Example:\n  runjoin join orders.csv customers.csv --on customer_id -o joined.parquet"
+)]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,

@@ -104,7 +104,9 @@ mod tests {
     use super::*;
 
     fn table() -> Table {
-        let row = |id: &str, name: Option<&str>| vec![Some(id.into()), name.map(String::from), Some("x".repeat(30))];
+        let row = |id: &str, name: Option<&str>| {
+            vec![Some(id.into()), name.map(String::from), Some("x".repeat(30))]
+        };
         let rows = vec![row("7", Some("a\x1b[2J\n")), row("1.25", None), row("10", Some(&"東京".repeat(20)))];
         Table { names: vec!["id".into(), "na\tme".into(), "rest".into()], rows, row_count: 1234 }
     }

@@ -1,5 +1,6 @@
 //! The files that a folder or a glob stands for.
 
+use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -82,12 +83,10 @@ fn matches_of(pattern: &str) -> Result<Vec<PathBuf>> {
         message: format!("{pattern} is neither a file nor a glob: {}", fault.msg),
     })?;
     // A hidden name counts only where the pattern spells out how it begins.
-    let starts: Vec<u8> = pattern.split('/').filter_map(|name| name.bytes().next()).collect();
-    let is_wanted = |path: &Path| {
-        let is_named =
-            |path: &Path| path.file_name().is_some_and(|name| starts.contains(&name.as_bytes()[0]));
-        path.ancestors().all(|path| !is_hidden(path) || is_named(path))
-    };
+    let spelled = pattern.split('/').filter(|name| name.starts_with(['.', '_']));
+    let spelled: Vec<_> = spelled.filter_map(|name| glob::Pattern::new(name).ok()).collect();
+    let is_spelled = |name: &OsStr| spelled.iter().any(|spelled| spelled.matches_path(name.as_ref()));
+    let is_wanted = |path: &Path| path.iter().all(|name| !is_hidden(name.as_ref()) || is_spelled(name));
     let mut files = Vec::new();
     for path in matches {
         let path = path.map_err(|cause| {

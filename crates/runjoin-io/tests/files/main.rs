@@ -1,0 +1,7 @@
+//! Arrow IPC, and the handling of files in any format.
+
+mod drive;
+mod ipc;
+mod ipc_faults;
+mod outputs;
+mod tables;

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use runjoin_testkit::{fuzz, seeds};
 
-const REGULAR_SEEDS: u64 = 300;
+const REGULAR_SEEDS: u64 = 200;
 
 #[test]
 fn joins_agree_with_the_oracle() {

@@ -23,9 +23,8 @@ def measure(job: Job) -> Measurement:
     # Pages that an earlier job left to be written would slow this one.
     os.sync()
     environment = {"POLARS_MAX_THREADS": str(job.settings.threads)}
-    result: Measurement
     if job.workload.in_memory:
-        result = processes.call("bench.worker:in_memory", job, environment=environment)
+        result: Measurement = processes.call("bench.worker:in_memory", job, environment=environment)
         return result
     with tempfile.TemporaryDirectory(dir=WORK) as folder:
         scratch = Path(folder)

@@ -47,10 +47,10 @@ def _lineitem_with(s: Settings, name: str, right: str, factor: float, **shape: A
         "part": (("l_partkey",), ("p_partkey",)),
         "partsupp": (("l_partkey", "l_suppkey"), ("ps_partkey", "ps_suppkey")),
     }[right]
-    tables = (
+    left, other = (
         Input("tpch.table", {"name": t, "factor": factor * s.scale, **shape}) for t in ("lineitem", right)
     )
-    return Workload(name, next(tables), next(tables), left_on, right_on)
+    return Workload(name, left, other, left_on, right_on)
 
 
 def _readings(s: Settings, name: str, burst: int) -> Workload:
@@ -86,7 +86,8 @@ def _sorted(s: Settings) -> list[Workload]:
 
 def _runs(s: Settings) -> list[Workload]:
     shape = {"rows": s.rows(300_000), "distinct": s.rows(2_000)}
-    fan_out = Workload("fan-out", *(Input("runs.repeated", {**shape, "column": c}) for c in "vw"))
+    left, right = (Input("runs.repeated", {**shape, "column": column}) for column in "vw")
+    fan_out = Workload("fan-out", left, right)
     targets = [(_readings(s, "long-bursts", 1000), 30), (_readings(s, "short-bursts", 30), 10), (fan_out, 4)]
     return [replace(workload, target=target, options={"encoding": "auto"}) for workload, target in targets]
 

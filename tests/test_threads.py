@@ -31,9 +31,12 @@ threading.Thread(target=lambda: started.wait() and os.kill(os.getpid(), signal.S
 try:
     {read}
 except KeyboardInterrupt:
-    print("interrupted", os.listdir())
+    print("KeyboardInterrupt", os.listdir())
+except pa.ArrowInvalid as error:
+    print("pyarrow's error" if "KeyboardInterrupt" in str(error) else error, os.listdir())
 """
-    assert script(ENDLESS.format(step=step, key=-1) + interrupt) == "interrupted []"
+    expected = "pyarrow's error" if read.startswith("pa.") else "KeyboardInterrupt"
+    assert script(ENDLESS.format(step=step, key=-1) + interrupt) == f"{expected} []"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")

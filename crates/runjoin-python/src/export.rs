@@ -4,13 +4,11 @@ use std::panic::{self, AssertUnwindSafe};
 
 use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::{ArrowError, SchemaRef};
-use pyo3::Python;
-use pyo3::exceptions::PyKeyboardInterrupt;
 use runjoin::{Cancel, Error, Join, JoinStream, Result};
 
+use crate::conform;
 use crate::interpreter::{SIGNAL_INTERVAL, check_signals, without_gil};
 use crate::plan::Plan;
-use crate::{conform, ffi};
 
 /// A join's stream, which leaves its report with the plan when it ends.
 pub struct Running {
@@ -63,15 +61,9 @@ impl Exported {
     }
 }
 
-/// Only a message can cross the C interface, so Python is made to raise `KeyboardInterrupt` afterwards.
+/// Only a message can cross the C interface, so the reader raises its own exception for Ctrl-C.
 fn stop_on_signal() -> Result<()> {
-    check_signals().map_err(|raised| {
-        let error = Error::Data(format!("the join was interrupted: {raised}"));
-        if Python::attach(|py| raised.is_instance_of::<PyKeyboardInterrupt>(py)) {
-            ffi::repeat_interrupt();
-        }
-        error
-    })
+    check_signals().map_err(|raised| Error::Data(format!("the join was interrupted: {raised}")))
 }
 
 impl Iterator for Exported {

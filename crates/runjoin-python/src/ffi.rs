@@ -113,9 +113,3 @@ pub fn on_python_thread() -> bool {
     // SAFETY: this only reads a thread-local, and is documented to need no GIL.
     !unsafe { pyo3::ffi::PyGILState_GetThisThreadState() }.is_null()
 }
-
-/// Makes Python act on Ctrl-C again when it next can.
-pub fn repeat_interrupt() {
-    // SAFETY: it is documented as safe at any time, even in a signal handler.
-    unsafe { pyo3::ffi::PyErr_SetInterrupt() }
-}

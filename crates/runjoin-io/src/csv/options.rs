@@ -22,8 +22,8 @@ pub struct CsvOptions {
 pub struct CsvFile {
     /// What messages call it. A name that ends in `.tsv` suggests tabs.
     pub name: String,
-    /// The file. Its position is not used.
-    pub file: std::fs::File,
+    /// Its bytes.
+    pub file: crate::Stored,
 }
 
 /// Reads a separator as people write it: one ASCII character, `\t` or `tab`.

@@ -118,6 +118,6 @@ fn open_text(
     if inputs.iter().all(|input| input.format == Format::Tsv && !input.name.ends_with(".tsv")) {
         csv.delimiter.get_or_insert(b'\t');
     }
-    let files = inputs.into_iter().map(|input| Ok(CsvFile { file: input.file(spool)?, name: input.name }));
+    let files = inputs.into_iter().map(|input| Ok(CsvFile { file: input.bytes, name: input.name }));
     CsvSource::open(files.collect::<Result<_>>()?, &csv, options.typed, workers)
 }

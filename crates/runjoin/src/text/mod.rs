@@ -1,16 +1,151 @@
 //! Reading text exactly as a typed value.
+//!
+//! Arrow's casts round, truncate and assume time zones. Here text either is a value of the type or is null.
 
-use arrow_array::{Array, ArrayRef};
-use arrow_schema::DataType;
+mod moment;
+mod number;
 
-use crate::error::Result;
+use std::sync::Arc;
+
+use arrow_array::types::*;
+use arrow_array::{Array, ArrayRef, BinaryArray, BooleanArray, PrimitiveArray, cast::AsArray};
+use arrow_buffer::{NullBufferBuilder, i256};
+use arrow_schema::{DataType, TimeUnit};
+
+pub use moment::Moment;
+pub use number::{Number, not_finite};
+
+use crate::error::{Error, Result};
 
 /// Whether [`read_as`] can read text as this type.
 pub fn is_readable(data_type: &DataType) -> bool {
-    !data_type.is_nested() && arrow_cast::can_cast_types(&DataType::Utf8, data_type)
+    read_values(std::iter::empty(), data_type).is_ok()
 }
 
-/// Reads `text` as `to`, with a null wherever it is no such value.
+/// Reads a `Utf8`, `LargeUtf8` or `Utf8View` array as `to`, with a null wherever the text is not exactly
+/// such a value. Nothing is rounded, and text has a UTC offset if and only if the type has a zone.
+///
+/// ```
+/// use arrow_array::{Int32Array, StringArray};
+/// use arrow_schema::DataType;
+///
+/// let text = StringArray::from(vec!["007", "7.0", "1.6", "A17", "3000000000"]);
+/// let numbers = runjoin::text::read_as(&text, &DataType::Int32)?;
+/// assert_eq!(numbers.as_ref(), &Int32Array::from(vec![Some(7), Some(7), None, None, None]));
+/// # Ok::<(), runjoin::Error>(())
+/// ```
 pub fn read_as(text: &dyn Array, to: &DataType) -> Result<ArrayRef> {
-    Ok(arrow_cast::cast(text, to)?)
+    crate::check::references(text)?;
+    let mut values: Box<dyn Iterator<Item = Option<&str>>> = match text.data_type() {
+        DataType::Utf8 => Box::new(text.as_string::<i32>().iter()),
+        DataType::LargeUtf8 => Box::new(text.as_string::<i64>().iter()),
+        DataType::Utf8View => Box::new(text.as_string_view().iter()),
+        other => return Err(Error::Usage(format!("{other} is not text, so it cannot be read as {to}"))),
+    };
+    read_values(values.by_ref().map(|value| value.map(str::as_bytes)), to)
 }
+
+/// Like [`read_as`], for text that is not in an array.
+pub fn read_values<'a>(values: impl Iterator<Item = Option<&'a [u8]>>, to: &DataType) -> Result<ArrayRef> {
+    use DataType::*;
+    use TimeUnit::*;
+    Ok(match to {
+        Boolean => Arc::new(values.map(|text| boolean(text?)).collect::<BooleanArray>()),
+        Int8 => primitives::<Int8Type>(values, to, integer),
+        Int16 => primitives::<Int16Type>(values, to, integer),
+        Int32 => primitives::<Int32Type>(values, to, integer),
+        Int64 => primitives::<Int64Type>(values, to, integer),
+        UInt8 => primitives::<UInt8Type>(values, to, integer),
+        UInt16 => primitives::<UInt16Type>(values, to, integer),
+        UInt32 => primitives::<UInt32Type>(values, to, integer),
+        UInt64 => primitives::<UInt64Type>(values, to, integer),
+        Float32 => primitives::<Float32Type>(values, to, number::float32),
+        Float64 => primitives::<Float64Type>(values, to, number::float64),
+        &Decimal32(precision, scale) => {
+            decimals::<Decimal32Type>(values, to, precision, scale, |n| n.to_i128()?.try_into().ok())
+        }
+        &Decimal64(precision, scale) => {
+            decimals::<Decimal64Type>(values, to, precision, scale, |n| n.to_i128()?.try_into().ok())
+        }
+        &Decimal128(precision, scale) => {
+            decimals::<Decimal128Type>(values, to, precision, scale, i256::to_i128)
+        }
+        &Decimal256(precision, scale) => decimals::<Decimal256Type>(values, to, precision, scale, Some),
+        Date32 => primitives::<Date32Type>(values, to, |text| Moment::parse(text)?.date()),
+        Date64 => primitives::<Date64Type>(values, to, |text| {
+            Some(i64::from(Moment::parse(text)?.date()?) * 86_400_000)
+        }),
+        Time32(Second) => times::<Time32SecondType>(values, to, Second),
+        Time32(Millisecond) => times::<Time32MillisecondType>(values, to, Millisecond),
+        Time64(Microsecond) => times::<Time64MicrosecondType>(values, to, Microsecond),
+        Time64(Nanosecond) => times::<Time64NanosecondType>(values, to, Nanosecond),
+        Timestamp(Second, _) => timestamps::<TimestampSecondType>(values, to),
+        Timestamp(Millisecond, _) => timestamps::<TimestampMillisecondType>(values, to),
+        Timestamp(Microsecond, _) => timestamps::<TimestampMicrosecondType>(values, to),
+        Timestamp(Nanosecond, _) => timestamps::<TimestampNanosecondType>(values, to),
+        Utf8 | LargeUtf8 | Utf8View | Binary | LargeBinary | BinaryView => {
+            arrow_cast::cast(&values.collect::<BinaryArray>(), to)?
+        }
+        other => return Err(Error::Usage(format!("text cannot be read as {other}"))),
+    })
+}
+
+/// Reads `true` or `false`, in any case.
+pub fn boolean(text: &[u8]) -> Option<bool> {
+    let is_true = text.eq_ignore_ascii_case(b"true");
+    (is_true || text.eq_ignore_ascii_case(b"false")).then_some(is_true)
+}
+
+#[inline]
+fn integer<T: TryFrom<i128>>(text: &[u8]) -> Option<T> {
+    Number::parse(text)?.scaled(0)?.to_i128()?.try_into().ok()
+}
+
+fn decimals<'a, T: DecimalType>(
+    values: impl Iterator<Item = Option<&'a [u8]>>,
+    to: &DataType,
+    precision: u8,
+    scale: i8,
+    narrow: impl Fn(i256) -> Option<T::Native>,
+) -> ArrayRef {
+    primitives::<T>(values, to, |text| {
+        let unscaled = narrow(Number::parse(text)?.scaled(scale)?)?;
+        T::is_valid_decimal_precision(unscaled, precision).then_some(unscaled)
+    })
+}
+
+fn times<'a, T: ArrowPrimitiveType<Native: TryFrom<i64>>>(
+    values: impl Iterator<Item = Option<&'a [u8]>>,
+    to: &DataType,
+    unit: TimeUnit,
+) -> ArrayRef {
+    primitives::<T>(values, to, |text| moment::time_of_day(text, unit)?.try_into().ok())
+}
+
+fn timestamps<'a, T: ArrowTimestampType>(
+    values: impl Iterator<Item = Option<&'a [u8]>>,
+    to: &DataType,
+) -> ArrayRef {
+    let zoned = matches!(to, DataType::Timestamp(_, Some(_)));
+    primitives::<T>(values, to, |text| {
+        Moment::parse(text).filter(|moment| moment.is_zoned() == zoned)?.since_epoch(T::UNIT)
+    })
+}
+
+fn primitives<'a, T: ArrowPrimitiveType>(
+    values: impl Iterator<Item = Option<&'a [u8]>>,
+    to: &DataType,
+    read: impl Fn(&[u8]) -> Option<T::Native>,
+) -> ArrayRef {
+    let mut nulls = NullBufferBuilder::new(values.size_hint().0);
+    let natives = values.map(|text| {
+        let value = text.and_then(&read);
+        nulls.append(value.is_some());
+        value.unwrap_or_default()
+    });
+    let natives: Vec<T::Native> = natives.collect();
+    Arc::new(PrimitiveArray::<T>::new(natives.into(), nulls.finish()).with_data_type(to.clone()))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,128 @@
+//! The text of one part, from which columns are decoded or rows copied.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::builder::BinaryBuilder;
+use arrow_array::{ArrayRef, StringArray};
+use arrow_buffer::{NullBufferBuilder, OffsetBuffer};
+use arrow_schema::DataType;
+use foldhash::HashMap;
+use runjoin::{Result, text};
+
+use crate::csv::syntax::{Rows, append, unescape};
+use crate::csv::types::Spelling;
+
+/// The rows of a part, with columns numbered as in the table.
+#[derive(Debug)]
+pub struct Chunk {
+    pub rows: Rows,
+    pub delimiter: u8,
+    pub has_quotes: bool,
+    positions: Vec<Option<usize>>,
+    nulls: Vec<String>,
+    /// The values of the fields with quotes inside, by where the fields start.
+    escaped: HashMap<usize, Option<Vec<u8>>>,
+}
+
+impl Chunk {
+    pub fn new(rows: Rows, delimiter: u8, positions: Vec<Option<usize>>, nulls: Vec<String>) -> Self {
+        let has_quotes = memchr::memchr(b'"', &rows.bytes).is_some();
+        let escaped =
+            rows.odd_fields.iter().map(|field| (field.start, unescape(&rows.bytes[field.clone()]))).collect();
+        Self { rows, delimiter, has_quotes, positions, nulls, escaped }
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.list.len()
+    }
+
+    /// Where the file has a column of the table, if it has it.
+    pub fn position(&self, column: usize) -> Option<usize> {
+        self.positions.get(column).copied().flatten()
+    }
+
+    /// Whether some words mean null.
+    pub fn has_null_words(&self) -> bool {
+        !self.nulls.is_empty()
+    }
+
+    /// The value of the field in `span`: a buffer, and its place there.
+    #[inline(always)]
+    pub fn locate(&self, span: Range<usize>) -> Option<(&[u8], Range<usize>)> {
+        let bytes = &self.rows.bytes[..];
+        if span.is_empty() {
+            return None;
+        }
+        if !self.has_quotes || bytes[span.start] != b'"' {
+            let is_null = self.nulls.iter().any(|null| null.as_bytes() == &bytes[span.clone()]);
+            return (!is_null).then_some((bytes, span));
+        }
+        Some(match self.escaped.get(&span.start) {
+            None => (bytes, span.start + 1..span.end - 1),
+            Some(Some(value)) => (value, 0..value.len()),
+            Some(None) => (bytes, span),
+        })
+    }
+
+    #[inline]
+    fn located(
+        &self,
+        column: usize,
+        rows: Range<usize>,
+    ) -> impl Iterator<Item = Option<(&[u8], Range<usize>)>> {
+        let position = self.position(column);
+        self.rows.list[rows].iter().map(move |&row| self.locate(self.rows.span(row, position?, position?)))
+    }
+
+    /// The values of a column.
+    #[inline]
+    pub fn values(&self, column: usize, rows: Range<usize>) -> impl Iterator<Item = Option<&[u8]>> {
+        self.located(column, rows).map(|value| value.map(|(buffer, span)| &buffer[span]))
+    }
+
+    /// At least the bytes of a column's values.
+    pub fn text_bytes(&self, column: usize, rows: Range<usize>) -> usize {
+        let lengths = |at| self.rows.list[rows].iter().map(|&row| self.rows.span(row, at, at).len()).sum();
+        self.position(column).map_or(0, lengths)
+    }
+
+    /// A column as it is written.
+    pub fn text(&self, column: usize, rows: Range<usize>) -> Result<ArrayRef> {
+        let mut bytes = Vec::with_capacity(self.text_bytes(column, rows.clone()) + 32);
+        let mut nulls = NullBufferBuilder::new(rows.len());
+        let mut offsets = Vec::with_capacity(rows.len() + 1);
+        offsets.push(0);
+        offsets.extend(self.located(column, rows).map(|value| {
+            nulls.append(value.is_some());
+            if let Some((buffer, span)) = value {
+                append(&mut bytes, buffer, span.start, span.len());
+            }
+            bytes.len() as i32
+        }));
+        Ok(Arc::new(StringArray::try_new(OffsetBuffer::new(offsets.into()), bytes.into(), nulls.finish())?))
+    }
+
+    /// A column as `to`. Without a `spelling`, values whose meaning depends on one are null.
+    pub fn respelled(
+        &self,
+        column: usize,
+        rows: Range<usize>,
+        to: &DataType,
+        spelling: Option<Spelling>,
+    ) -> Result<ArrayRef> {
+        let mut standard = BinaryBuilder::with_capacity(rows.len(), self.text_bytes(column, rows.clone()));
+        let mut scratch = Vec::new();
+        for value in self.values(column, rows) {
+            let matters =
+                value.is_some_and(|value| Spelling::matters(Spelling::of_type(to), value, &mut scratch));
+            standard.append_option(match value {
+                Some(value) if matters => {
+                    spelling.and_then(|spelling| spelling.standardise(value, &mut scratch))
+                }
+                other => other,
+            });
+        }
+        text::read_values(standard.finish().iter(), to)
+    }
+}

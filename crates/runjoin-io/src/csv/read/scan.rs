@@ -1,0 +1,159 @@
+//! Blocks of rows, whose columns are decoded when asked for.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use arrow_array::ArrayRef;
+use arrow_schema::DataType;
+use runjoin::source::{Block, Deferred, Part, ReadAs, Scan, ScanColumn, ScanRequest};
+use runjoin::workers::Workers;
+use runjoin::{Result, text};
+
+use super::chunk::Chunk;
+use super::table::Table;
+use crate::csv::types::{Reading, Spelling};
+
+/// A table and how its columns read.
+#[derive(Debug)]
+pub struct Reader {
+    pub table: Table,
+    /// As the schema declares them.
+    pub declared: Vec<Reading>,
+    /// From a thorough survey, made when a text column is first wanted as a type and its spelling matters.
+    pub surveyed: OnceLock<Result<Vec<Reading>>>,
+    /// For each text column, the pair of spellings that left some of its keys unread.
+    pub unresolved: Vec<OnceLock<Spelling>>,
+    pub workers: Workers,
+}
+
+impl Reader {
+    pub fn data_type<'a>(&'a self, column: &'a ScanColumn) -> &'a DataType {
+        match &column.read_as {
+            ReadAs::Declared => &self.declared[column.index].data_type,
+            ReadAs::Text => &DataType::Utf8,
+            ReadAs::Type(data_type) => data_type,
+        }
+    }
+
+    /// At least the bytes that a decoded value takes, besides its text if it stays text.
+    pub fn fixed_bytes(&self, column: &ScanColumn) -> usize {
+        match self.data_type(column) {
+            DataType::Utf8 => 5,
+            other => other.primitive_width().unwrap_or(16) + 1,
+        }
+    }
+
+    fn decode(&self, chunk: &Chunk, column: &ScanColumn, rows: Range<usize>) -> Result<ArrayRef> {
+        let (index, to) = (column.index, self.data_type(column));
+        if to == &DataType::Utf8 {
+            return chunk.text(index, rows);
+        }
+        let mut reading = &self.declared[index];
+        if reading.data_type == DataType::Utf8 {
+            let (candidates, mut scratch) = (Spelling::of_type(to), Vec::new());
+            if chunk
+                .values(index, rows.clone())
+                .flatten()
+                .any(|value| Spelling::matters(candidates, value, &mut scratch))
+            {
+                let surveyed = self.surveyed.get_or_init(|| self.table.survey(true, &self.workers));
+                reading = &surveyed.as_ref().map_err(Clone::clone)?[index];
+                if let Some(spelling) = reading.ambiguous {
+                    self.unresolved[index].get_or_init(|| spelling);
+                    return chunk.respelled(index, rows, to, None);
+                }
+            } else {
+                return text::read_values(chunk.values(index, rows), to);
+            }
+        }
+        match reading.spelling {
+            None => text::read_values(chunk.values(index, rows), to),
+            spelling => chunk.respelled(index, rows, to, spelling),
+        }
+    }
+}
+
+/// A pass over a table.
+#[derive(Clone)]
+pub struct CsvScan {
+    pub reader: Arc<Reader>,
+    pub request: Arc<ScanRequest>,
+}
+
+impl Scan for CsvScan {
+    fn part(&self, index: usize) -> Result<Option<Box<dyn Part>>> {
+        let part = || Box::new(CsvPart { scan: self.clone(), index, chunk: None, next_row: 0 }) as _;
+        Ok((index < self.reader.table.parts()).then(part))
+    }
+}
+
+struct CsvPart {
+    scan: CsvScan,
+    index: usize,
+    chunk: Option<Arc<Chunk>>,
+    next_row: usize,
+}
+
+impl CsvPart {
+    /// How many of the next rows make a block.
+    fn block_rows(&self, chunk: &Chunk) -> usize {
+        let CsvScan { reader, request } = &self.scan;
+        let fixed: usize = request.columns.iter().map(|column| reader.fixed_bytes(column)).sum();
+        let mut copies = vec![0; reader.declared.len()];
+        for column in
+            request.columns.iter().filter(|column| reader.data_type(column).primitive_width().is_none())
+        {
+            copies[column.index] += 1;
+        }
+        let copies = copies.into_iter().max().unwrap_or(0);
+        let rest = &chunk.rows.list[self.next_row..];
+        let fits = |rows: usize| {
+            let text = chunk.rows.end(rest[rows - 1]) - rest[0].start as usize;
+            rows * fixed + copies * text <= request.block_bytes
+        };
+        let mut rows = rest.len().min(request.block_rows.max(1));
+        while rows > 1 && !fits(rows) {
+            rows = rows.div_ceil(2);
+        }
+        rows
+    }
+}
+
+impl Part for CsvPart {
+    fn next(&mut self) -> Result<Option<Block>> {
+        let chunk = match &self.chunk {
+            Some(chunk) => chunk.clone(),
+            None => self.chunk.insert(Arc::new(self.scan.reader.table.read(self.index)?)).clone(),
+        };
+        let rows = self.next_row..self.next_row + self.block_rows(&chunk);
+        if rows.is_empty() {
+            return Ok(None);
+        }
+        self.next_row = rows.end;
+        let request = &self.scan.request;
+        let text = TextRows { scan: self.scan.clone(), chunk, rows };
+        let keys = (0..request.key_columns).map(|column| text.decode(column)).collect::<Result<_>>()?;
+        Ok(Some(Block::deferred(text.rows.len(), keys, request.columns.len(), Box::new(text))))
+    }
+}
+
+/// The rows of a block as they are in the file.
+pub struct TextRows {
+    scan: CsvScan,
+    pub chunk: Arc<Chunk>,
+    pub rows: Range<usize>,
+}
+
+impl TextRows {
+    /// The position in the file of a column of the block, if the column is that field's text.
+    pub fn field_of(&self, column: usize) -> Option<usize> {
+        let column = &self.scan.request.columns[column];
+        self.chunk.position(column.index).filter(|_| self.scan.reader.data_type(column) == &DataType::Utf8)
+    }
+}
+
+impl Deferred for TextRows {
+    fn decode(&self, column: usize) -> Result<ArrayRef> {
+        self.scan.reader.decode(&self.chunk, &self.scan.request.columns[column], self.rows.clone())
+    }
+}

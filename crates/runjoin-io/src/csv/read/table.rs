@@ -1,0 +1,119 @@
+//! Several files as one table.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use foldhash::HashMap;
+use runjoin::workers::Workers;
+use runjoin::{Error, Result};
+
+use super::chunk::Chunk;
+use super::file::FileTable;
+use crate::csv::types::{Evidence, Reading, conclude};
+use crate::csv::{CsvFile, CsvOptions};
+
+/// The files of one input, with their columns matched and their parts numbered throughout.
+#[derive(Debug)]
+pub struct Table {
+    pub files: Vec<FileTable>,
+    pub names: Vec<String>,
+    /// For each file, where it has each of the table's columns.
+    positions: Vec<Vec<Option<usize>>>,
+    /// For each file, the numbers of its parts.
+    parts: Vec<Range<usize>>,
+    nulls: Vec<String>,
+    first_fault: OnceLock<Error>,
+}
+
+impl Table {
+    pub fn open(
+        files: Vec<CsvFile>,
+        options: &CsvOptions,
+        part_bytes: u64,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let files = workers.map(files, |file| Ok(FileTable::open(file, options, part_bytes)))?;
+        let files = files.into_iter().collect::<Result<Vec<_>>>()?;
+        let mut names = Vec::new();
+        let positions = files.iter().map(|file| match_columns(&mut names, &file.names)).collect();
+        let parts =
+            files.iter().scan(0, |end, file| Some(std::mem::replace(end, *end + file.body.parts())..*end));
+        let (parts, nulls) = (parts.collect(), options.nulls.clone());
+        Ok(Self { files, names, positions, parts, nulls, first_fault: OnceLock::new() })
+    }
+
+    pub fn parts(&self) -> usize {
+        self.parts.last().map_or(0, |parts| parts.end)
+    }
+
+    pub fn file_of_part(&self, part: usize) -> Option<usize> {
+        (part < self.parts()).then(|| self.parts.partition_point(|parts| parts.end <= part))
+    }
+
+    /// Reads a part. If it has a fault, the error is the table's first, whichever thread got where first.
+    pub fn read(&self, part: usize) -> Result<Chunk> {
+        let locate = |part: usize| {
+            let file = self.file_of_part(part).expect("the part exists");
+            (file, &self.files[file].body, part - self.parts[file].start)
+        };
+        let (file, body, own) = locate(part);
+        let rows = body.read(own).map_err(|fault| {
+            let unread = (0..part).map(locate).filter(|(_, body, part)| body.skipped(*part).is_none());
+            let first =
+                || unread.into_iter().find_map(|(_, body, part)| body.read(part).err()).unwrap_or(fault);
+            self.first_fault.get_or_init(first).clone()
+        })?;
+        Ok(Chunk::new(rows, body.delimiter, self.positions[file].clone(), self.nulls.clone()))
+    }
+
+    /// Reads every value to decide how each column reads. Unless `thorough`, a column is left alone once it
+    /// is known to be text, and its spelling means nothing.
+    pub fn survey(&self, thorough: bool, workers: &Workers) -> Result<Vec<Reading>> {
+        let next = AtomicUsize::new(0);
+        let blank = || vec![Evidence::default(); self.names.len()];
+        let seen = workers.at_most(self.parts()).each(|| {
+            let (mut columns, mut scratch) = (blank(), Vec::new());
+            while let Some(part) = Some(next.fetch_add(1, Relaxed)).filter(|&part| part < self.parts()) {
+                workers.check()?;
+                let chunk = self.read(part)?;
+                for (column, evidence) in columns.iter_mut().enumerate() {
+                    for value in chunk.values(column, 0..chunk.len()).flatten() {
+                        if !thorough && evidence.is_text() {
+                            break;
+                        }
+                        evidence.add(value, &mut scratch);
+                    }
+                }
+            }
+            Ok(columns)
+        })?;
+        let mut columns = blank();
+        for (all, some) in seen.iter().flat_map(|seen| seen.iter().enumerate()) {
+            columns[all].merge(some);
+        }
+        Ok(conclude(&columns, self.files.iter().any(|file| file.body.delimiter == b',')))
+    }
+}
+
+/// Adds a file's new columns to `table`, and gives its position for each column of the table so far.
+/// Names match exactly, repeats in their order, or else apart from case and outer spaces if only one does.
+fn match_columns(table: &mut Vec<String>, file: &[String]) -> Vec<Option<usize>> {
+    let mut positions = vec![None; table.len()];
+    let mut unplaced: Vec<usize> = (0..file.len()).collect();
+    for exactly in [true, false] {
+        let key = |name: &String| if exactly { name.clone() } else { name.trim().to_lowercase() };
+        let mut free: HashMap<String, Vec<usize>> = HashMap::default();
+        for column in (0..table.len()).rev().filter(|&column| positions[column].is_none()) {
+            free.entry(key(&table[column])).or_default().push(column);
+        }
+        unplaced.retain(|&own| {
+            let column =
+                free.get_mut(&key(&file[own])).filter(|free| exactly || free.len() == 1).and_then(Vec::pop);
+            column.inspect(|&column| positions[column] = Some(own)).is_none()
+        });
+    }
+    table.extend(unplaced.iter().map(|&own| file[own].clone()));
+    positions.extend(unplaced.into_iter().map(Some));
+    positions
+}

@@ -1,0 +1,128 @@
+//! Finding separators and line ends outside quotes, 64 bytes at a time.
+
+use wide::u8x16;
+
+/// What the text so far means for the next byte.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// A quote would open a field or, straight after a closing quote, stand for one.
+    MayOpen,
+    /// A quote would be plain text.
+    Unquoted,
+    /// A quote would close the field.
+    Quoted,
+}
+
+/// A bit for each byte of a stretch of up to 64, the first byte lowest.
+pub struct Marks {
+    /// Separators outside quotes.
+    pub delimiters: u64,
+    /// Carriage returns and line feeds outside quotes.
+    pub line_ends: u64,
+    /// Closing quotes that no separator or line end follows within the stretch.
+    pub doubtful_quotes: u64,
+}
+
+impl State {
+    /// Marks `bytes`, which are 1 to 64, and moves past them.
+    #[inline(always)]
+    pub fn advance(&mut self, bytes: &[u8], delimiter: u8) -> Marks {
+        let lanes: [u8x16; 4] = bytemuck::cast(<[u8; 64]>::try_from(bytes).unwrap_or_else(|_| padded(bytes)));
+        let (is, last) = (u8x16::splat, bytes.len() - 1);
+        let delimiters = bits(lanes.map(|lane| lane.simd_eq(is(delimiter))));
+        let line_ends = bits(lanes.map(|lane| lane.simd_eq(is(b'\n')) | lane.simd_eq(is(b'\r'))));
+        let mut quotes = bits(lanes.map(|lane| lane.simd_eq(is(b'"'))));
+
+        let mut quoted = if *self == Self::Quoted { u64::MAX } else { 0 };
+        if quotes != 0 {
+            // Take every quote to open or close, then strike out the first that cannot open, and so on.
+            quoted = loop {
+                let inside = prefix_parity(quotes) ^ quoted;
+                let may_open = (delimiters | line_ends | quotes) << 1 | u64::from(*self == Self::MayOpen);
+                match quotes & inside & !may_open {
+                    0 => break inside,
+                    plain => quotes ^= 1 << plain.trailing_zeros(),
+                }
+            };
+        }
+        let special = delimiters | line_ends | quotes;
+        *self = match (quoted >> last & 1, special >> last & 1) {
+            (1, _) => Self::Quoted,
+            (_, 1) => Self::MayOpen,
+            _ => Self::Unquoted,
+        };
+        Marks {
+            delimiters: delimiters & !quoted,
+            line_ends: line_ends & !quoted,
+            doubtful_quotes: quotes & !quoted & !((delimiters | line_ends) >> 1),
+        }
+    }
+
+    fn after(mut self, bytes: &[u8], delimiter: u8) -> Self {
+        // Before the first quote, only the last byte can matter.
+        let first_quote = memchr::memchr(b'"', bytes).unwrap_or(bytes.len());
+        for stretch in bytes[first_quote.saturating_sub(1)..].chunks(64) {
+            self.advance(stretch, delimiter);
+        }
+        self
+    }
+}
+
+fn padded(bytes: &[u8]) -> [u8; 64] {
+    let mut padded = [0; 64];
+    padded[..bytes.len()].copy_from_slice(bytes);
+    padded
+}
+
+#[inline(always)]
+fn bits(lanes: [u8x16; 4]) -> u64 {
+    let [a, b, c, d] = lanes.map(|lane| u64::from(lane.to_bitmask()));
+    a | b << 16 | c << 32 | d << 48
+}
+
+/// Sets each bit that has an odd number of set bits at or below it.
+#[inline(always)]
+fn prefix_parity(bits: u64) -> u64 {
+    [1, 2, 4, 8, 16, 32].iter().fold(bits, |bits, shift| bits ^ bits << shift)
+}
+
+/// The state after some bytes for each state before them. It lets parts be examined in any order.
+#[derive(Clone, Copy, Debug)]
+pub struct Transition([State; 3]);
+
+impl Transition {
+    /// The effect of `bytes`.
+    pub fn of(bytes: &[u8], delimiter: u8) -> Self {
+        let over = |bytes| {
+            Self([State::MayOpen, State::Unquoted, State::Quoted].map(|state| state.after(bytes, delimiter)))
+        };
+        // A quoted field or two settle the state whatever it was, so the last few rows often suffice.
+        let by_tail = over(&bytes[bytes.len().saturating_sub(4096)..]);
+        if by_tail.settled().is_some() { by_tail } else { over(bytes) }
+    }
+
+    /// The state after the bytes.
+    pub fn apply(self, before: State) -> State {
+        self.0[before as usize]
+    }
+
+    /// The state after the bytes, if it does not depend on the state before.
+    pub fn settled(self) -> Option<State> {
+        self.0.iter().all(|&state| state == self.0[0]).then_some(self.0[0])
+    }
+}
+
+/// The first line end outside quotes. If there is none, `state` is left as it is after `bytes`.
+pub fn line_end(bytes: &[u8], state: &mut State, delimiter: u8) -> Option<usize> {
+    bytes.chunks(64).enumerate().find_map(|(index, stretch)| {
+        let line_ends = state.advance(stretch, delimiter).line_ends;
+        (line_ends != 0).then(|| index * 64 + line_ends.trailing_zeros() as usize)
+    })
+}
+
+/// Whether `bytes` hold a separator, a quote or a line end.
+pub fn needs_quotes(bytes: &[u8], delimiter: u8) -> bool {
+    let special = |&byte: &u8| (byte == delimiter) | (byte == b'"') | (byte == b'\n') | (byte == b'\r');
+    // No early exit within a stretch, so that it compiles to vector instructions.
+    bytes.chunks(512).any(|stretch| stretch.iter().fold(false, |any, byte| any | special(byte)))
+}

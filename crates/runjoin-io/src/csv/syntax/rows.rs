@@ -1,0 +1,153 @@
+//! Where the rows and fields of some text are.
+
+use std::ops::Range;
+
+use super::{State, unescape};
+
+/// One row: a line, or several if its quoted fields hold line ends.
+#[derive(Clone, Copy, Debug)]
+pub struct Row {
+    /// Its first byte.
+    pub start: u32,
+    /// The number of its fields.
+    pub width: u32,
+    first_field: u32,
+}
+
+/// Text that starts at a row and is under 4 GiB, with the positions of its fields.
+#[derive(Debug)]
+pub struct Rows {
+    /// The text.
+    pub bytes: Vec<u8>,
+    /// Every row, blank ones included, up to that of [`Self::open_quote`].
+    pub list: Vec<Row>,
+    /// The first quote that opens a field and is not properly closed.
+    pub open_quote: Option<usize>,
+    /// The fields that start with a quote and have another before their last byte.
+    pub odd_fields: Vec<Range<usize>>,
+    field_ends: Vec<u32>,
+}
+
+impl Rows {
+    /// Splits `bytes`, whose last row needs no line end.
+    pub fn split(bytes: Vec<u8>, delimiter: u8) -> Self {
+        let mut field_ends: Vec<u32> = Vec::with_capacity(bytes.len() / 6 + 64);
+        let mut list = Vec::with_capacity(bytes.len() / 64);
+        let mut inner_quotes = Vec::new();
+        let mut state = State::MayOpen;
+        let mut row = Row { start: 0, width: 0, first_field: 0 };
+
+        for (index, stretch) in bytes.chunks(64).enumerate() {
+            let (marks, base) = (state.advance(stretch, delimiter), index * 64);
+            let ends = marks.delimiters | marks.line_ends;
+            let before = field_ends.len() as u32;
+            push_positions(&mut field_ends, base as u32, ends);
+            for bit in set_bits(marks.line_ends) {
+                let at = base + bit;
+                let next_field = before + (ends << (63 - bit)).count_ones();
+                let is_second_of_crlf = at == row.start as usize && at > 0 && bytes[at - 1..=at] == *b"\r\n";
+                if !is_second_of_crlf {
+                    list.push(Row { width: next_field - row.first_field, ..row });
+                }
+                row = Row { start: at as u32 + 1, width: 0, first_field: next_field };
+            }
+            for at in set_bits(marks.doubtful_quotes).map(|bit| base + bit) {
+                if bytes.get(at + 1).is_some_and(|&next| next != delimiter && !b"\r\n".contains(&next)) {
+                    inner_quotes.push(at as u32);
+                }
+            }
+        }
+        if (row.start as usize) < bytes.len() {
+            field_ends.push(bytes.len() as u32);
+            list.push(Row { width: field_ends.len() as u32 - row.first_field, ..row });
+        }
+
+        let field_around = |at: u32| {
+            let field = field_ends.partition_point(|&end| end <= at);
+            field.checked_sub(1).map_or(0, |before| field_ends[before] as usize + 1)
+                ..field_ends[field] as usize
+        };
+        // `"Al" Smith` is plain text, but where such quotes hide a separator, one of them has lost its mate.
+        let hides_separator = |field: &&Range<usize>| {
+            let field = &bytes[field.start..field.end];
+            memchr::memchr3(delimiter, b'\r', b'\n', field).is_some() && unescape(field).is_none()
+        };
+        let unclosed = (state == State::Quoted).then(|| field_around(bytes.len() as u32 - 1));
+        let mut odd_fields: Vec<_> = inner_quotes.into_iter().map(field_around).collect();
+        odd_fields.dedup();
+        let open_quote = odd_fields.iter().find(hides_separator).cloned().or(unclosed);
+        let open_quote = open_quote.map(|field| field.start);
+        if let Some(at) = open_quote {
+            list.truncate(list.partition_point(|row| row.start as usize <= at) - 1);
+        }
+        Self { bytes, list, open_quote, odd_fields, field_ends }
+    }
+
+    /// The memory that this takes.
+    pub fn held_bytes(&self) -> usize {
+        let unescaped: usize = self.odd_fields.iter().map(|field| field.len() + 64).sum();
+        self.bytes.capacity()
+            + 4 * self.field_ends.capacity()
+            + size_of::<Row>() * self.list.capacity()
+            + unescaped
+    }
+
+    /// The bytes of the fields `first..=last` of `row`, with the separators between them.
+    #[inline(always)]
+    pub fn span(&self, row: Row, first: usize, last: usize) -> Range<usize> {
+        let fields = row.first_field as usize;
+        let start = if first == 0 { row.start } else { self.field_ends[fields + first - 1] + 1 };
+        start as usize..self.field_ends[fields + last] as usize
+    }
+
+    /// A field as written, quotes included.
+    #[inline(always)]
+    pub fn field(&self, row: Row, column: usize) -> &[u8] {
+        &self.bytes[self.span(row, column, column)]
+    }
+
+    /// The fields of `row` as written.
+    pub fn fields(&self, row: Row) -> impl Iterator<Item = &[u8]> {
+        (0..row.width as usize).map(move |column| self.field(row, column))
+    }
+
+    /// The position of the line end of `row`.
+    #[inline]
+    pub fn end(&self, row: Row) -> usize {
+        self.field_ends[(row.first_field + row.width - 1) as usize] as usize
+    }
+
+    /// Whether `row` has nothing but separators.
+    #[inline]
+    pub fn is_empty(&self, row: Row) -> bool {
+        self.end(row) + 1 == (row.start + row.width) as usize
+    }
+
+    /// Whether `row` has nothing but separators, spaces and empty quotes.
+    pub fn is_blank(&self, row: Row) -> bool {
+        self.fields(row).all(|field| matches!(field.trim_ascii(), b"" | b"\"\""))
+    }
+}
+
+#[inline(always)]
+fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (bits != 0).then(|| bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        lowest
+    })
+}
+
+/// Writes positions twelve at a time and drops the excess, which spares a mispredicted branch for each stretch.
+#[inline(always)]
+fn push_positions(out: &mut Vec<u32>, base: u32, mut bits: u64) {
+    let end = out.len() + bits.count_ones() as usize;
+    while bits != 0 {
+        out.extend_from_slice(&std::array::from_fn::<u32, 12, _>(|_| {
+            let position = base + bits.trailing_zeros();
+            bits &= bits.wrapping_sub(1);
+            position
+        }));
+    }
+    out.truncate(end);
+}

@@ -1,0 +1,10 @@
+//! How a column spells its values, and which type holds them all exactly.
+//!
+//! The values themselves are read by [`runjoin::text`]. This module only rewrites other spellings into
+//! the standard one, and gathers the evidence for which spelling a column uses.
+
+mod evidence;
+mod spelling;
+
+pub(super) use evidence::{Evidence, Reading, conclude};
+pub(super) use spelling::Spelling;

@@ -1,0 +1,195 @@
+//! CSV as a [`Sink`]. Lanes format; commits only write.
+
+mod cells;
+mod copy;
+mod format;
+mod loaded;
+mod scalars;
+
+use std::ops::RangeInclusive;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+use arrow_schema::SchemaRef;
+use parking_lot::Mutex;
+use runjoin::gather::{Allowance, Gathered, Selection, in_pieces};
+use runjoin::output::{Lane, Outbox, OutputInfo, Pick, Recipe, Sink};
+use runjoin::{Error, Result};
+
+use super::read::TextRows;
+use super::syntax::push_field;
+use crate::Destination;
+use cells::{Cells, Lines};
+use loaded::LoadedSides;
+
+/// What a lane can use for its own work. The rest of its share holds a loaded side's text.
+const WORKING_BYTES: RangeInclusive<usize> = 512 << 10..=4 << 20;
+
+/// The most of a loaded side's text that is kept for each lane.
+const MOST_KEPT_BYTES: usize = 256 << 20;
+
+/// The most rows formatted at a time: few enough that their text stays in a core's cache.
+const PIECE_ROWS: usize = 2048;
+
+/// Writes a header and rows, with `\n` after each. Null is the empty field and the empty string is `""`.
+pub struct CsvSink(Arc<Shared>);
+
+struct Shared {
+    delimiter: u8,
+    /// The number of columns, and each lane's working memory.
+    started: OnceLock<(usize, usize)>,
+    output: Mutex<Output>,
+    loaded: LoadedSides,
+}
+
+struct Output {
+    destination: Destination,
+    /// Held back until there are rows or the end, so that a join that fails at once prints nothing.
+    header: Vec<u8>,
+}
+
+impl Output {
+    fn write(&mut self, rows: &[u8]) -> Result<()> {
+        let header = std::mem::take(&mut self.header);
+        [&header, rows].iter().try_for_each(|bytes| self.destination.write_all(bytes)).map_err(cannot_write)
+    }
+}
+
+fn cannot_write(cause: std::io::Error) -> Error {
+    Error::io("cannot write the output", &cause)
+}
+
+impl CsvSink {
+    /// A sink that separates fields with `delimiter`.
+    pub fn new(destination: Destination, delimiter: u8) -> Self {
+        let output = Mutex::new(Output { destination, header: Vec::new() });
+        Self(Arc::new(Shared { delimiter, started: OnceLock::new(), output, loaded: LoadedSides::default() }))
+    }
+}
+
+impl Sink for CsvSink {
+    fn lane_bytes(&self, _schema: &SchemaRef) -> RangeInclusive<usize> {
+        *WORKING_BYTES.start()..=WORKING_BYTES.end() + MOST_KEPT_BYTES
+    }
+
+    fn start(&self, info: &OutputInfo) -> Result<()> {
+        let header = &mut self.0.output.lock().header;
+        for (column, field) in info.schema.fields().iter().enumerate() {
+            header.extend((column > 0).then_some(self.0.delimiter));
+            push_field(header, field.name().as_bytes(), self.0.delimiter);
+        }
+        header.push(b'\n');
+        let working = (info.lane_bytes / 2).clamp(*WORKING_BYTES.start(), *WORKING_BYTES.end());
+        self.0
+            .loaded
+            .limit
+            .store(info.lane_bytes.saturating_sub(working).saturating_mul(info.lanes), Relaxed);
+        self.0.started.get_or_init(|| (info.schema.fields().len(), working));
+        Ok(())
+    }
+
+    fn lane(&self) -> Result<Box<dyn Lane>> {
+        let &(columns, working) = self.0.started.get().expect("a sink is started before its lanes open");
+        // A quarter each for pending text, spans, fields, and the slack of growing buffers.
+        Ok(Box::new(CsvLane { shared: self.0.clone(), columns, share: working / 4, text: Vec::new() }))
+    }
+
+    fn finish(&self) -> Result<()> {
+        let mut output = self.0.output.lock();
+        output.write(&[])?;
+        output.destination.flush().map_err(cannot_write)
+    }
+}
+
+struct CsvLane {
+    shared: Arc<Shared>,
+    columns: usize,
+    share: usize,
+    text: Vec<u8>,
+}
+
+impl CsvLane {
+    /// The text of a recipe's rows, in as few stretches of columns as their origins allow.
+    fn stretches(&self, recipe: &Recipe, allowance: &mut Allowance) -> Gathered<Vec<Cells>> {
+        let mut stretches = Vec::new();
+        let mut column = 0;
+        while column < self.columns {
+            let (cells, width) = match self.whole_stretch(recipe, column, allowance)? {
+                Some(stretch) => stretch,
+                None => {
+                    (format::format(&recipe.take(column, allowance)?, self.shared.delimiter, allowance)?, 1)
+                }
+            };
+            stretches.push(cells);
+            column += width;
+        }
+        Ok(stretches)
+    }
+
+    /// The text of one side's columns from `first` on, and their number, where it need not be formatted.
+    fn whole_stretch(
+        &self,
+        recipe: &Recipe,
+        first: usize,
+        allowance: &mut Allowance,
+    ) -> Gathered<Option<(Cells, usize)>> {
+        let same_side = |a: &Pick, b: &Pick| std::ptr::eq(a, b);
+        let Some((pick, own)) = recipe.origin(first) else { return Ok(None) };
+        let of_pick =
+            |column| recipe.origin(column).filter(|(other, _)| same_side(other, pick)).map(|origin| origin.1);
+        let columns = (first..self.columns).map_while(of_pick);
+        let (delimiter, rows): (u8, &Selection) = (self.shared.delimiter, &pick.rows);
+
+        if let Some(text) = pick.block.origin::<TextRows>() {
+            let Some(field) = text.field_of(own) else { return Ok(None) };
+            let width = columns
+                .zip(field..)
+                .take_while(|&(column, next)| text.field_of(column) == Some(next))
+                .count();
+            return Ok(Some((
+                copy::copy(text, field..=field + width - 1, rows.indices(), delimiter, allowance)?,
+                width,
+            )));
+        }
+        let is_streamed = recipe.streamed().is_some_and(|streamed| same_side(streamed, pick));
+        if is_streamed || first.checked_sub(1).and_then(of_pick).is_some() {
+            return Ok(None);
+        }
+        let columns: Vec<usize> = columns.collect();
+        let Some(loaded) = self.shared.loaded.get(&pick.block, &columns, rows.len())? else {
+            return Ok(None);
+        };
+        let cells = loaded.take(&pick.block, rows.indices(), delimiter, self.share, allowance)?;
+        Ok(cells.map(|cells| (cells, columns.len())))
+    }
+}
+
+impl Lane for CsvLane {
+    fn push(&mut self, recipe: Recipe, out: &mut dyn Outbox) -> Result<()> {
+        let step = (self.share / (size_of::<[u32; 2]>() * self.columns.max(1))).min(PIECE_ROWS);
+        let (delimiter, full) = (self.shared.delimiter, self.share / 2);
+        in_pieces(recipe.rows(), step, Allowance { bytes: self.share, compact: false }, |rows, allowance| {
+            let stretches = self.stretches(&recipe.slice(rows.clone()), allowance)?;
+            let lines = Lines::new(&stretches, delimiter);
+            for row in 0..rows.len() {
+                if self.text.is_empty() {
+                    self.text.reserve(full + full / 16);
+                }
+                lines.write(row, &mut self.text);
+                self.text.push(b'\n');
+                if self.text.len() >= full {
+                    self.flush(out)?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn flush(&mut self, out: &mut dyn Outbox) -> Result<()> {
+        if self.text.is_empty() {
+            return Ok(());
+        }
+        let (text, shared) = (std::mem::take(&mut self.text), self.shared.clone());
+        out.send(text.capacity(), Box::new(move || shared.output.lock().write(&text)))
+    }
+}

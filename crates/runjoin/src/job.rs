@@ -7,6 +7,7 @@ use arrow_schema::SchemaRef;
 use parking_lot::Mutex;
 
 use crate::memory::Budget;
+use crate::output::DecodingLog;
 use crate::plan::Sizes;
 use crate::spec::{JoinOptions, Side, Sides};
 use crate::spill::{SpillArea, SpoolWriter};
@@ -21,6 +22,7 @@ pub struct Job<'a> {
     pub spill: Arc<SpillArea>,
     pub matched_rows: Sides<AtomicU64>,
     pub sorted_rows: AtomicU64,
+    pub decoding: Arc<DecodingLog>,
     decisions: Mutex<Vec<String>>,
 }
 
@@ -33,6 +35,7 @@ impl<'a> Job<'a> {
             spill: SpillArea::new(options),
             matched_rows: Sides::default(),
             sorted_rows: AtomicU64::new(0),
+            decoding: Arc::default(),
             decisions: Mutex::default(),
             sizes,
         }

@@ -20,6 +20,7 @@ pub mod size;
 
 pub mod gather;
 
+pub mod encoding;
 pub mod source;
 
 mod key;
@@ -27,6 +28,7 @@ pub mod output;
 mod plan;
 
 mod matches;
+mod sample;
 mod spill;
 
 mod job;
@@ -46,5 +48,5 @@ pub use error::{Error, Result};
 pub use join::{Join, JoinStream};
 pub use report::Report;
 pub use source::{Source, StreamSource, TableSource};
-pub use spec::{Build, JoinKind, JoinOptions, KeyNames, KeyType, Order, Side, Sides, Strategy};
+pub use spec::{Build, Encoding, JoinKind, JoinOptions, KeyNames, KeyType, Order, Side, Sides, Strategy};
 pub use workers::Cancel;

@@ -20,6 +20,17 @@ pub struct SideReport {
     pub unreadable_keys: u64,
 }
 
+/// A run-end encoded column that was expanded, because the consumer cannot take runs.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Decoded {
+    /// Its name in the output.
+    pub column: String,
+    /// Its size once expanded.
+    pub bytes: u64,
+    /// The time that took, summed over threads.
+    pub seconds: f64,
+}
+
 /// What a join did. It serialises to the JSON of `--report`, and displays as the lines on standard error.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
@@ -44,6 +55,8 @@ pub struct Report {
     pub sorted_rows: u64,
     /// Bytes written to spill files.
     pub spilled_bytes: u64,
+    /// The columns whose runs were expanded on their way out.
+    pub decoded: Vec<Decoded>,
     /// The most memory reserved at once. The command puts the whole process's peak here.
     pub peak_memory_bytes: u64,
     /// The time taken.
@@ -97,6 +110,13 @@ impl fmt::Display for Report {
             write!(f, ", {} spilled", format_size(self.spilled_bytes as usize))?;
         }
         self.decisions.iter().try_for_each(|decision| write!(f, "\nplan:    {decision}"))?;
+        for Decoded { column, bytes, seconds } in &self.decoded {
+            write!(
+                f,
+                "\ndecoded: the runs of {column:?} to {} in {seconds:.3} s",
+                format_size(*bytes as usize)
+            )?;
+        }
         self.notes.iter().try_for_each(|note| write!(f, "\nnote:    {note}"))
     }
 }

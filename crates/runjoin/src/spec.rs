@@ -128,6 +128,18 @@ word_option! {
 }
 
 word_option! {
+    /// The layout of the output's columns.
+    Encoding, "encoding" {
+        /// As they came in.
+        Keep = "keep",
+        /// The smallest of run-end encoded, dictionary and plain for each, measured on a sample.
+        Auto = "auto",
+        /// No runs and no dictionaries, so that every Arrow reader can open them.
+        Plain = "plain",
+    }
+}
+
+word_option! {
     /// What keys are compared as. It never changes the values written.
     KeyType, "key type" {
         /// Their own types; untyped text as the other side's type.
@@ -259,6 +271,8 @@ pub struct JoinOptions {
     pub build: Build,
     /// The order of the output's rows.
     pub order: Order,
+    /// The layout of the output's columns.
+    pub encoding: Encoding,
     /// Whether a null key matches a null key.
     pub nulls_equal: bool,
     /// What keys are compared as.
@@ -304,6 +318,7 @@ impl Default for JoinOptions {
             strategy: Strategy::default(),
             build: Build::default(),
             order: Order::default(),
+            encoding: Encoding::default(),
             nulls_equal: false,
             key_type: KeyType::default(),
             trim: false,

@@ -8,14 +8,14 @@ use parking_lot::Mutex;
 use super::turns::Turns;
 use crate::error::Result;
 use crate::job::Job;
-use crate::output::{Commit, Lane, Layout, Outbox, Pick, Recipe, Sink};
+use crate::output::{Commit, Lane, Outbox, OutputColumns, Pick, Recipe, Sink};
 use crate::spec::{Side, Sides};
 
 /// A sink, with the lanes that stay open from one phase of a join to the next.
 pub struct Output<'a> {
     job: &'a Job<'a>,
     sink: &'a dyn Sink,
-    layout: Arc<Layout>,
+    layout: Arc<OutputColumns>,
     /// Whether rows must reach the sink in the order of their tasks.
     pub ordered: bool,
     lanes: Mutex<Vec<Box<dyn Lane>>>,
@@ -25,7 +25,7 @@ pub struct Output<'a> {
 }
 
 impl<'a> Output<'a> {
-    pub fn new(job: &'a Job<'a>, sink: &'a dyn Sink, layout: Arc<Layout>, ordered: bool) -> Self {
+    pub fn new(job: &'a Job<'a>, sink: &'a dyn Sink, layout: Arc<OutputColumns>, ordered: bool) -> Self {
         let turns = Turns::new(job.sizes.threads * (2 * job.sizes.block_bytes + job.sizes.lane_bytes / 4));
         Self {
             job,
@@ -108,7 +108,13 @@ impl Outlet<'_> {
     /// Sends the rows in `picks`, in recipes of bounded length.
     pub fn push(&mut self, streamed: Side, picks: Sides<Option<Pick>>) -> Result<()> {
         let Output { job, layout, .. } = self.turn.output;
-        let recipe = Recipe { layout: layout.clone(), streamed, picks, batch_bytes: job.sizes.block_bytes };
+        let recipe = Recipe {
+            layout: layout.clone(),
+            decoding: job.decoding.clone(),
+            streamed,
+            picks,
+            batch_bytes: job.sizes.block_bytes,
+        };
         let rows = recipe.rows();
         self.turn.output.rows.fetch_add(rows as u64, Relaxed);
         let step = if rows > self.batch_rows() && recipe.costs_by_run() {

@@ -274,22 +274,26 @@ pub(crate) fn set_positions(bits: &BooleanBuffer, base: u32) -> Vec<u32> {
     out
 }
 
-/// The position of the last value of each run; `None` if no two neighbours are equal.
+/// A bit for each value that differs from the next, and for the last. `values` must not be empty.
 #[multiversion(targets("x86_64+avx2"))]
-pub(crate) fn run_lasts<T: Copy + PartialEq>(values: &[T]) -> Option<Vec<u32>> {
-    let next = values.get(1..)?;
+pub(crate) fn last_bits<T: Copy + PartialEq>(values: &[T]) -> BooleanBuffer {
     let changes = |own: &[T], next: &[T]| {
         own.iter()
             .zip(next)
             .enumerate()
             .fold(0u64, |word, (i, (own, next))| word | u64::from(own != next) << i)
     };
-    let (whole, rest) = next.as_chunks::<64>();
+    let (whole, rest) = values[1..].as_chunks::<64>();
     let mut words = Vec::with_capacity(whole.len() + 1);
     for (own, next) in values.as_chunks::<64>().0.iter().zip(whole) {
         words.push(changes(own, next).to_le());
     }
     words.push((changes(&values[64 * whole.len()..], rest) | 1 << rest.len()).to_le());
-    let lasts = BooleanBuffer::new(Buffer::from_vec(words), 0, values.len());
+    BooleanBuffer::new(Buffer::from_vec(words), 0, values.len())
+}
+
+/// The position of the last value of each run; `None` if no two neighbours are equal.
+pub(crate) fn run_lasts<T: Copy + PartialEq>(values: &[T]) -> Option<Vec<u32>> {
+    let lasts = (!values.is_empty()).then(|| last_bits(values))?;
     (lasts.count_set_bits() < values.len()).then(|| set_positions(&lasts, 0))
 }

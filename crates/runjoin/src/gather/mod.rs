@@ -43,7 +43,7 @@ impl Allowance {
         Self { bytes: usize::MAX, compact: false }
     }
 
-    fn spend(&mut self, bytes: usize) -> Gathered<()> {
+    pub(crate) fn spend(&mut self, bytes: usize) -> Gathered<()> {
         self.bytes = self.bytes.checked_sub(bytes).ok_or(Refusal::TooLarge)?;
         Ok(())
     }
@@ -89,6 +89,7 @@ pub struct Column {
     workers: Option<Workers>,
     bytes: OnceLock<usize>,
     store: OnceLock<Result<Store>>,
+    derived: OnceLock<Option<Box<Column>>>,
 }
 
 #[derive(Debug)]
@@ -124,6 +125,7 @@ impl Column {
             workers: None,
             bytes: OnceLock::new(),
             store: OnceLock::new(),
+            derived: OnceLock::new(),
         }
     }
 
@@ -141,6 +143,7 @@ impl Column {
             pending: Mutex::new(chunks),
             workers: Some(workers.clone()),
             store: OnceLock::new(),
+            derived: OnceLock::new(),
         }
     }
 
@@ -211,6 +214,17 @@ impl Column {
     ) -> Gathered<ArrayRef> {
         let taken = self.take(rows, allowance)?;
         if &self.data_type == data_type { Ok(taken) } else { expand(&taken, allowance) }
+    }
+
+    /// Another form of the whole column, made on first use and kept with it. `None` if it cannot be made.
+    pub(crate) fn derived(&self, make: impl FnOnce() -> Gathered<ArrayRef>) -> Option<&Self> {
+        self.derived.get_or_init(|| make().ok().map(|array| Box::new(Self::new(array)))).as_deref()
+    }
+
+    /// For a flat column with rows: bytes for each row that are equal where values are identical.
+    pub(crate) fn identities<'a>(&'a self) -> Result<impl Fn(usize) -> Option<&'a [u8]>> {
+        let store = self.store()?;
+        Ok(move |row| store.values.identity(row))
     }
 
     fn store(&self) -> Result<&Store> {

@@ -8,7 +8,7 @@ use super::names::{find_column, unknown_column};
 use crate::error::{Error, Result};
 use crate::input::Columns;
 use crate::key::{KeyPair, KeyReader, NullRule, common_type};
-use crate::output::{Layout, Origin};
+use crate::output::{Origin, OutputColumns};
 use crate::runs::value_type;
 use crate::source::{ReadAs, ScanColumn, Source};
 use crate::spec::{JoinKind, JoinOptions, Order, Side, Sides};
@@ -16,15 +16,15 @@ use crate::spec::{JoinKind, JoinOptions, Order, Side, Sides};
 const INDICATOR: &str = "_match";
 
 /// A join with its names resolved.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Bound {
     pub wanted: Sides<Vec<ScanColumn>>,
     pub columns: Sides<Columns>,
-    pub layout: Arc<Layout>,
+    pub layout: Arc<OutputColumns>,
     /// The key columns in the sources' schemas.
     pub key_indices: Sides<Vec<usize>>,
     /// The output's columns and then those to sort it by, if order is wanted and sorting the output can give it.
-    pub sortable_layout: Option<Arc<Layout>>,
+    pub sortable_layout: Option<Arc<OutputColumns>>,
     /// Whether walking the keys in order gives the order of `--order key`.
     pub merge_gives_key_order: bool,
     /// The output columns that are certain to ascend.
@@ -111,7 +111,7 @@ impl Binder<'_> {
             let number = Field::new("row", DataType::Int64, true);
             let origins = [&layout.origins[..], &[Origin::Column(Side::Left, fields.left.len())]].concat();
             let schema = Schema::new([&layout.schema.fields()[..], &[Arc::new(number.clone())]].concat());
-            sortable_layout = Some(Arc::new(Layout { schema: Arc::new(schema), origins }));
+            sortable_layout = Some(Arc::new(OutputColumns::new(Arc::new(schema), origins)));
             fields.left.push(number);
         }
         Ok(Bound {
@@ -287,7 +287,7 @@ impl Binder<'_> {
         if chosen.is_empty() { Err(Error::Usage("--select names no column".into())) } else { Ok(chosen) }
     }
 
-    fn lay_out(&mut self, planned: &[Planned]) -> Arc<Layout> {
+    fn lay_out(&mut self, planned: &[Planned]) -> Arc<OutputColumns> {
         let kind = self.options.kind;
         let origins = planned.iter().map(|column| match &column.from {
             From::Column(side, index) => {
@@ -306,11 +306,7 @@ impl Binder<'_> {
             From::Indicator => Origin::Indicator { left_rows_match: kind == JoinKind::Semi },
         });
         let origins = origins.collect();
-        Arc::new(Layout {
-            schema: Arc::new(Schema::new(
-                planned.iter().map(|column| column.field.clone()).collect::<Vec<_>>(),
-            )),
-            origins,
-        })
+        let fields: Vec<Field> = planned.iter().map(|column| column.field.clone()).collect();
+        Arc::new(OutputColumns::new(Arc::new(Schema::new(fields)), origins))
     }
 }

@@ -2,6 +2,7 @@
 
 mod bind;
 mod collect;
+mod layouts;
 mod names;
 mod reorder;
 mod run;
@@ -10,7 +11,7 @@ mod stream;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use arrow_schema::SchemaRef;
+use arrow_schema::{DataType, SchemaRef};
 
 pub use stream::JoinStream;
 
@@ -50,11 +51,29 @@ struct Prepared {
 }
 
 impl Join {
-    /// Checks the options, the names and the key types. No row is read.
+    /// Checks the options, the names and the key types. No row is read, but for the bounded sample from which
+    /// [`crate::Encoding::Auto`] fixes the schema.
     pub fn new(left: Arc<dyn Source>, right: Arc<dyn Source>, options: JoinOptions) -> Result<Self> {
         Sizes::check(&options)?;
-        let bound = bind::bind(Sides { left: &*left, right: &*right }, &options)?;
+        let sources = Sides { left: &*left, right: &*right };
+        let mut bound = bind::bind(sources, &options)?;
+        bound.layout = Arc::new(bound.layout.with_types(layouts::output_types(sources, &options, &bound)?));
         Ok(Self(Arc::new(Prepared { sources: Sides { left, right }, options, bound })))
+    }
+
+    /// The same join with each output column in the layout that `layout` gives for its position and type, such
+    /// as [`crate::encoding::type_without_runs`]. The values must stay of the same type.
+    pub fn with_layouts(&self, layout: impl Fn(usize, &DataType) -> DataType) -> Self {
+        let Prepared { sources, options, bound } = &*self.0;
+        let types = bound
+            .layout
+            .schema
+            .fields()
+            .iter()
+            .enumerate()
+            .map(|(column, field)| layout(column, field.data_type()));
+        let bound = bind::Bound { layout: Arc::new(bound.layout.with_types(types)), ..bound.clone() };
+        Self(Arc::new(Prepared { sources: sources.clone(), options: options.clone(), bound }))
     }
 
     /// The output's columns.

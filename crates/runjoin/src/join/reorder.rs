@@ -11,7 +11,7 @@ use crate::gather::{Selection, Shape};
 use crate::input::{Columns, Input};
 use crate::job::Job;
 use crate::key::KeyReader;
-use crate::output::{Lane, Layout, Outbox, OutputInfo, Pick, Recipe, Sink};
+use crate::output::{Lane, Outbox, OutputColumns, OutputInfo, Pick, Recipe, Sink};
 use crate::sort;
 use crate::spec::{Side, Sides};
 use crate::spill::{Piece, SpoolWriter};
@@ -21,8 +21,8 @@ use crate::spill::{Piece, SpoolWriter};
 pub fn sorted(
     job: &Job,
     sink: &dyn Sink,
-    layout: &Layout,
-    sortable: &Arc<Layout>,
+    layout: &OutputColumns,
+    sortable: &Arc<OutputColumns>,
     join: impl FnOnce(&Output) -> Result<()>,
 ) -> Result<u64> {
     let fields = sortable.schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
@@ -46,7 +46,11 @@ pub fn sorted(
 
     let mut reservation = job.budget.reservation();
     reservation.set(job.sizes.threads * rows.walk_bytes());
-    let out = Output::new(job, sink, Arc::new(Layout::of_block(layout.schema.clone())), true);
+    let columns = OutputColumns {
+        kept_types: layout.kept_types.clone(),
+        ..OutputColumns::of_block(layout.schema.clone())
+    };
+    let out = Output::new(job, sink, Arc::new(columns), true);
     let mut shares = rows.shares(None, job.sizes.threads).into_iter();
     out.run(
         || Ok(shares.next()),

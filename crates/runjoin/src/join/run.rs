@@ -121,6 +121,7 @@ pub fn run(prepared: &Prepared, sink: &dyn Sink, cancel: &Cancel) -> Result<Repo
         output_order: options.order,
         sorted_rows: job.sorted_rows.load(Relaxed),
         spilled_bytes: job.spill.written(),
+        decoded: job.decoding.entries(&bound.layout.schema),
         peak_memory_bytes: (job.sizes.fixed + job.budget.peak()) as u64,
         seconds: started.elapsed().as_secs_f64(),
     })

@@ -69,12 +69,15 @@ fn word_places<T: Copy + Ord>(streamed: &[T], loaded: &[T]) -> Vec<u32> {
         let own = gallop(0..streamed.len(), |own| own + place_of(&streamed[own]) - start < lane * length);
         (own, start + lane * length - own)
     });
+    let firsts = lanes.map(|(own, _)| own);
     for _ in 0..length {
         lanes.iter_mut().for_each(|lane| step(lane, &mut places));
     }
     while lanes[LANES - 1].0 < streamed.len() {
         step(&mut lanes[LANES - 1], &mut places);
     }
+    // A lane may end on its way to the place of the next lane's first key.
+    firsts.into_iter().for_each(|own| places[own] = place_of(&streamed[own]) as u32);
     places
 }
 

@@ -3,11 +3,13 @@
 //! A join hands a [`Sink`] a [`Recipe`] for each output batch rather than the batch, so that each format can
 //! follow it in its own best way.
 
+mod decoding;
 mod recipe;
 
 use arrow_schema::SchemaRef;
 
-pub(crate) use recipe::{Layout, Origin};
+pub(crate) use decoding::DecodingLog;
+pub(crate) use recipe::{Origin, OutputColumns};
 pub use recipe::{Pick, Recipe};
 
 use crate::error::Result;

@@ -1,13 +1,17 @@
 //! How to make some output rows, and making them as Arrow.
 
 use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
 
 use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, StringArray};
-use arrow_schema::{DataType, SchemaRef};
+use arrow_schema::{DataType, Schema, SchemaRef};
 
+use super::DecodingLog;
+use crate::encoding;
 use crate::error::Result;
 use crate::gather::{self, Allowance, Column, Gathered, NO_ROW, Selection, Shape, in_pieces};
 use crate::runs::value_type;
+use crate::size::physical_bytes;
 use crate::source::Block;
 use crate::spec::{Side, Sides};
 use crate::workers::Workers;
@@ -30,18 +34,38 @@ pub(crate) enum Origin {
 
 /// The output's columns.
 #[derive(Debug)]
-pub(crate) struct Layout {
+pub(crate) struct OutputColumns {
     pub schema: SchemaRef,
     pub origins: Vec<Origin>,
+    /// Each column's type before it is given another layout.
+    pub kept_types: Vec<DataType>,
 }
 
-impl Layout {
-    /// The first columns of the left block, as they are.
-    pub fn of_block(schema: SchemaRef) -> Self {
+impl OutputColumns {
+    pub fn new(schema: SchemaRef, origins: Vec<Origin>) -> Self {
         Self {
-            origins: (0..schema.fields().len()).map(|column| Origin::Column(Side::Left, column)).collect(),
+            kept_types: schema.fields().iter().map(|field| field.data_type().clone()).collect(),
             schema,
+            origins,
         }
+    }
+
+    /// The first columns of the left block.
+    pub fn of_block(schema: SchemaRef) -> Self {
+        let origins = (0..schema.fields().len()).map(|column| Origin::Column(Side::Left, column)).collect();
+        Self::new(schema, origins)
+    }
+
+    /// The same columns in other layouts.
+    pub fn with_types(&self, types: impl IntoIterator<Item = DataType>) -> Self {
+        let fields = self
+            .schema
+            .fields()
+            .iter()
+            .zip(types)
+            .map(|(field, data_type)| encoding::retyped(field, data_type));
+        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        Self { schema, origins: self.origins.clone(), kept_types: self.kept_types.clone() }
     }
 }
 
@@ -57,7 +81,8 @@ pub struct Pick {
 /// For each side, which rows make up an output batch. No column has been read yet.
 #[derive(Clone, Debug)]
 pub struct Recipe {
-    pub(crate) layout: Arc<Layout>,
+    pub(crate) layout: Arc<OutputColumns>,
+    pub(crate) decoding: Arc<DecodingLog>,
     pub(crate) streamed: Side,
     /// `None` for a side that has none of these rows.
     pub(crate) picks: Sides<Option<Pick>>,
@@ -65,10 +90,17 @@ pub struct Recipe {
 }
 
 impl Recipe {
-    /// A recipe for `rows` of a block whose columns are those of `schema`, in batches of `batch_bytes`.
+    /// A recipe for `rows` of a block whose columns are those of `schema`, in any layout, in batches of
+    /// `batch_bytes`.
     pub fn of_block(schema: SchemaRef, block: Arc<Block>, rows: Selection, batch_bytes: usize) -> Self {
         let picks = Sides { left: Some(Pick { block, rows }), right: None };
-        Self { layout: Arc::new(Layout::of_block(schema)), streamed: Side::Left, picks, batch_bytes }
+        Self {
+            layout: Arc::new(OutputColumns::of_block(schema)),
+            decoding: Arc::default(),
+            streamed: Side::Left,
+            picks,
+            batch_bytes,
+        }
     }
 
     /// The number of output rows.
@@ -81,7 +113,8 @@ impl Recipe {
         self.picks[self.streamed].as_ref()
     }
 
-    /// The rows and the column of their block that give output column `column` unchanged, if any do.
+    /// The rows and the column of their block that give the values of output column `column`, if any do,
+    /// though perhaps in another layout.
     /// Otherwise it is all null or computed, and only [`Self::take`] makes it.
     pub fn origin(&self, column: usize) -> Option<(&Pick, usize)> {
         let complete = |side: Side| self.picks[side].as_ref().filter(|pick| !pick.rows.has_missing());
@@ -94,7 +127,7 @@ impl Recipe {
             Origin::Key { columns, .. } => {
                 let side = if self.picks.left.is_some() { Side::Left } else { Side::Right };
                 let (pick, index) = (complete(side)?, columns[side]);
-                (pick.block.column(index).ok()?.data_type() == self.data_type(column))
+                (pick.block.column(index).ok()?.data_type() == &self.layout.kept_types[column])
                     .then_some((pick, index))
             }
         }
@@ -103,11 +136,12 @@ impl Recipe {
     /// Whether making the rows takes a step a run rather than a step a row, however many they are.
     pub(crate) fn costs_by_run(&self) -> bool {
         (0..self.layout.origins.len()).all(|column| {
-            let is_slice =
-                self.origin(column).is_some_and(|(pick, _)| matches!(pick.rows.shape(), Shape::Range(_)));
-            let is_gathered =
-                self.origin(column).is_some() || matches!(self.layout.origins[column], Origin::Column(..));
-            is_slice || (is_gathered && matches!(self.data_type(column), DataType::RunEndEncoded(..)))
+            let has_runs = matches!(self.data_type(column), DataType::RunEndEncoded(..));
+            let keeps_layout = self.data_type(column) == &self.layout.kept_types[column];
+            match self.origin(column) {
+                Some((pick, _)) => has_runs || (keeps_layout && matches!(pick.rows.shape(), Shape::Range(_))),
+                None => has_runs && matches!(self.layout.origins[column], Origin::Column(..)),
+            }
         })
     }
 
@@ -115,7 +149,7 @@ impl Recipe {
     pub fn slice(&self, part: std::ops::Range<usize>) -> Self {
         let slice = |pick: &Pick| Pick { block: pick.block.clone(), rows: pick.rows.slice(part.clone()) };
         let picks = Sides::from_fn(|side| self.picks[side].as_ref().map(slice));
-        Self { layout: self.layout.clone(), picks, ..*self }
+        Self { layout: self.layout.clone(), decoding: self.decoding.clone(), picks, ..*self }
     }
 
     /// Makes the rows as record batches of bounded size, in order.
@@ -132,11 +166,15 @@ impl Recipe {
         let width = self.layout.origins.len();
         // Starting from the columns' average widths spares most attempts that would be refused.
         let mut row_bytes = 0.0;
-        for (pick, index) in (0..width).filter_map(|column| self.origin(column)) {
+        for output in 0..width {
+            let Some((pick, index)) = self.origin(output) else { continue };
             let column = pick.block.column(index)?;
-            if compact || !column.passes_through(&pick.rows) {
-                row_bytes += column.bytes() as f64 / column.len().max(1) as f64;
-            }
+            row_bytes += match self.data_type(output) {
+                DataType::RunEndEncoded(..) => 0.0,
+                DataType::Dictionary(..) => 4.0,
+                _ if !compact && column.passes_through(&pick.rows) => 0.0,
+                _ => column.bytes() as f64 / column.len().max(1) as f64,
+            };
         }
         let pieces = (1.1 * row_bytes * self.rows() as f64 / self.batch_bytes as f64).ceil().max(1.0);
         self.in_pieces_of(self.rows().div_ceil(pieces as usize), compact, |piece, allowance| {
@@ -171,14 +209,36 @@ impl Recipe {
 
     /// Makes one output column.
     pub fn take(&self, column: usize, allowance: &mut Allowance) -> Gathered<ArrayRef> {
-        if let Some((pick, index)) = self.origin(column) {
-            return pick.block.column(index)?.take_as(self.data_type(column), &pick.rows, allowance);
-        }
-        match self.layout.origins[column] {
-            Origin::Column(..) => gather::nulls_of(self.data_type(column), self.rows(), allowance),
-            Origin::Key { columns, .. } => self.filled_key(columns, self.data_type(column), allowance),
-            Origin::Indicator { left_rows_match } => self.indicator(left_rows_match, allowance),
-        }
+        self.take_as(column, self.data_type(column), allowance)
+    }
+
+    /// Makes one output column as `to`, another layout of its type. Expanding runs is noted for the report.
+    pub fn take_as(&self, column: usize, to: &DataType, allowance: &mut Allowance) -> Gathered<ArrayRef> {
+        let kept = &self.layout.kept_types[column];
+        let expands_runs = kept != to
+            && encoding::type_without_runs(to) == *to
+            && encoding::type_without_runs(kept) != *kept;
+        let started = expands_runs.then(Instant::now);
+        let array = match (self.origin(column), &self.layout.origins[column]) {
+            (Some((pick, index)), _) => {
+                let is_loaded = self.streamed().is_none_or(|streamed| !std::ptr::eq(streamed, pick));
+                encoding::take(pick.block.column(index)?, &pick.rows, to, is_loaded, allowance)?
+            }
+            (None, Origin::Column(..)) => gather::nulls_of(to, self.rows(), allowance)?,
+            (None, Origin::Key { columns, .. }) => {
+                encoding::convert(self.filled_key(*columns, kept, allowance)?, to, allowance)?
+            }
+            (None, Origin::Indicator { left_rows_match }) => {
+                encoding::take(&WORDS, &self.indicator(*left_rows_match), to, false, allowance)?
+            }
+        };
+        started.inspect(|started| self.note_decoded(column, physical_bytes(&array), started.elapsed()));
+        Ok(array)
+    }
+
+    /// For a sink that expands the runs of `column` by itself: that made `bytes`, in `time`.
+    pub fn note_decoded(&self, column: usize, bytes: usize, time: Duration) {
+        self.decoding.add(column, bytes, time);
     }
 
     fn data_type(&self, column: usize) -> &DataType {
@@ -211,16 +271,17 @@ impl Recipe {
         Column::concat(to, chunks, &Workers::default()).take(&Selection::of_rows(positions), allowance)
     }
 
-    fn indicator(&self, left_rows_match: bool, allowance: &mut Allowance) -> Gathered<ArrayRef> {
-        static WORDS: LazyLock<Column> = LazyLock::new(|| {
-            Column::new(Arc::new(StringArray::from(vec!["left_only", "right_only", "both"])))
-        });
+    /// Rows of [`WORDS`].
+    fn indicator(&self, left_rows_match: bool) -> Selection {
         let (left, right) = (self.has_row(Side::Left), self.has_row(Side::Right));
         let words = (0..self.rows())
             .map(|row| u32::from(left(row)) + 2 * u32::from(left_rows_match || right(row)) - 1);
-        WORDS.take(&Selection::of_rows(words.collect()), allowance)
+        Selection::of_rows(words.collect())
     }
 }
+
+static WORDS: LazyLock<Column> =
+    LazyLock::new(|| Column::new(Arc::new(StringArray::from(vec!["left_only", "right_only", "both"]))));
 
 /// Converts keys to a type that holds every one of them exactly.
 fn widen(keys: ArrayRef, to: &DataType, allowance: &mut Allowance) -> Gathered<ArrayRef> {

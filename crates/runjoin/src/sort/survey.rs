@@ -6,7 +6,7 @@ use super::{PartKeys, Stretch, chain};
 use crate::error::Result;
 use crate::input::{Input, each_part};
 use crate::job::Job;
-use crate::key::{Bound, KeyReader};
+use crate::key::{Bound, KeyReader, NullRule};
 use crate::source::Block;
 
 /// Merging more stretches than this costs more than sorting.
@@ -53,16 +53,24 @@ pub fn held_rows_ascend(input: &Input) -> Result<bool> {
         .try_fold(true, |all, block| Ok(all && extend(&mut extremes, block, &input.columns.keys)?))
 }
 
-/// Whether `input` starts with a null key, as it does if it was sorted with nulls first. Not for a stream.
+/// Whether `input` starts as if it was sorted with nulls first, and not last. Not for a stream.
 pub fn nulls_come_first(job: &Job, input: &Input) -> Result<bool> {
-    let Some(mut part) = input.scan_keys(job)?.part(0)? else { return Ok(false) };
-    let Some(block) = part.next()? else { return Ok(false) };
-    let columns = &input.columns;
-    if columns.keys.count_missing(&block)?.0 == 0 {
-        return Ok(false);
+    let (scan, nulls_last) = (input.scan_keys(job)?, &input.columns.keys);
+    let nulls_first = KeyReader { nulls: NullRule { first: true, ..nulls_last.nulls }, ..nulls_last.clone() };
+    let (mut if_first, mut if_last, mut index) = (None, None, 0);
+    while let Some(mut part) = scan.part(index)? {
+        while let Some(block) = part.next()? {
+            let has_nulls = nulls_last.count_missing(&block)?.0 > 0;
+            if (if_first.is_none() && !has_nulls) || !extend(&mut if_first, &block, &nulls_first)? {
+                return Ok(false);
+            }
+            let could_be_last = extend(&mut if_last, &block, nulls_last)?;
+            if !could_be_last || !has_nulls {
+                return Ok(!could_be_last);
+            }
+            job.workers.check()?;
+        }
+        index += 1;
     }
-    let mut keys = columns.keys.read(&block)?;
-    let starts_with_null = keys.parts[0].is_null(0);
-    keys.nulls.first = true;
-    Ok(keys.ascend() && (starts_with_null || keys.parts.len() > 1))
+    Ok(false)
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchReader};
-use arrow_schema::{DataType, Schema, SchemaRef};
+use arrow_schema::{Schema, SchemaRef};
 use parking_lot::Mutex;
 
 use super::{Access, Block, Facts, Part, Scan, ScanColumn, ScanRequest, Source};
@@ -17,6 +17,8 @@ use crate::workers::Workers;
 
 /// The rows in a part, which bounds how unevenly threads finish.
 const PART_ROWS: Range<usize> = 1 << 12..1 << 16;
+/// A table of some size has at least this many parts.
+const PARTS: usize = 32;
 /// Batches smaller than this are copied together, since each block costs some microseconds a column.
 const SMALL_BATCH_ROWS: usize = 512;
 
@@ -28,14 +30,15 @@ fn check_columns(schema: &Schema, batch: &RecordBatch) -> Result<()> {
     Err(Error::Data(format!("a batch has the columns ({}) in a table of ({schema})", batch.schema_ref())))
 }
 
-/// What a batch costs to walk: its rows, or its runs if every column has them.
-fn steps(columns: &[ArrayRef], rows: usize) -> usize {
-    if columns.is_empty()
-        || !columns.iter().all(|column| matches!(column.data_type(), DataType::RunEndEncoded(..)))
-    {
-        return rows;
-    }
-    columns.iter().map(|column| physical_len(column)).sum::<usize>().min(rows).max(rows >> 14)
+/// What matching `rows` with these keys costs: a step a row, or a step a run if every key has them.
+/// Runs count as no longer than keeps a part's rows within 32 bits.
+fn steps<'a>(keys: impl Iterator<Item = &'a ArrayRef>, rows: usize) -> usize {
+    let runs = keys.map(|key| physical_len(key)).reduce(usize::saturating_add);
+    runs.unwrap_or(rows).min(rows).max(rows >> 14)
+}
+
+fn key_arrays<'a>(batch: &'a RecordBatch, request: &'a ScanRequest) -> impl Iterator<Item = &'a ArrayRef> {
+    request.columns[..request.key_columns].iter().map(|key| batch.column(key.index))
 }
 
 /// `rows` cut evenly into `count` ranges at most.
@@ -45,9 +48,19 @@ fn cut(rows: usize, count: usize) -> impl Iterator<Item = Range<usize>> {
     (0..rows).step_by(step).map(move |start| start..rows.min(start + step))
 }
 
-fn into_parts(batch: &RecordBatch, part_rows: usize) -> impl Iterator<Item = RecordBatch> {
-    let count = steps(batch.columns(), batch.num_rows()).div_ceil(part_rows);
-    cut(batch.num_rows(), count).map(|rows| batch.slice(rows.start, rows.len()))
+/// Slices of `batch` of `part_steps` at most. Columns other than the keys may have a value a row, so there are
+/// enough of them to share out among threads even where the keys are a few long runs.
+fn into_parts<'a>(
+    batch: &'a RecordBatch,
+    request: &ScanRequest,
+    part_steps: usize,
+    part_rows: usize,
+) -> impl Iterator<Item = RecordBatch> + use<'a> {
+    let rows = batch.num_rows();
+    let count = steps(key_arrays(batch, request), rows).div_ceil(part_steps).max(rows.div_ceil(part_rows));
+    cut(rows, count).map(|rows| {
+        if rows.len() == batch.num_rows() { batch.clone() } else { batch.slice(rows.start, rows.len()) }
+    })
 }
 
 /// Record batches that are already in memory. They are never copied to be streamed, can be read any number
@@ -56,18 +69,23 @@ fn into_parts(batch: &RecordBatch, part_rows: usize) -> impl Iterator<Item = Rec
 pub struct TableSource {
     schema: SchemaRef,
     batches: Vec<RecordBatch>,
-    parts: Arc<[Vec<RecordBatch>]>,
 }
 
 impl TableSource {
     /// A table of `batches`, whose columns must have the types in `schema`.
     pub fn new(schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<Self> {
         batches.iter().try_for_each(|batch| check_columns(&schema, batch))?;
-        let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
-        let part_rows = (rows / 32).clamp(PART_ROWS.start, PART_ROWS.end);
+        Ok(Self { schema, batches })
+    }
+
+    fn parts(&self, request: &ScanRequest) -> Vec<Vec<RecordBatch>> {
+        let share = self.batches.iter().map(RecordBatch::num_rows).sum::<usize>() / PARTS;
+        let part_rows = share.clamp(PART_ROWS.start, PART_ROWS.end);
         let mut parts: Vec<Vec<RecordBatch>> = Vec::new();
         let mut gathered_rows = usize::MAX;
-        for piece in batches.iter().flat_map(|batch| into_parts(batch, part_rows)) {
+        for piece in
+            self.batches.iter().flat_map(|batch| into_parts(batch, request, part_rows, share.max(part_rows)))
+        {
             match parts.last_mut() {
                 Some(last) if piece.num_rows() < SMALL_BATCH_ROWS && gathered_rows < part_rows => {
                     gathered_rows += piece.num_rows();
@@ -80,7 +98,7 @@ impl TableSource {
                 }
             }
         }
-        Ok(Self { schema, batches, parts: parts.into() })
+        parts
     }
 }
 
@@ -108,12 +126,12 @@ impl Source for TableSource {
     }
 
     fn scan(&self, request: &ScanRequest) -> Result<Box<dyn Scan>> {
-        Ok(Box::new(TableScan { parts: self.parts.clone(), request: Arc::new(request.clone()) }))
+        Ok(Box::new(TableScan { parts: self.parts(request), request: Arc::new(request.clone()) }))
     }
 }
 
 struct TableScan {
-    parts: Arc<[Vec<RecordBatch>]>,
+    parts: Vec<Vec<RecordBatch>>,
     request: Arc<ScanRequest>,
 }
 
@@ -174,7 +192,7 @@ impl Scan for StreamScan {
                 batches.push(batch);
             } else if let Some(batch) = reader.as_mut().and_then(|reader| reader.next()).transpose()? {
                 check_columns(&self.schema, &batch)?;
-                ready.extend(into_parts(&batch, PART_ROWS.end));
+                ready.extend(into_parts(&batch, &self.request, PART_ROWS.end, usize::MAX));
             } else {
                 *reader = None;
                 break;
@@ -226,7 +244,7 @@ impl Part for BatchPart {
         self.prepare()?;
         while let Some((rows, arrays)) = self.blocks.pop_front() {
             let bytes: usize = arrays.iter().map(|array| physical_bytes(array)).sum();
-            let count = steps(&arrays, rows)
+            let count = steps(arrays[..self.request.key_columns].iter(), rows)
                 .div_ceil(self.request.block_rows)
                 .max(bytes.div_ceil(self.request.block_bytes));
             if count <= 1 || rows == 1 {

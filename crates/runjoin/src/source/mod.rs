@@ -96,7 +96,7 @@ impl ScanColumn {
 
 /// What a scan is to yield.
 ///
-/// How a [`Access::Seekable`] source is cut into parts must not depend on the request, so that a scan of
+/// How a [`Access::Seekable`] source is cut into parts may depend only on the key columns, so that a scan of
 /// the keys and a scan of everything number the same rows alike.
 #[derive(Clone, Debug)]
 pub struct ScanRequest {
@@ -105,7 +105,7 @@ pub struct ScanRequest {
     /// How many of the first `columns` are keys. They are always needed; the rest may never be.
     /// A block may give them as runs or dictionaries of their type.
     pub key_columns: usize,
-    /// The most rows in a block. Columns that are all run-end encoded count runs instead.
+    /// The most rows in a block. Where the keys are run-end encoded, a source may count runs instead.
     pub block_rows: usize,
     /// The most decoded bytes in a block, unless it is a single row.
     pub block_bytes: usize,

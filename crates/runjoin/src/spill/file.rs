@@ -7,12 +7,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use arrow_array::RecordBatch;
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_buffer::{Buffer, MutableBuffer};
 use arrow_ipc::reader::StreamDecoder;
 use arrow_ipc::writer::StreamWriter;
+use arrow_schema::{Field, Schema, SchemaRef};
 
+use crate::encoding;
 use crate::error::{Error, Result};
+use crate::gather::Allowance;
 use crate::spec::JoinOptions;
 
 /// The folder that a join spills to, and the count of what it wrote there.
@@ -38,9 +41,12 @@ impl SpillArea {
         self.written.load(Relaxed)
     }
 
-    pub(super) fn create(self: &Arc<Self>) -> Result<SpillFile> {
+    pub(super) fn create(self: &Arc<Self>, schema: &SchemaRef) -> Result<SpillFile> {
         let file = self.attempt("create", || tempfile::tempfile_in(&self.folder))?;
-        Ok(SpillFile { area: self.clone(), file, len: AtomicU64::new(0) })
+        let stored =
+            schema.fields().iter().map(|field| Field::new("", encoding::ipc_type(field.data_type()), true));
+        let stored = Arc::new(Schema::new(stored.collect::<Vec<_>>()));
+        Ok(SpillFile { area: self.clone(), schema: schema.clone(), stored, file, len: AtomicU64::new(0) })
     }
 
     fn attempt<T>(&self, verb: &str, operation: impl FnOnce() -> io::Result<T>) -> Result<T> {
@@ -67,13 +73,21 @@ pub struct Extent {
 #[derive(Debug)]
 pub struct SpillFile {
     area: Arc<SpillArea>,
+    schema: SchemaRef,
+    stored: SchemaRef,
     file: File,
     len: AtomicU64,
 }
 
 impl SpillFile {
-    /// Appends a batch of about `bytes` that is in compact form.
-    pub fn write(&self, batch: &RecordBatch, bytes: usize) -> Result<Extent> {
+    /// Appends columns of about `bytes` that are in compact form.
+    pub fn write(&self, rows: usize, arrays: Vec<ArrayRef>, bytes: usize) -> Result<Extent> {
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        let batch = &RecordBatch::try_new_with_options(
+            self.stored.clone(),
+            converted(arrays, &self.stored)?,
+            &options,
+        )?;
         let encoded = Vec::with_capacity(bytes + bytes / 16 + 512 * (batch.num_columns() + 1));
         let mut writer = StreamWriter::try_new(encoded, batch.schema_ref())?;
         writer.write(batch)?;
@@ -84,11 +98,18 @@ impl SpillFile {
         Ok(extent)
     }
 
-    pub fn read(&self, extent: Extent) -> Result<RecordBatch> {
+    pub fn read(&self, extent: Extent) -> Result<Vec<ArrayRef>> {
         let mut bytes = MutableBuffer::from_len_zeroed(extent.len);
         self.area.attempt("read", || self.file.read_exact_at(&mut bytes, extent.offset))?;
         let batch = StreamDecoder::new().decode(&mut Buffer::from(bytes))?;
-        batch
-            .ok_or_else(|| Error::Data(format!("a spill file in {} was damaged", self.area.folder.display())))
+        let damaged = || Error::Data(format!("a spill file in {} was damaged", self.area.folder.display()));
+        converted(batch.ok_or_else(damaged)?.into_parts().1, &self.schema)
     }
+}
+
+fn converted(arrays: Vec<ArrayRef>, schema: &Schema) -> Result<Vec<ArrayRef>> {
+    let fields = arrays.into_iter().zip(schema.fields());
+    fields
+        .map(|(array, field)| Ok(encoding::convert(array, field.data_type(), &mut Allowance::unlimited())?))
+        .collect()
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow_array::ArrayRef;
 use arrow_schema::SchemaRef;
 use parking_lot::Mutex;
 
@@ -92,11 +92,12 @@ impl SpoolWriter {
         if let Some(reservation) = self.reserve(&arrays) {
             return Ok(piece(Place::Memory(Arc::new((arrays, reservation)))));
         }
-        let file =
-            self.file.get_or_init(|| self.area.create().map(Arc::new)).as_ref().map_err(Error::clone)?;
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        let extent =
-            file.write(&RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options)?, bytes)?;
+        let file = self
+            .file
+            .get_or_init(|| self.area.create(&self.schema).map(Arc::new))
+            .as_ref()
+            .map_err(Error::clone)?;
+        let extent = file.write(rows, arrays, bytes)?;
         Ok(piece(Place::Disk(file.clone(), extent)))
     }
 
@@ -160,7 +161,7 @@ impl Part for Option<Piece> {
         let Some(piece) = self.take() else { return Ok(None) };
         let arrays = match &piece.place {
             Place::Memory(held) => held.0.clone(),
-            Place::Disk(file, extent) => file.read(*extent)?.into_parts().1,
+            Place::Disk(file, extent) => file.read(*extent)?,
         };
         Ok(Some(Block::new(piece.rows(), arrays)))
     }

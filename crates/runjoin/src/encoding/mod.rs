@@ -1,0 +1,233 @@
+//! The same values in another layout: plain, dictionary or run-end encoded (REE).
+
+mod dictionary;
+mod find;
+mod profile;
+
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, cast::AsArray, make_array};
+use arrow_schema::{DataType, Field, FieldRef};
+
+pub use dictionary::distinct_values;
+pub use find::run_lasts;
+pub use profile::{Layout, Profile};
+
+use crate::check;
+use crate::error::Error;
+use crate::gather::{self, Allowance, Column, Gathered, Refusal, Selection, Shape, kernels};
+use crate::runs::{Runs, max_logical_len, value_type};
+
+/// `field` with another layout of its type. Nulls among runs or dictionary entries may become the column's own.
+pub fn retyped(field: &Field, data_type: DataType) -> Field {
+    let hid_nulls = value_type(field.data_type()) != field.data_type() && &data_type != field.data_type();
+    field.clone().with_nullable(field.is_nullable() || hid_nulls).with_data_type(data_type)
+}
+
+/// `data_type` with `change` applied to it and then to every type nested in the result.
+fn rewrite(data_type: &DataType, change: &impl Fn(&DataType) -> DataType) -> DataType {
+    use DataType::*;
+    let field = |field: &FieldRef| Arc::new(retyped(field, rewrite(field.data_type(), change)));
+    match change(data_type) {
+        List(item) => List(field(&item)),
+        LargeList(item) => LargeList(field(&item)),
+        ListView(item) => ListView(field(&item)),
+        LargeListView(item) => LargeListView(field(&item)),
+        FixedSizeList(item, size) => FixedSizeList(field(&item), size),
+        Map(entries, sorted) => Map(field(&entries), sorted),
+        Struct(fields) => Struct(fields.iter().map(field).collect()),
+        Union(fields, mode) => Union(fields.iter().map(|(id, member)| (id, field(member))).collect(), mode),
+        Dictionary(codes, values) => Dictionary(codes, Box::new(rewrite(&values, change))),
+        RunEndEncoded(ends, values) => RunEndEncoded(ends, field(&values)),
+        other => other,
+    }
+}
+
+/// The type of the same values with no runs and no dictionaries, at any depth.
+pub fn plain_type(data_type: &DataType) -> DataType {
+    rewrite(data_type, &|own| value_type(own).clone())
+}
+
+/// The type of the same values with no runs at any depth, for consumers that do read dictionaries.
+pub fn type_without_runs(data_type: &DataType) -> DataType {
+    fn without_runs(own: &DataType) -> DataType {
+        match own {
+            DataType::RunEndEncoded(_, values) => without_runs(values.data_type()),
+            other => other.clone(),
+        }
+    }
+    rewrite(data_type, &without_runs)
+}
+
+/// The nearest type that Arrow IPC can describe, which a dictionary of a dictionary is not.
+pub fn ipc_type(data_type: &DataType) -> DataType {
+    rewrite(data_type, &|own| match own {
+        DataType::Dictionary(codes, values) if matches!(**values, DataType::Dictionary(..)) => {
+            DataType::Dictionary(codes.clone(), Box::new(value_type(values).clone()))
+        }
+        other => other.clone(),
+    })
+}
+
+/// The REE type that runjoin chooses for these values. Not every reader of REE can take dictionaries or views
+/// inside it, so it has neither.
+pub fn runs_type(data_type: &DataType) -> DataType {
+    let values = rewrite(data_type, &|own| match value_type(own) {
+        DataType::Utf8View => DataType::Utf8,
+        DataType::BinaryView => DataType::Binary,
+        other => other.clone(),
+    });
+    DataType::RunEndEncoded(
+        Arc::new(Field::new("run_ends", DataType::Int32, false)),
+        Arc::new(Field::new("values", values, true)),
+    )
+}
+
+/// The dictionary type that runjoin chooses for these values, if they can have one.
+pub fn dictionary_type(data_type: &DataType) -> Option<DataType> {
+    let values = match value_type(data_type) {
+        _ if matches!(data_type, DataType::Dictionary(_, values) if value_type(values) == &**values) => {
+            return Some(data_type.clone());
+        }
+        DataType::Utf8View => DataType::Utf8,
+        DataType::BinaryView => DataType::Binary,
+        values if values.is_nested() || matches!(values, DataType::Null | DataType::Boolean) => return None,
+        values => values.clone(),
+    };
+    Some(DataType::Dictionary(Box::new(DataType::Int32), Box::new(values)))
+}
+
+/// The selected rows of `column` as `to`, another layout of its type. Repeated rows become runs without
+/// ever being expanded. If the column is `reused` for many selections, it gets one dictionary for them all.
+pub fn take(
+    column: &Column,
+    rows: &Selection,
+    to: &DataType,
+    reused: bool,
+    allowance: &mut Allowance,
+) -> Gathered<ArrayRef> {
+    let from = column.data_type();
+    if from == to {
+        return column.take(rows, allowance);
+    }
+    match (to, rows.shape()) {
+        _ if rows.is_all_missing() => gather::nulls_of(to, rows.len(), allowance),
+        (DataType::RunEndEncoded(..), Shape::Repeats { rows, ends }) => runs_of(
+            column.take(&Selection::new(Shape::Indices(rows.clone())), allowance)?,
+            Some(ends),
+            to,
+            allowance,
+        ),
+        (DataType::RunEndEncoded(..), Shape::Indices(indices))
+            if let Some(lasts) = kernels::run_lasts(indices) =>
+        {
+            let ends: Vec<u32> = lasts.iter().map(|last| last + 1).collect();
+            runs_of(
+                column.take(&Selection::new(Shape::Indices(kernels::take(indices, &lasts))), allowance)?,
+                Some(&ends),
+                to,
+                allowance,
+            )
+        }
+        (DataType::Dictionary(..), _) if reused || rows.len() > column.len() => {
+            let encode = || {
+                convert(
+                    column.take(&Selection::range(0..column.len()), &mut Allowance::unlimited())?,
+                    to,
+                    &mut Allowance::unlimited(),
+                )
+            };
+            match column.derived(encode) {
+                Some(encoded) if encoded.data_type() == to => encoded.take(rows, allowance),
+                _ => convert(column.take(rows, allowance)?, to, allowance),
+            }
+        }
+        _ => convert(column.take(rows, allowance)?, to, allowance),
+    }
+}
+
+/// `array` as `to`, another layout of its type.
+pub fn convert(array: ArrayRef, to: &DataType, allowance: &mut Allowance) -> Gathered<ArrayRef> {
+    let from = array.data_type();
+    if from == to {
+        return Ok(array);
+    }
+    match to {
+        _ if array.is_empty() => Ok(arrow_array::new_empty_array(to)),
+        DataType::RunEndEncoded(..) => runs_of(array, None, to, allowance),
+        _ if matches!(from, DataType::RunEndEncoded(..)) => {
+            let (values, rows) = gather::entries(&array)?;
+            Column::new(convert(values, to, allowance)?).take(&rows, allowance)
+        }
+        DataType::Dictionary(codes, values) => match array.as_any_dictionary_opt() {
+            Some(own) if own.keys().data_type() == &**codes => {
+                Ok(own.with_values(convert(own.values().clone(), values, allowance)?))
+            }
+            _ => dictionary::encode(&convert(array, values, allowance)?, to, allowance),
+        },
+        _ if value_type(from) != from => convert(gather::expand(&array, allowance)?, to, allowance),
+        _ if from.is_nested() => convert_children(array, to, allowance),
+        _ => {
+            check::references(&array)?;
+            allowance.spend(crate::size::physical_bytes(&array))?;
+            arrow_cast::cast(&array, to).map_err(|_| Refusal::TooLarge)
+        }
+    }
+}
+
+fn convert_children(array: ArrayRef, to: &DataType, allowance: &mut Allowance) -> Gathered<ArrayRef> {
+    use DataType::*;
+    let types: Vec<&DataType> = match to {
+        List(item)
+        | LargeList(item)
+        | ListView(item)
+        | LargeListView(item)
+        | FixedSizeList(item, _)
+        | Map(item, _) => vec![item.data_type()],
+        Struct(fields) => fields.iter().map(|field| field.data_type()).collect(),
+        Union(fields, _) => fields.iter().map(|(_, field)| field.data_type()).collect(),
+        _ => return Err(Error::Usage(format!("{to} is not a layout of {}", array.data_type())).into()),
+    };
+    // A slice's children still hold the rows outside it.
+    let mut compact = Allowance { compact: true, ..*allowance };
+    let data = Column::new(array.clone()).take(&Selection::range(0..array.len()), &mut compact)?.into_data();
+    let children = data
+        .child_data()
+        .iter()
+        .zip(types)
+        .map(|(child, to)| Ok(convert(make_array(child.clone()), to, allowance)?.into_data()));
+    let children = children.collect::<Gathered<_>>()?;
+    Ok(make_array(
+        data.into_builder().data_type(to.clone()).child_data(children).build().map_err(Error::from)?,
+    ))
+}
+
+/// An REE array of `values`, each repeated up to its position in `ends` (or once), with identical neighbours merged.
+fn runs_of(
+    values: ArrayRef,
+    ends: Option<&[u32]>,
+    to: &DataType,
+    allowance: &mut Allowance,
+) -> Gathered<ArrayRef> {
+    let DataType::RunEndEncoded(_, value_field) = to else { return convert(values, to, allowance) };
+    let end_of = |value: usize| ends.map_or(value as u32 + 1, |ends| ends[value]);
+    if let Some(inner) = Runs::of(&values) {
+        let ends: Vec<u32> = inner.ends.iter().map(|&end| end_of(end - 1)).collect();
+        return runs_of(inner.values, Some(&ends), to, allowance);
+    }
+    if end_of(values.len() - 1) as usize > max_logical_len(to) {
+        return Err(Refusal::TooLarge);
+    }
+    let lasts = run_lasts(&values)?;
+    let ends: Vec<u32> = lasts.iter().map(|&last| end_of(last as usize)).collect();
+    allowance.spend(4 * ends.len())?;
+    let whole = lasts.len() == values.len() && !allowance.compact;
+    let values =
+        if whole { values } else { Column::new(values).take(&Selection::of_rows(lasts), allowance)? };
+    if value_type(values.data_type()) != values.data_type() && values.data_type() != value_field.data_type() {
+        // Different codes may stand for the same value.
+        return runs_of(convert(values, value_field.data_type(), allowance)?, Some(&ends), to, allowance);
+    }
+    let values = convert(values, value_field.data_type(), allowance)?;
+    Ok(Runs { ends: ends.into_iter().map(|end| end as usize).collect(), values }.into_array(to)?)
+}

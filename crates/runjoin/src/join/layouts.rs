@@ -1,0 +1,229 @@
+//! The layout of each output column, as `--encoding` asks.
+//!
+//! The schema is fixed before the join runs, so `auto` rehearses it: a sample of the side that will be
+//! streamed is matched with a sample of the other, and each column is measured as it would come out.
+
+use arrow_schema::DataType;
+
+use super::bind::Bound;
+use crate::encoding::{Layout, plain_type, runs_type};
+use crate::error::Result;
+use crate::gather::{NO_ROW, Selection};
+use crate::key::{Keys, scale};
+use crate::output::Origin;
+use crate::plan::{Situation, Weight};
+use crate::sample::{Sample, collapsed};
+use crate::source::Source;
+use crate::spec::{Encoding, JoinOptions, Order, Side, Sides, Strategy};
+
+/// A rehearsal's output is thinned to about this many rows.
+const MOST_ROWS: usize = 1 << 15;
+/// More repeats of a row than this change no choice.
+const MOST_REPEATS: usize = 256;
+
+/// The type of each output column.
+pub fn output_types(
+    sources: Sides<&dyn Source>,
+    options: &JoinOptions,
+    bound: &Bound,
+) -> Result<Vec<DataType>> {
+    let kept = bound.layout.schema.fields().iter().map(|field| field.data_type());
+    match options.encoding {
+        Encoding::Keep => Ok(kept.cloned().collect()),
+        Encoding::Plain => Ok(kept.map(plain_type).collect()),
+        Encoding::Auto => {
+            let rehearsal = Rehearsal::new(sources, options, bound)?;
+            kept.zip(&bound.layout.origins).map(|(kept, origin)| rehearsal.choose(kept, origin)).collect()
+        }
+    }
+}
+
+struct Rehearsal {
+    streamed: Side,
+    samples: Sides<Option<Sample>>,
+    /// The sampled rows that make up a sample of the output, which has about `output_rows`.
+    rows: Sides<Selection>,
+    output_rows: f64,
+    /// The streamed side cannot be sampled, but its type says that its keys come in runs.
+    assumes_runs: bool,
+}
+
+/// The rows of a sample, grouped by key.
+struct Grouped {
+    keys: Keys,
+    /// Of each entry.
+    hashes: Vec<u64>,
+    /// Each entry's hash and number, ascending.
+    sorted: Vec<(u64, u32)>,
+}
+
+impl Grouped {
+    fn new(sample: &Sample, bound: &Bound, side: Side) -> Result<Option<Self>> {
+        if sample.block.rows() == 0 {
+            return Ok(None);
+        }
+        // Windows of a narrow dictionary may not fit one array; then there is no rehearsal.
+        let Ok(keys) = bound.columns[side].keys.read(&sample.block) else { return Ok(None) };
+        let keys = keys.with_whole_runs()?;
+        let mut hashes = vec![0; keys.len()];
+        keys.hash(0..keys.len(), 0, &mut hashes);
+        let mut sorted: Vec<(u64, u32)> = hashes.iter().copied().zip(0..).collect();
+        sorted.sort_unstable();
+        Ok(Some(Self { keys, hashes, sorted }))
+    }
+
+    fn rows_with(&self, hash: u64) -> impl Iterator<Item = u32> + '_ {
+        let same = self.sorted[self.sorted.partition_point(|&(own, _)| own < hash)..]
+            .iter()
+            .take_while(move |&&(own, _)| own == hash);
+        same.flat_map(|&(_, entry)| self.keys.rows_of(entry as usize..entry as usize + 1))
+    }
+
+    /// About how many rows of the whole source share a row's key: its own run, and as many other runs as the
+    /// meetings within the sample suggest.
+    fn rows_a_key(&self, sample: &Sample) -> f64 {
+        let meetings: usize =
+            self.sorted.chunk_by(|a, b| a.0 == b.0).map(|same| same.len() * (same.len() - 1)).sum();
+        let (rows, runs) = (sample.block.rows() as f64, self.keys.len() as f64);
+        rows / runs * (1.0 + meetings as f64 / runs * sample.of_rows / rows)
+    }
+}
+
+impl Rehearsal {
+    fn new(sources: Sides<&dyn Source>, options: &JoinOptions, bound: &Bound) -> Result<Self> {
+        let samples = Sides::try_from_fn(|side| {
+            let (wanted, columns) = (&bound.wanted[side], &bound.columns[side]);
+            Sample::of(
+                sources[side],
+                wanted,
+                columns.key_columns,
+                &columns.schema.project(&(0..wanted.len()).collect::<Vec<_>>())?,
+            )
+        })?;
+        let weights = Sides::try_from_fn(|side| Ok(Weight::of(&sources[side].facts(&bound.wanted[side])?)))?;
+        let situation = Situation {
+            options,
+            weights,
+            found: Sides::default(),
+            working_bytes: usize::MAX,
+            merge_gives_key_order: true,
+        };
+        let sorts = options.strategy == Strategy::Merge || options.order == Order::Key;
+        let streamed = match situation.required_build() {
+            _ if !options.kind.gives_pairs() || options.order == Order::Left => Side::Left,
+            _ if sorts => situation.merge_streamed(),
+            Some((build, _)) => build.other(),
+            None => situation.smaller().other(),
+        };
+        let columns = &bound.columns[streamed];
+        let keys_have_runs = columns.schema.fields()[..columns.key_columns]
+            .iter()
+            .all(|key| matches!(key.data_type(), DataType::RunEndEncoded(..)));
+        let sampled_rows = |side: Side| samples[side].as_ref().map_or(0, |sample| sample.block.rows());
+        let mut rehearsal = Self {
+            streamed,
+            rows: Sides::from_fn(|side| Selection::range(0..sampled_rows(side))),
+            output_rows: Side::ALL
+                .iter()
+                .filter_map(|&side| samples[side].as_ref())
+                .map(|sample| sample.of_rows)
+                .fold(0.0, f64::max),
+            assumes_runs: samples[streamed].is_none() && keys_have_runs,
+            samples,
+        };
+        if let Sides { left: Some(left), right: Some(right) } = &rehearsal.samples
+            && let (Some(left_keys), Some(right_keys)) =
+                (Grouped::new(left, bound, Side::Left)?, Grouped::new(right, bound, Side::Right)?)
+        {
+            let (own, theirs) =
+                Sides { left: (left, &left_keys), right: (right, &right_keys) }.split(streamed);
+            let (rows, share) = pair_up(own, theirs, options, streamed, sorts && !own.1.keys.ascend());
+            rehearsal.output_rows = rows.0.len() as f64 / share;
+            rehearsal.rows = Sides::with(streamed, collapsed(rows.0), collapsed(rows.1));
+        }
+        Ok(rehearsal)
+    }
+
+    fn choose(&self, kept: &DataType, origin: &Origin) -> Result<DataType> {
+        let (side, column) = match *origin {
+            Origin::Column(side, column) => (side, column),
+            Origin::Key { columns, .. } => (self.streamed, columns[self.streamed]),
+            Origin::Indicator { .. } => {
+                return Ok(Layout::Dictionary.data_type(kept).unwrap_or(kept.clone()));
+            }
+        };
+        Ok(match &self.samples[side] {
+            None => kept.clone(),
+            Some(_) if self.assumes_runs => runs_type(kept),
+            Some(sample) => {
+                let layout = sample.profile(column, &self.rows[side], self.output_rows)?.best(kept);
+                layout.data_type(kept).unwrap_or(kept.clone())
+            }
+        })
+    }
+}
+
+/// The streamed and the loaded rows of a sample of the output, and the share of the output that it is.
+/// Where only part of the loaded side is known, every key is taken to match some rows of it.
+fn pair_up(
+    (own_sample, own): (&Sample, &Grouped),
+    (their_sample, theirs): (&Sample, &Grouped),
+    options: &JoinOptions,
+    streamed: Side,
+    will_be_sorted: bool,
+) -> ((Vec<u32>, Vec<u32>), f64) {
+    let kind = options.kind;
+    let fan_out = if kind.gives_pairs() { theirs.rows_a_key(their_sample).round() } else { 1.0 };
+    let both_ascend = will_be_sorted || (own.keys.ascend() && theirs.keys.ascend());
+    let loaded_rows = their_sample.block.rows();
+    let matches_of = |entry: usize, matches: &mut Vec<u32>| {
+        matches.clear();
+        if their_sample.is_complete() {
+            matches.extend(theirs.rows_with(own.hashes[entry]).take(if kind.gives_pairs() {
+                MOST_REPEATS
+            } else {
+                1
+            }));
+        } else {
+            let first = if both_ascend {
+                entry % theirs.keys.len()
+            } else {
+                scale(own.hashes[entry], theirs.keys.len())
+            };
+            let first = theirs.keys.row_of(first) as usize;
+            matches.extend(
+                (first..first + (fan_out as usize).min(MOST_REPEATS)).map(|row| (row % loaded_rows) as u32),
+            );
+        }
+        let is_unknown = !their_sample.is_complete() && !kind.gives_pairs();
+        match matches.is_empty() {
+            true if kind.keeps_unmatched(streamed) => matches.push(NO_ROW),
+            false if !(kind.gives_pairs() || kind.keeps_matched_alone(streamed) || is_unknown) => {
+                matches.clear()
+            }
+            _ => {}
+        }
+    };
+
+    // Sorting brings together rows of one key that a sample of the unsorted side has few of.
+    let gathered =
+        if will_be_sorted { (own.rows_a_key(own_sample) as usize).clamp(1, MOST_REPEATS) } else { 1 };
+    let (mut pairs, mut matches, mut visited) = ((Vec::new(), Vec::new()), Vec::new(), 0);
+    let window = own_sample.block.rows().div_ceil(32).next_multiple_of(gathered);
+    for start in (0..own_sample.block.rows()).step_by(window) {
+        let (quota, mut matched_entry) = (pairs.0.len() + MOST_ROWS / 32, usize::MAX);
+        for row in start..own_sample.block.rows().min(start + window) {
+            let entry = own.keys.entry_of(row / gathered * gathered);
+            if std::mem::replace(&mut matched_entry, entry) != entry {
+                matches_of(entry, &mut matches);
+            }
+            pairs.0.extend(matches.iter().map(|_| row as u32));
+            pairs.1.extend_from_slice(&matches);
+            visited += 1;
+            if pairs.0.len() >= quota {
+                break;
+            }
+        }
+    }
+    (pairs, visited as f64 / own_sample.of_rows / (fan_out / MOST_REPEATS as f64).max(1.0))
+}

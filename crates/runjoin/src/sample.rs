@@ -1,0 +1,167 @@
+//! A bounded sample from all over a source, and what it says of a column's layouts.
+
+use std::ops::Range;
+
+use arrow_array::{Array, ArrayRef};
+use arrow_schema::{DataType, Schema};
+
+use crate::encoding::{self, Profile};
+use crate::error::Result;
+use crate::gather::{Allowance, Column, Selection, Shape, in_pieces, kernels};
+use crate::key::gallop;
+use crate::plan::Weight;
+use crate::runs::value_type;
+use crate::size::{physical_bytes, plain_bytes};
+use crate::source::{Access, Block, ScanColumn, ScanRequest, Source};
+use crate::workers::Workers;
+
+/// Windows of consecutive rows show runs, and having many shows a column whose beginning misleads.
+const WINDOWS: usize = 32;
+const WINDOW_ROWS: usize = 512;
+/// The most that a sample holds, which must be small beside the least memory limit.
+const MOST_BYTES: usize = 4 << 20;
+/// The rows of an output batch, for the share of the size that each batch's metadata takes.
+const BATCH_ROWS: f64 = 65_536.0;
+
+/// Windows of a source's rows, end to end.
+pub struct Sample {
+    pub block: Block,
+    /// The whole source's rows.
+    pub of_rows: f64,
+}
+
+impl Sample {
+    /// A sample of `columns`, which have the types in `schema`. `None` for a source that can be read only once.
+    pub fn of(
+        source: &dyn Source,
+        columns: &[ScanColumn],
+        key_columns: usize,
+        schema: &Schema,
+    ) -> Result<Option<Self>> {
+        let facts = source.facts(columns)?;
+        let Some(weight) = Weight::of(&facts).filter(|_| facts.access != Access::Once) else {
+            return Ok(None);
+        };
+        let in_memory = facts.access == Access::InMemory;
+        let row_bytes = (weight.bytes / weight.rows.max(1)).max(1) as usize;
+        let window = WINDOW_ROWS.min(MOST_BYTES / WINDOWS / row_bytes).max(1);
+        let (block_rows, block_bytes) =
+            if in_memory { (1 << 16, usize::MAX) } else { (8 * window, MOST_BYTES / 4) };
+        let scan = source.scan(&ScanRequest {
+            columns: columns.to_vec(),
+            key_columns,
+            block_rows,
+            block_bytes,
+            useful_keys: Vec::new(),
+        })?;
+        let parts = gallop(0..u32::MAX as usize, |index| scan.part(index).is_ok_and(|part| part.is_some()));
+        let stride = (weight.rows as usize / WINDOWS).max(window);
+        let visited = if stride == window { parts } else { parts.min(WINDOWS) };
+
+        let (mut chunks, mut rows, mut bytes) = (Vec::new(), 0, 0);
+        for index in (0..visited).map(|visit| (2 * visit + 1) * parts / (2 * visited)) {
+            let Some(mut part) = scan.part(index)? else { break };
+            let (mut start, mut windows) = (0, if visited < parts { 1 } else { usize::MAX });
+            while windows > 0
+                && bytes < MOST_BYTES
+                && let Some(block) = part.next()?
+            {
+                while start < block.rows() && windows > 0 {
+                    let rows_taken = start..block.rows().min(start + window);
+                    let selection = Selection::range(rows_taken.clone());
+                    let arrays = block.take(
+                        schema,
+                        &selection,
+                        &mut Allowance { compact: !in_memory, ..Allowance::unlimited() },
+                    )?;
+                    bytes += arrays.iter().map(|array| physical_bytes(array)).sum::<usize>();
+                    rows += rows_taken.len();
+                    chunks.push(arrays);
+                    start = if stride == window { rows_taken.end } else { start + stride };
+                    windows -= 1;
+                }
+                start = start.saturating_sub(block.rows());
+            }
+        }
+        let block = Block::concat(schema, rows, chunks, &Workers::default());
+        Ok(Some(Self { block, of_rows: (weight.rows as f64).max(rows as f64) }))
+    }
+
+    /// Whether the sample is the whole source.
+    pub fn is_complete(&self) -> bool {
+        self.block.rows() as f64 >= self.of_rows
+    }
+
+    /// The measures of an output of `output_rows`, of which `rows` of `column` are a sample.
+    pub fn profile(&self, column: usize, rows: &Selection, output_rows: f64) -> Result<Profile> {
+        let column = self.block.column(column)?;
+        let scale = output_rows / rows.len().max(1) as f64;
+        let mut profile =
+            Profile { rows: output_rows, batches: (output_rows / BATCH_ROWS).ceil(), ..Profile::default() };
+        let runs_type = encoding::runs_type(column.data_type());
+        each_piece(rows, |rows, allowance| {
+            let runs = encoding::take(column, rows, &runs_type, false, allowance)?;
+            let values = crate::runs::Runs::of(&runs).map_or(runs.clone(), |runs| runs.values);
+            profile.runs += scale * values.len() as f64;
+            profile.run_value_bytes += scale * physical_bytes(&values) as f64;
+            profile.has_nulls |= values.null_count() > 0;
+            Ok(())
+        })?;
+        // Neighbouring windows meet at what would seldom be the end of a run.
+        let seams = if self.is_complete() { 0.0 } else { (WINDOWS - 1) as f64 * scale };
+        let real_share = (profile.runs - seams).max(1.0) / profile.runs.max(1.0);
+        (profile.runs, profile.run_value_bytes) =
+            (profile.runs * real_share, profile.run_value_bytes * real_share);
+
+        let (mut values, mut bytes) = (Vec::new(), 0);
+        each_piece(&Selection::range(0..column.len()), |rows, allowance| {
+            let runs = encoding::take(column, rows, &runs_type, false, allowance)?;
+            bytes += plain_bytes(&column.take(rows, &mut Allowance::unlimited())?);
+            values.extend(crate::runs::Runs::of(&runs).map(|runs| runs.values));
+            Ok(())
+        })?;
+        profile.plain_bytes = output_rows * bytes as f64 / column.len().max(1) as f64;
+        if let Some(DataType::Dictionary(..)) = encoding::dictionary_type(value_type(column.data_type())) {
+            let values = Column::concat(value_type(&runs_type), values, &Workers::default()).array()?;
+            profile.distinct = self.estimate_distinct(&values)?.min(output_rows);
+            profile.distinct_bytes =
+                profile.distinct * physical_bytes(&values) as f64 / values.len().max(1) as f64;
+        } else {
+            profile.distinct_bytes = profile.plain_bytes;
+        }
+        Ok(profile)
+    }
+
+    /// The distinct values of the whole source, from the value of each sampled run. Those seen just once or
+    /// twice tell how many were not seen at all (Chao's estimator).
+    fn estimate_distinct(&self, values: &ArrayRef) -> Result<f64> {
+        let (firsts, codes) = encoding::distinct_values(values)?;
+        let mut counts = vec![0u32; firsts.len().max(1)];
+        codes.iter().for_each(|&code| counts[code as usize] += 1);
+        let seen = |times: u32| counts.iter().filter(|&&count| count == times).count() as f64;
+        let unseen = seen(1) * (seen(1) - 1.0).max(0.0) / (2.0 * (seen(2) + 1.0));
+        Ok((firsts.len() as f64 + unseen)
+            .min(firsts.len() as f64 * self.of_rows / self.block.rows().max(1) as f64))
+    }
+}
+
+fn each_piece(
+    rows: &Selection,
+    mut attempt: impl FnMut(&Selection, &mut Allowance) -> crate::gather::Gathered<()>,
+) -> Result<()> {
+    let allowance = Allowance { bytes: MOST_BYTES, compact: false };
+    in_pieces(rows.len(), rows.len(), allowance, |part: Range<usize>, allowance| {
+        attempt(&rows.slice(part), allowance)
+    })
+}
+
+/// `rows` as repeats, if it has any.
+pub fn collapsed(rows: Vec<u32>) -> Selection {
+    Selection::new(match kernels::run_lasts(&rows) {
+        Some(lasts) => Shape::Repeats {
+            rows: kernels::take(&rows, &lasts),
+            ends: lasts.iter().map(|last| last + 1).collect(),
+        },
+        None => Shape::Indices(rows),
+    })
+}

@@ -3,7 +3,9 @@
 //! Full validation of a text column can cost more than the join, so [`structure`] is applied to every
 //! array at once and [`references`] only to those whose offsets or indices are followed.
 
-use arrow_array::{Array, downcast_dictionary_array, make_array};
+use arrow_array::{
+    Array, GenericStringArray, OffsetSizeTrait, cast::AsArray, downcast_dictionary_array, make_array,
+};
 use arrow_buffer::ArrowNativeType;
 use arrow_data::ArrayData;
 use arrow_schema::{ArrowError, DataType, UnionMode};
@@ -115,12 +117,31 @@ pub fn references(array: &dyn Array) -> Result<()> {
 
 /// Checks everything, text included. For arrays whose every value is about to be read.
 pub fn everything(array: &dyn Array) -> Result<()> {
-    references(array)?;
-    let data = array.to_data();
-    if matches!(data.data_type(), DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View) {
-        data.validate_values().map_err(|fault| invalid(data.data_type(), fault))?;
+    // Arrow's own checks read the whole buffer or child of which a slice may use little.
+    fn is_utf8<O: OffsetSizeTrait>(texts: &GenericStringArray<O>) -> bool {
+        let (offsets, start) = (texts.offsets(), texts.offsets()[0].as_usize());
+        let bytes = &texts.values()[start..offsets[texts.len()].as_usize()];
+        let breaks_at_characters =
+            |text: &str| offsets.iter().all(|offset| text.is_char_boundary(offset.as_usize() - start));
+        bytes.is_ascii() || std::str::from_utf8(bytes).is_ok_and(breaks_at_characters)
     }
-    data.child_data().iter().try_for_each(|child| everything(&make_array(child.clone())))
+    fn items<O: OffsetSizeTrait>(all: &dyn Array, offsets: &[O]) -> Result<()> {
+        let start = offsets[0].as_usize();
+        everything(&all.slice(start, offsets[offsets.len() - 1].as_usize() - start))
+    }
+    references(array)?;
+    let not_text = || Err(invalid(array.data_type(), "its text is not UTF-8"));
+    match array.data_type() {
+        DataType::Utf8 if !is_utf8(array.as_string::<i32>()) => not_text(),
+        DataType::LargeUtf8 if !is_utf8(array.as_string::<i64>()) => not_text(),
+        DataType::Utf8View => {
+            array.to_data().validate_values().map_err(|fault| invalid(array.data_type(), fault))
+        }
+        DataType::List(_) => items(array.as_list::<i32>().values(), array.as_list::<i32>().offsets()),
+        DataType::LargeList(_) => items(array.as_list::<i64>().values(), array.as_list::<i64>().offsets()),
+        DataType::Map(..) => items(array.as_map().entries(), array.as_map().offsets()),
+        _ => array.to_data().child_data().iter().try_for_each(|child| everything(&make_array(child.clone()))),
+    }
 }
 
 fn views_in_bounds(data: &ArrayData) -> bool {

@@ -1,5 +1,6 @@
 //! One budget for a join, with reservations that release on drop.
 
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
@@ -41,6 +42,14 @@ pub fn default_limit() -> usize {
         usize::try_from(allowed / 2).unwrap_or(usize::MAX).max(MIN_LIMIT)
     });
     *LIMIT
+}
+
+/// The folder for spill files when none is given: `TMPDIR`, or else `/var/tmp` if it can be written, since
+/// many systems keep `/tmp` in memory.
+pub fn default_spill_dir() -> PathBuf {
+    let on_disk = PathBuf::from("/var/tmp");
+    let usable = std::env::var_os("TMPDIR").is_none() && tempfile::tempfile_in(&on_disk).is_ok();
+    if usable { on_disk } else { std::env::temp_dir() }
 }
 
 /// The refusal for something that cannot be cut: `what` needs a limit of at least `needed` bytes.

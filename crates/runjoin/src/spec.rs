@@ -293,7 +293,7 @@ pub struct JoinOptions {
     pub memory: Option<usize>,
     /// The part of `memory` that the caller uses itself, such as a program's code and its allocator's slack.
     pub memory_held_back: usize,
-    /// The folder for spill files; the system's temporary folder if `None`.
+    /// The folder for spill files; [`crate::memory::default_spill_dir`] if `None`.
     pub spill_dir: Option<PathBuf>,
     /// Per side, the caller's word that it is sorted by the keys. It is verified, never trusted.
     pub sorted_hint: Sides<bool>,

@@ -78,14 +78,16 @@ impl Emitter {
 
         if let (true, Some(counts)) = (self.needs_pairs(), &matches.counts) {
             let mut pairs =
-                Pairs::new(out.batch_rows(), matches.order, |own, theirs| send(out, own, Some(theirs)));
+                Pairs::new(out.batch_rows(), matches.order, out.keeps_row_order(), |own, theirs| {
+                    send(out, own, Some(theirs))
+                });
             let mut add =
                 |entry: usize| pairs.add(matches.rows_of(entry), matches.first[entry], counts[entry]);
             match &kept {
                 Some(kept) => kept.set_indices().try_for_each(&mut add)?,
                 None => (0..counts.len()).try_for_each(&mut add)?,
             }
-            return pairs.finish();
+            return pairs.flush();
         }
 
         let first = std::mem::take(&mut matches.first);
@@ -145,7 +147,7 @@ impl Emitter {
         places: impl Iterator<Item = u32>,
         mut loaded_rows: Range<u32>,
     ) -> Result<()> {
-        let mut pairs = Pairs::new(out.batch_rows(), None, |own, theirs| {
+        let mut pairs = Pairs::new(out.batch_rows(), None, out.keeps_row_order(), |own, theirs| {
             self.send(out, (streamed, own), (loaded, Some(theirs)))
         });
         for (entry, place) in places.enumerate() {
@@ -160,7 +162,7 @@ impl Emitter {
             }
         }
         pairs.add_loaded_alone(loaded_rows)?;
-        pairs.finish()
+        pairs.flush()
     }
 
     fn send(

@@ -9,7 +9,7 @@ use super::turns::Turns;
 use crate::error::Result;
 use crate::job::Job;
 use crate::output::{Commit, Lane, Outbox, OutputColumns, Pick, Recipe, Sink};
-use crate::spec::{Side, Sides};
+use crate::spec::{Order, Side, Sides};
 
 /// A sink, with the lanes that stay open from one phase of a join to the next.
 pub struct Output<'a> {
@@ -103,6 +103,11 @@ impl Outlet<'_> {
     /// The most rows that a recipe lists one by one.
     pub fn batch_rows(&self) -> usize {
         self.turn.output.job.sizes.block_rows
+    }
+
+    /// Whether the output follows the streamed rows one by one, and not only their keys.
+    pub fn keeps_row_order(&self) -> bool {
+        self.turn.output.ordered && self.turn.output.job.options.order == Order::Left
     }
 
     /// Sends the rows in `picks`, in recipes of bounded length.

@@ -7,6 +7,8 @@ use crate::gather::{NO_ROW, Selection, Shape};
 
 /// From this many matches a row, filling and copying stretches beats gathering by index.
 const LONG_STRETCH: usize = 8;
+/// A streamed run of this many rows is worth a batch to itself.
+const LONG_RUN: usize = 4096;
 
 /// Collects stretches, each one streamed row against consecutive loaded positions, and sends them in batches.
 pub struct Pairs<'a, Send> {
@@ -17,12 +19,14 @@ pub struct Pairs<'a, Send> {
     len: u32,
     batch_rows: u32,
     order: Option<&'a [u32]>,
+    keeps_row_order: bool,
     send: Send,
 }
 
 impl<'a, Send: FnMut(Selection, Selection) -> Result<()>> Pairs<'a, Send> {
     /// `send` takes the streamed and the loaded rows of a batch. `order` gives the loaded row at a position.
-    pub fn new(batch_rows: usize, order: Option<&'a [u32]>, send: Send) -> Self {
+    /// With `keeps_row_order`, all of a streamed row's pairs come before the next row's.
+    pub fn new(batch_rows: usize, order: Option<&'a [u32]>, keeps_row_order: bool, send: Send) -> Self {
         Self {
             streamed: Vec::new(),
             first: Vec::new(),
@@ -30,6 +34,7 @@ impl<'a, Send: FnMut(Selection, Selection) -> Result<()>> Pairs<'a, Send> {
             len: 0,
             batch_rows: batch_rows as u32,
             order,
+            keeps_row_order,
             send,
         }
     }
@@ -37,7 +42,25 @@ impl<'a, Send: FnMut(Selection, Selection) -> Result<()>> Pairs<'a, Send> {
     /// Pairs each of `rows` with `count` positions from `first`, or with no row if `count` is 0.
     #[inline]
     pub fn add(&mut self, rows: Range<u32>, first: u32, count: u32) -> Result<()> {
-        rows.into_iter().try_for_each(|row| self.add_stretch(row, first, count.max(1)))
+        let count = count.max(1);
+        if rows.len() >= LONG_RUN.min(self.batch_rows as usize).max(2)
+            && rows.len() > count as usize
+            && (count == 1 || !self.keeps_row_order)
+        {
+            return self.send_run(rows, first, count);
+        }
+        rows.into_iter().try_for_each(|row| self.add_stretch(row, first, count))
+    }
+
+    /// Sends a long run whole against each of its matches in turn, which costs nothing a row.
+    fn send_run(&mut self, rows: Range<u32>, first: u32, count: u32) -> Result<()> {
+        self.flush()?;
+        (0..count).map(|step| first + step).try_for_each(|position| {
+            let row =
+                self.order.map_or(position, |order| order.get(position as usize).copied().unwrap_or(NO_ROW));
+            let repeated = Shape::Repeats { rows: vec![row], ends: vec![rows.end - rows.start] };
+            (self.send)(Selection::new(Shape::Range(rows.clone())), Selection::new(repeated))
+        })
     }
 
     pub fn add_loaded_alone(&mut self, positions: Range<u32>) -> Result<()> {
@@ -60,11 +83,11 @@ impl<'a, Send: FnMut(Selection, Selection) -> Result<()>> Pairs<'a, Send> {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<()> {
-        if self.len > 0 { self.flush() } else { Ok(()) }
-    }
-
-    fn flush(&mut self) -> Result<()> {
+    /// Sends what has been collected.
+    pub fn flush(&mut self) -> Result<()> {
+        if self.len == 0 {
+            return Ok(());
+        }
         let (rows, first, ends) = (
             std::mem::take(&mut self.streamed),
             std::mem::take(&mut self.first),

@@ -153,6 +153,8 @@ fn join_partition(
     }
     let mut inputs =
         Sides::try_from_fn(|side| Input::of_pieces(&columns[side], std::mem::take(&mut pieces[side])))?;
+    // One row that does not fit is no smaller for being cut.
+    let cannot_be_cut = cannot_be_cut || inputs[smaller].weight().rows == 1;
     if !cannot_be_cut || load(job, &mut inputs[smaller])? {
         return join_at(job, out, inputs, smaller, depth + 1);
     }

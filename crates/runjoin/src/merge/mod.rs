@@ -64,7 +64,7 @@ pub fn join(job: &Job, out: &Output, sides: Sides<Ordered>, streamed: Side) -> R
     let new_merger = || Merger {
         job,
         emitter: Emitter::new(job.options.kind, streamed),
-        order: if out.ordered { job.options.order } else { Order::Any },
+        in_key_order: out.ordered && job.options.order == Order::Key,
         cursor: Cursor::new(loaded),
         settled: None,
     };
@@ -75,7 +75,7 @@ pub fn join(job: &Job, out: &Output, sides: Sides<Ordered>, streamed: Side) -> R
 struct Merger<'a> {
     job: &'a Job<'a>,
     emitter: Emitter,
-    order: Order,
+    in_key_order: bool,
     cursor: Cursor<'a>,
     /// The latest streamed key. Loaded rows up to it have been counted and, if unmatched, emitted.
     settled: Option<Bound>,
@@ -171,7 +171,7 @@ impl Merger<'_> {
         if !entries.is_empty() {
             self.settled = Some(span.keys.bound(entries.end - 1));
         }
-        if self.keeps_loaded() && self.order != Order::Key {
+        if self.keeps_loaded() && !self.in_key_order {
             let missed =
                 set_positions(&search::missed(&matches.first, unsettled.clone()), unsettled.start as u32);
             self.emitter.loaded_alone(out, &loaded.block, loaded.keys.select(missed))?;
@@ -182,7 +182,7 @@ impl Merger<'_> {
             }
             _ => matches,
         };
-        if self.keeps_loaded() && self.order == Order::Key {
+        if self.keeps_loaded() && self.in_key_order {
             let places = places.iter().map(|&place| loaded.keys.row_of(place as usize));
             return self.emitter.interleaved(
                 out,
@@ -218,8 +218,8 @@ impl Merger<'_> {
             )?;
         }
         // In left order, a row's matches must all come before the next row's.
-        let step = if pairs && self.order == Order::Left { 1 } else { rows.len() };
-        for start in rows.clone().step_by(step).filter(|_| pairs || is_new).collect::<Vec<_>>() {
+        let step = if pairs && out.keeps_row_order() { 1 } else { rows.len() };
+        for start in rows.clone().step_by(step).take(if pairs || is_new { usize::MAX } else { 0 }) {
             self.cursor.seek(Some(key));
             while let Some(loaded) = self.cursor.current()? {
                 self.job.workers.check()?;

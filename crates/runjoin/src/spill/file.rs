@@ -3,9 +3,9 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_buffer::{Buffer, MutableBuffer};
@@ -16,12 +16,13 @@ use arrow_schema::{Field, Schema, SchemaRef};
 use crate::encoding;
 use crate::error::{Error, Result};
 use crate::gather::Allowance;
+use crate::memory::default_spill_dir;
 use crate::spec::JoinOptions;
 
 /// The folder that a join spills to, and the count of what it wrote there.
 #[derive(Debug)]
 pub struct SpillArea {
-    folder: PathBuf,
+    folder: OnceLock<PathBuf>,
     written: AtomicU64,
     operations: AtomicUsize,
     failing_operation: Option<usize>,
@@ -30,11 +31,15 @@ pub struct SpillArea {
 impl SpillArea {
     pub fn new(options: &JoinOptions) -> Arc<Self> {
         Arc::new(Self {
-            folder: options.spill_dir.clone().unwrap_or_else(std::env::temp_dir),
+            folder: options.spill_dir.clone().map_or_else(OnceLock::new, OnceLock::from),
             written: AtomicU64::new(0),
             operations: AtomicUsize::new(0),
             failing_operation: options.stress.fail_spill_operation,
         })
+    }
+
+    fn folder(&self) -> &Path {
+        self.folder.get_or_init(default_spill_dir)
     }
 
     pub fn written(&self) -> u64 {
@@ -42,7 +47,7 @@ impl SpillArea {
     }
 
     pub(super) fn create(self: &Arc<Self>, schema: &SchemaRef) -> Result<SpillFile> {
-        let file = self.attempt("create", || tempfile::tempfile_in(&self.folder))?;
+        let file = self.attempt("create", || tempfile::tempfile_in(self.folder()))?;
         let stored =
             schema.fields().iter().map(|field| Field::new("", encoding::ipc_type(field.data_type()), true));
         let stored = Arc::new(Schema::new(stored.collect::<Vec<_>>()));
@@ -56,7 +61,7 @@ impl SpillArea {
             kind: cause.kind(),
             message: format!(
                 "cannot {verb} a spill file in {}: {cause}; name a writable folder with enough room in --spill-dir, or raise --memory",
-                self.folder.display()
+                self.folder().display()
             ),
         })
     }
@@ -102,7 +107,7 @@ impl SpillFile {
         let mut bytes = MutableBuffer::from_len_zeroed(extent.len);
         self.area.attempt("read", || self.file.read_exact_at(&mut bytes, extent.offset))?;
         let batch = StreamDecoder::new().decode(&mut Buffer::from(bytes))?;
-        let damaged = || Error::Data(format!("a spill file in {} was damaged", self.area.folder.display()));
+        let damaged = || Error::Data(format!("a spill file in {} was damaged", self.area.folder().display()));
         converted(batch.ok_or_else(damaged)?.into_parts().1, &self.schema)
     }
 }

@@ -5,15 +5,18 @@ use std::path::PathBuf;
 
 use clap::Args;
 use runjoin::workers::Workers;
-use runjoin::{Cancel, JoinOptions, memory};
+use runjoin::{Cancel, Error, JoinOptions, Result, memory};
 
 use crate::process;
+
+/// The share of the limit for each thread that expands files, reads footers or finds CSV's types.
+const OPENING_BYTES: usize = 32 << 20;
 
 #[derive(Args)]
 #[command(next_help_heading = "Resources")]
 pub struct ResourceArgs {
     /// The most memory for the whole process, such as 2GiB [default: half of what there is]
-    #[arg(long, value_name = "SIZE", value_parser = memory::parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = parse_limit)]
     memory: Option<usize>,
 
     /// The folder for temporary files [default: the system's]
@@ -43,5 +46,12 @@ impl ResourceArgs {
     }
 }
 
-/// The share of the limit for each thread that expands files, reads footers or finds CSV's types.
-const OPENING_BYTES: usize = 32 << 20;
+/// Refuses a limit that is too small here, before any input is read.
+fn parse_limit(text: &str) -> Result<usize> {
+    match memory::parse_size(text)? {
+        ..memory::MIN_LIMIT => {
+            Err(Error::Usage(format!("the least limit is {}MiB", memory::MIN_LIMIT >> 20)))
+        }
+        limit => Ok(limit),
+    }
+}

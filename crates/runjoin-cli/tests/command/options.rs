@@ -82,9 +82,13 @@ fn the_report() {
 #[test]
 fn bad_usage_exits_with_2() {
     let scratch = Scratch::new();
-    for args in
-        ["l.csv r.csv", "l.csv --on k", "l.csv r.csv --on k --how sideways", "l.csv r.csv --on k --threads 0"]
-    {
+    for args in [
+        "l.csv r.csv",
+        "l.csv --on k",
+        "missing.csv r.csv --on k --memory 1MiB",
+        "l.csv r.csv --on k --how sideways",
+        "l.csv r.csv --on k --threads 0",
+    ] {
         assert_eq!(scratch.command(args).output().unwrap().status.code(), Some(2), "{args}");
     }
     for args in [

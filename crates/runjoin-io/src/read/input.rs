@@ -63,13 +63,9 @@ impl Input {
         if self.format != Format::Parquet {
             return Ok(Arc::new(IpcSource::open(self.name.clone(), self.bytes.clone())?));
         }
-        Ok(Arc::new(ParquetSource::open(self.name.clone(), self.file(spool)?)?))
-    }
-
-    /// A file of exactly these bytes.
-    pub fn file(&self, spool: &Spool) -> Result<File> {
         let file = self.bytes.whole_file().map_err(|cause| unreadable(&self.name, cause))?;
-        file.map_or_else(|| spool.copy_apart(&self.name, self.bytes.reader()), Ok)
+        let file = file.map_or_else(|| spool.copy_apart(&self.name, self.bytes.reader()), Ok)?;
+        Ok(Arc::new(ParquetSource::open(self.name.clone(), file)?))
     }
 }
 

@@ -23,7 +23,7 @@ use self::input::Input;
 use self::listing::Listing;
 use self::spool::Spool;
 use crate::csv::{CsvFile, CsvOptions, CsvSource};
-use crate::format::{Format, Wrapper};
+use crate::format::Wrapper;
 
 /// A table of more files than this opens each only while it is being read.
 const MAX_HELD_OPEN: usize = 16;
@@ -91,8 +91,10 @@ impl Found {
         let Self { inputs, listing, spool } = self;
         let (source, file_of_part): (Arc<dyn Source>, FileOfPart) = match &inputs[..] {
             [first, ..] if first.format.is_text() => {
-                let source = Arc::new(open_text(inputs, &spool, options, workers)?);
-                (source.clone(), Arc::new(move |_| Some(0)))
+                let files = inputs.into_iter().map(|input| CsvFile { name: input.name, file: input.bytes });
+                let source =
+                    Arc::new(CsvSource::open(files.collect(), &options.csv, options.typed, workers)?);
+                (source.clone(), Arc::new(move |part| source.file_of_part(part)))
             }
             [only] => (only.open_typed(&spool)?, Arc::new(|_| Some(0))),
             _ => {
@@ -105,19 +107,4 @@ impl Found {
             None => source,
         })
     }
-}
-
-fn open_text(
-    inputs: Vec<Input>,
-    spool: &Spool,
-    options: &ReadOptions,
-    workers: &Workers,
-) -> Result<CsvSource> {
-    let mut csv = options.csv.clone();
-    // The reader knows the plain extension only.
-    if inputs.iter().all(|input| input.format == Format::Tsv && !input.name.ends_with(".tsv")) {
-        csv.delimiter.get_or_insert(b'\t');
-    }
-    let files = inputs.into_iter().map(|input| Ok(CsvFile { file: input.bytes, name: input.name }));
-    CsvSource::open(files.collect::<Result<_>>()?, &csv, options.typed, workers)
 }

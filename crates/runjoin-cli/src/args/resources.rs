@@ -19,7 +19,7 @@ pub struct ResourceArgs {
     #[arg(long, value_name = "SIZE", value_parser = parse_limit)]
     memory: Option<usize>,
 
-    /// The folder for temporary files [default: the system's]
+    /// The folder for temporary files [default: TMPDIR, else /var/tmp]
     #[arg(long, value_name = "FOLDER")]
     spill_dir: Option<PathBuf>,
 

@@ -30,6 +30,14 @@ fn check(path: &Path) -> Result<(), String> {
     std::fs::create_dir_all(scratch.path("in/the_key=1")).unwrap();
     std::os::unix::fs::symlink(path, scratch.path("in/the_key=1").join(path.file_name().unwrap())).unwrap();
 
+    if path.ends_with("dict-page-offset-zero.parquet") {
+        // Its footer has a field of a type that the parquet crate refuses, so no values can be compared.
+        let output = scratch.command("in twice.arrow --on the_key -o o.arrow").output().unwrap();
+        let message = String::from_utf8_lossy(&output.stderr);
+        let is_refused = output.status.code() == Some(1) && message.contains("dict-page-offset-zero");
+        ensure!(output.status.success() || is_refused, "{message}");
+        return Ok(());
+    }
     let (fields, rows) = contents(path);
     let mut expected = [rows.clone(), rows].concat();
     expected.sort();

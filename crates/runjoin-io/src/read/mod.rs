@@ -35,7 +35,7 @@ pub struct ReadOptions {
     pub csv: CsvOptions,
     /// Whether CSV columns are given types, as they are for any output but CSV.
     pub typed: bool,
-    /// The folder for copies of pipes and compressed files; the system's temporary folder if `None`.
+    /// The folder for copies of pipes and compressed files; [`runjoin::memory::default_spill_dir`] if `None`.
     pub spill_dir: Option<PathBuf>,
 }
 

@@ -16,14 +16,14 @@ const COPY_BYTES: usize = 256 << 10;
 
 /// Copies are laid end to end in one file for each thread, so thousands of them need few descriptors.
 pub struct Spool {
-    folder: PathBuf,
+    folder: Option<PathBuf>,
     /// The files that no thread is writing, with their lengths.
     idle: Mutex<Vec<(Arc<File>, u64)>>,
 }
 
 impl Spool {
     pub fn new(folder: Option<PathBuf>) -> Self {
-        Self { folder: folder.unwrap_or_else(std::env::temp_dir), idle: Mutex::default() }
+        Self { folder, idle: Mutex::default() }
     }
 
     /// A copy of all that `reader` yields.
@@ -42,8 +42,13 @@ impl Spool {
         Ok(file)
     }
 
+    /// Finding the default touches the disk, so it waits until a copy is needed.
+    fn folder(&self) -> PathBuf {
+        self.folder.clone().unwrap_or_else(runjoin::memory::default_spill_dir)
+    }
+
     fn new_file(&self, name: &str) -> Result<File> {
-        tempfile::tempfile_in(&self.folder).map_err(|cause| self.failure(name, &cause))
+        tempfile::tempfile_in(self.folder()).map_err(|cause| self.failure(name, &cause))
     }
 
     fn fill(
@@ -73,7 +78,8 @@ impl Spool {
     }
 
     fn failure(&self, name: &str, cause: &io::Error) -> Error {
-        let folder = self.folder.display();
+        let folder = self.folder();
+        let folder = folder.display();
         let message =
             format!("cannot copy {name} into {folder}: {cause}; choose another folder with --spill-dir");
         Error::Io { kind: cause.kind(), message }

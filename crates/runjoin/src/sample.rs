@@ -53,6 +53,8 @@ impl Sample {
             block_rows,
             block_bytes,
             useful_keys: Vec::new(),
+            extra_part_bytes: 0,
+            spill_dir: None,
         })?;
         let parts = gallop(0..u32::MAX as usize, |index| scan.part(index).is_ok_and(|part| part.is_some()));
         let stride = (weight.rows as usize / WINDOWS).max(window);

@@ -54,6 +54,7 @@ fn add(sum: &mut Facts, more: &Facts) {
     sum.rows = sum.rows.zip(more.rows).map(|(a, b)| a.saturating_add(b));
     sum.bytes = sum.bytes.zip(more.bytes).map(|(a, b)| a.saturating_add(b));
     sum.part_bytes = sum.part_bytes.max(more.part_bytes);
+    sum.extra_part_bytes = sum.extra_part_bytes.max(more.extra_part_bytes);
     sum.held_bytes = sum.held_bytes.max(more.held_bytes);
     sum.sorted_by.truncate(sum.sorted_by.iter().zip(&more.sorted_by).take_while(|(a, b)| a == b).count());
 }
@@ -65,8 +66,15 @@ fn survey(source: &dyn Source, shapes: &Mutex<Vec<Shape>>) -> Result<(usize, usi
     let whole = source.facts(&all)?;
     let columns = all.chunks(1).map(|column| source.facts(column)).collect::<Result<Vec<_>>>()?;
     let (block_rows, block_bytes) = (1 << 16, 1 << 24);
-    let request =
-        ScanRequest { columns: all, key_columns: 0, block_rows, block_bytes, useful_keys: Vec::new() };
+    let request = ScanRequest {
+        columns: all,
+        key_columns: 0,
+        block_rows,
+        block_bytes,
+        useful_keys: Vec::new(),
+        extra_part_bytes: 0,
+        spill_dir: None,
+    };
     let (scan, mut parts) = (source.scan(&request)?, 0);
     while scan.part(parts)?.is_some() {
         parts += 1;
@@ -158,6 +166,7 @@ impl Source for Files {
                 sorted_by: shape.whole.sorted_by.iter().filter_map(in_table).collect(),
                 // Each part may have a file of its own open.
                 part_bytes: part_bytes.min(own().map(|facts| facts.part_bytes).sum()) + held_bytes,
+                extra_part_bytes: shape.whole.extra_part_bytes,
                 held_bytes: held_bytes * self.0.most_recent,
             }
         };

@@ -58,7 +58,7 @@ impl Rearrangement {
         let steps = steps.collect();
         let most_rows =
             block_bytes.checked_div(row_bytes).map_or(usize::MAX, |rows| rows.min(most_rows).max(1));
-        let request = ScanRequest { columns, key_columns, useful_keys, block_bytes, ..*request };
+        let request = ScanRequest { columns, key_columns, useful_keys, block_bytes, ..request.clone() };
         Self { request, name: name.into(), steps, most_rows }
     }
 

@@ -13,8 +13,8 @@ use parking_lot::Mutex;
 use runjoin::output::{Lane, OutputInfo, Sink};
 use runjoin::{Error, Result};
 
-pub use file::{OutputFile, is_standard_output};
 pub(crate) use file::is_stream;
+pub use file::{OutputFile, is_standard_output};
 
 use crate::csv::CsvSink;
 use crate::format::{Compression, Destination, Format, Wrapper};

@@ -41,8 +41,15 @@ fn open(bytes: impl AsRef<[u8]>, typed: bool) -> Result<CsvSource> {
 
 /// The blocks in order, having read the parts from the last to the first.
 fn blocks(source: &CsvSource, columns: Vec<ScanColumn>) -> Result<Vec<Block>> {
-    let request =
-        ScanRequest { columns, key_columns: 1, block_rows: 5, block_bytes: 400, useful_keys: vec![] };
+    let request = ScanRequest {
+        columns,
+        key_columns: 1,
+        block_rows: 5,
+        block_bytes: 400,
+        useful_keys: vec![],
+        extra_part_bytes: 0,
+        spill_dir: None,
+    };
     let scan = source.scan(&request)?;
     let mut parts = Vec::new();
     for index in (0..(0..).take_while(|&part| source.file_of_part(part).is_some()).count()).rev() {
@@ -116,8 +123,14 @@ impl Outbox for Immediately {
 fn write(schema: &arrow_schema::SchemaRef, blocks: Vec<Block>, delimiter: u8) -> String {
     let written = Written::default();
     let sink = CsvSink::new(Box::new(written.clone()), delimiter);
-    sink.start(&OutputInfo { schema: schema.clone(), sorted_by: vec![], lanes: 1, lane_bytes: LANE_BYTES })
-        .unwrap();
+    sink.start(&OutputInfo {
+        schema: schema.clone(),
+        sorted_by: vec![],
+        lanes: 1,
+        lane_bytes: LANE_BYTES,
+        spill_dir: None,
+    })
+    .unwrap();
     let mut lane = sink.lane().unwrap();
     for block in blocks {
         let rows = runjoin::gather::Selection::range(0..block.rows());

@@ -26,7 +26,13 @@ pub fn batch<const N: usize>(columns: [(&str, ArrayRef); N]) -> RecordBatch {
 
 /// Sends `batches` through two lanes in turn, without finishing.
 pub fn fill(sink: &dyn Sink, schema: &SchemaRef, batches: &[RecordBatch], lane_bytes: usize) -> Result<()> {
-    sink.start(&OutputInfo { schema: schema.clone(), sorted_by: Vec::new(), lanes: 2, lane_bytes })?;
+    sink.start(&OutputInfo {
+        schema: schema.clone(),
+        sorted_by: Vec::new(),
+        lanes: 2,
+        lane_bytes,
+        spill_dir: None,
+    })?;
     let mut lanes = [sink.lane()?, sink.lane()?];
     for (index, batch) in batches.iter().enumerate() {
         let block = Arc::new(Block::new(batch.num_rows(), batch.columns().to_vec()));
@@ -64,6 +70,8 @@ pub fn blocks(source: &dyn Source, block_rows: usize, block_bytes: usize) -> Res
         block_rows,
         block_bytes,
         useful_keys: Vec::new(),
+        extra_part_bytes: 0,
+        spill_dir: None,
     })?;
     let (mut batches, mut index) = (Vec::new(), 0);
     while let Some(mut part) = scan.part(index)? {

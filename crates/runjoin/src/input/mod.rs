@@ -92,6 +92,7 @@ impl Input {
         job: &Job,
         width: usize,
         block_bytes: usize,
+        extra_part_share: f64,
         useful_keys: Vec<Option<RangeInclusive<i64>>>,
     ) -> Result<Arc<dyn Scan>> {
         let request = ScanRequest {
@@ -100,6 +101,8 @@ impl Input {
             block_rows: job.sizes.block_rows,
             block_bytes,
             useful_keys,
+            extra_part_bytes: (self.facts.extra_part_bytes as f64 * extra_part_share).round() as usize,
+            spill_dir: job.options.spill_dir.clone(),
         };
         let scan = self.source.scan(&request)?;
         let numbered = width == self.wanted.len() && width < self.columns.schema.fields().len();
@@ -114,12 +117,18 @@ impl Input {
 
     /// A new pass over the key columns. Not for a stream.
     pub fn scan_keys(&self, job: &Job) -> Result<Arc<dyn Scan>> {
-        self.open(job, self.columns.key_columns, job.sizes.block_bytes, Vec::new())
+        self.open(
+            job,
+            self.columns.key_columns,
+            job.sizes.block_bytes,
+            job.sizes.extra_part_share,
+            Vec::new(),
+        )
     }
 
     /// A scan whose parts can be taken in any order and again. Not for a stream.
     pub fn scan_freely(&self, job: &Job, block_bytes: usize) -> Result<Arc<dyn Scan>> {
-        self.open(job, self.wanted.len(), block_bytes, Vec::new())
+        self.open(job, self.wanted.len(), block_bytes, 0.0, Vec::new())
     }
 
     fn current_scan(
@@ -129,7 +138,13 @@ impl Input {
     ) -> Result<Arc<dyn Scan>> {
         let scan = match self.scan.take() {
             Some(scan) => scan,
-            None => self.open(job, self.wanted.len(), job.sizes.block_bytes, useful_keys)?,
+            None => self.open(
+                job,
+                self.wanted.len(),
+                job.sizes.block_bytes,
+                job.sizes.extra_part_share,
+                useful_keys,
+            )?,
         };
         Ok(self.scan.insert(scan).clone())
     }

@@ -79,7 +79,13 @@ pub fn run(prepared: &Prepared, sink: &dyn Sink, cancel: &Cancel) -> Result<Repo
     let tallies = Sides::default();
     let (inputs, sizes) = open(prepared, &tallies, sink.lane_bytes(&bound.layout.schema))?;
     let (schema, sorted_by) = (bound.layout.schema.clone(), bound.sorted_by.clone());
-    sink.start(&OutputInfo { schema, sorted_by, lanes: sizes.threads, lane_bytes: sizes.lane_bytes })?;
+    sink.start(&OutputInfo {
+        schema,
+        sorted_by,
+        lanes: sizes.threads,
+        lane_bytes: sizes.lane_bytes,
+        spill_dir: options.spill_dir.clone(),
+    })?;
 
     let job = Job::new(options, sizes, cancel);
     let (mut planner, plan) = Planner::new(prepared, &job, inputs).plan()?;

@@ -6,6 +6,8 @@
 mod decoding;
 mod recipe;
 
+use std::path::PathBuf;
+
 use arrow_schema::SchemaRef;
 
 pub(crate) use decoding::DecodingLog;
@@ -25,6 +27,8 @@ pub struct OutputInfo {
     pub lanes: usize,
     /// The memory that the sink may hold for each lane, its share of what they have in common included.
     pub lane_bytes: usize,
+    /// The folder for temporary files; [`crate::memory::default_spill_dir`] if `None`.
+    pub spill_dir: Option<PathBuf>,
 }
 
 /// A consumer of a join's output. One that is dropped before [`Self::finish`] leaves nothing behind.

@@ -43,6 +43,8 @@ pub struct Sizes {
     pub block_rows: usize,
     pub block_bytes: usize,
     pub lane_bytes: usize,
+    /// The fraction of its [`Facts::extra_part_bytes`] that each input gets.
+    pub extra_part_share: f64,
     /// Set aside for the sources and the threads.
     pub fixed: usize,
     /// For tables, sorts and spools.
@@ -95,11 +97,14 @@ impl Sizes {
             wanted.min((free * 2 / 3 / least_thread).min(demands.cores).max(free / 2 / comfortable)).max(1);
 
         let spare = (free * 2 / 3 / threads).saturating_sub(least_thread).min(free / 3 / threads);
+        let extra_wanted = left.extra_part_bytes + right.extra_part_bytes;
+        let extra = extra_wanted.min(spare / 2);
+        let spare = spare - extra;
         let lane_bytes = most_lane.min(least_lane + spare / 2).max(least_lane);
         let input_bytes = left.bytes.zip(right.bytes).map_or(u64::MAX, |(left, right)| left + right);
         let enough = usize::try_from(input_bytes).unwrap_or(usize::MAX).clamp(2 << 20, *BLOCK_BYTES.end());
         let block_bytes = enough.min(BLOCK_BYTES.start() + spare / 2 / BLOCKS_PER_THREAD);
-        let fixed = held + threads * per_thread(block_bytes, lane_bytes);
+        let fixed = held + threads * (per_thread(block_bytes, lane_bytes) + extra);
         Ok(Self {
             usable,
             held_back,
@@ -107,6 +112,7 @@ impl Sizes {
             block_rows: options.stress.batch_rows.unwrap_or(BLOCK_ROWS.min(block_bytes / 32)).max(1),
             block_bytes,
             lane_bytes,
+            extra_part_share: extra as f64 / extra_wanted.max(1) as f64,
             fixed,
             working: options.stress.working_bytes.unwrap_or(usable - fixed),
             remark: (threads < wanted)

@@ -7,6 +7,7 @@ mod batches;
 mod block;
 
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 
 use arrow_schema::{DataType, SchemaRef};
 
@@ -63,6 +64,8 @@ pub struct Facts {
     pub sorted_by: Vec<usize>,
     /// The memory that one open part needs besides the blocks it yields: pages, dictionaries, buffers.
     pub part_bytes: usize,
+    /// The memory beyond `part_bytes` with which a part is read faster.
+    pub extra_part_bytes: usize,
     /// The memory that the source holds for as long as it is open, such as a parsed footer.
     pub held_bytes: usize,
 }
@@ -112,6 +115,10 @@ pub struct ScanRequest {
     /// For each key column, or none at all: values outside this range are of no use, so the scan may leave
     /// out rows that have them, or nulls. Given only for signed integers, dates and timestamps, as stored.
     pub useful_keys: Vec<Option<RangeInclusive<i64>>>,
+    /// How much of [`Facts::extra_part_bytes`] each open part may take.
+    pub extra_part_bytes: usize,
+    /// The folder for temporary files; [`crate::memory::default_spill_dir`] if `None`.
+    pub spill_dir: Option<PathBuf>,
 }
 
 /// Rows that a scan left out unread, on account of [`ScanRequest::useful_keys`].

@@ -1,114 +1,76 @@
-//! Reading a Parquet file, a row group to a part.
+//! Reading a Parquet file.
+//!
+//! A part is a row group, or a piece of a very large one. Opening it leaves out the rows that statistics rule
+//! out (`skip`) and cuts the rest into blocks of bounded size (`blocks`, `measure`). Each column then has its
+//! own cursor (`coded`, `general` or `parked`), which moves only when a block is asked for that column.
+
+mod blocks;
+mod coded;
+mod facts;
+mod file;
+mod general;
+mod legacy;
+mod levels;
+mod measure;
+mod parked;
+mod part;
+mod skip;
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
-use bytes::{Buf, Bytes};
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
-};
-use parquet::file::reader::{ChunkReader, Length};
-use runjoin::error::contain_panic;
-use runjoin::source::{Access, Block, Facts, Part, Scan, ScanColumn, ScanRequest};
-use runjoin::{Error, Result, Source};
+use runjoin::source::{Facts, Part, Scan, ScanColumn, ScanRequest, Skipped};
+use runjoin::{Result, Source};
 
-/// A Parquet file as the input of a join.
+pub(super) use coded::Codes;
+pub(super) use file::ParquetFile;
+pub(super) use levels::OpenPage;
+pub(super) use part::{OpenPart, StoredBlock};
+use part::{PendingPart, ScanContext};
+
+/// A Parquet file as the input of a join. Columns other than keys are decoded only for blocks that need them.
+///
+/// ```no_run
+/// use runjoin_io::parquet::ParquetSource;
+///
+/// let orders = ParquetSource::open("orders.parquet".into(), std::fs::File::open("orders.parquet")?)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct ParquetSource {
-    name: String,
-    file: Positioned,
-    metadata: ArrowReaderMetadata,
-}
-
-#[derive(Clone)]
-struct Positioned(Arc<File>);
-
-impl Length for Positioned {
-    fn len(&self) -> u64 {
-        self.0.as_ref().len()
-    }
-}
-
-impl ChunkReader for Positioned {
-    type T = bytes::buf::Reader<Bytes>;
-
-    fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
-        Ok(self.get_bytes(start, self.len().saturating_sub(start).min(1 << 16) as usize)?.reader())
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
-        let mut bytes = vec![0; length];
-        self.0.read_exact_at(&mut bytes, start)?;
-        Ok(bytes.into())
-    }
-}
-
-fn invalid(name: &str, cause: impl std::fmt::Display) -> Error {
-    Error::Data(format!("{name} is not a valid Parquet file: {cause}"))
+    file: Arc<ParquetFile>,
 }
 
 impl ParquetSource {
     /// Reads the footer of `file`, which messages call `name`.
     pub fn open(name: String, file: File) -> Result<Self> {
-        let file = Positioned(Arc::new(file));
-        let load = || ArrowReaderMetadata::load(&file, Default::default()).map_err(|e| invalid(&name, e));
-        Ok(Self { metadata: contain_panic(&name, load)?, name, file })
+        Ok(Self { file: Arc::new(ParquetFile::open(name, file)?) })
     }
 }
 
 impl Source for ParquetSource {
     fn schema(&self) -> SchemaRef {
-        self.metadata.schema().clone()
+        self.file.schema.clone()
     }
 
-    fn facts(&self, _: &[ScanColumn]) -> Result<Facts> {
-        let rows = self.metadata.metadata().file_metadata().num_rows() as u64;
-        Ok(Facts { access: Access::Seekable, rows: Some(rows), ..Facts::default() })
+    fn facts(&self, columns: &[ScanColumn]) -> Result<Facts> {
+        self.file.guard(|| facts::of(&self.file, columns))
     }
 
     fn scan(&self, request: &ScanRequest) -> Result<Box<dyn Scan>> {
-        Ok(Box::new(FileScan(self.clone(), request.clone())))
+        Ok(Box::new(FileScan(Arc::new(ScanContext::new(self.file.clone(), request.clone())?))))
     }
 }
 
-struct FileScan(ParquetSource, ScanRequest);
+struct FileScan(Arc<ScanContext>);
 
 impl Scan for FileScan {
     fn part(&self, index: usize) -> Result<Option<Box<dyn Part>>> {
-        let Self(source, request) = self;
-        if index >= source.metadata.metadata().num_row_groups() {
-            return Ok(None);
-        }
-        let mut roots: Vec<usize> = request.columns.iter().map(|column| column.index).collect();
-        roots.sort_unstable();
-        roots.dedup();
-        let positions =
-            request.columns.iter().map(|c| roots.partition_point(|&root| root < c.index)).collect();
-        let reader =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(source.file.clone(), source.metadata.clone())
-                .with_projection(ProjectionMask::roots(source.metadata.parquet_schema(), roots))
-                .with_row_groups(vec![index])
-                .with_batch_size(request.block_rows)
-                .build()
-                .map_err(|cause| invalid(&source.name, cause))?;
-        Ok(Some(Box::new(GroupPart { name: source.name.clone(), reader, positions })))
+        Ok((index < self.0.file.parts.len()).then(|| Box::new(PendingPart::new(self.0.clone(), index)) as _))
     }
-}
 
-struct GroupPart {
-    name: String,
-    reader: ParquetRecordBatchReader,
-    positions: Vec<usize>,
-}
-
-impl Part for GroupPart {
-    fn next(&mut self) -> Result<Option<Block>> {
-        let read = || self.reader.next().transpose().map_err(|cause| invalid(&self.name, cause));
-        Ok(contain_panic(&self.name, read)?.map(|batch| {
-            Block::new(batch.num_rows(), self.positions.iter().map(|&at| batch.column(at).clone()))
-        }))
+    fn skipped(&self) -> Skipped {
+        self.0.skipped()
     }
 }

@@ -1,71 +1,151 @@
 //! Writing a Parquet file.
+//!
+//! Each `lane` builds whole row groups (`group`), and the `file` only appends them. A column chunk is made in
+//! one of three ways: it is copied from the input (`copy`), encoded by runjoin from values, runs or codes
+//! (`input`, `flat`), or encoded by the crate's Arrow writer (`general`).
 
-use std::sync::Arc;
+mod chunk;
+mod codings;
+mod compress;
+mod copy;
+mod file;
+mod flat;
+mod footer;
+mod general;
+mod group;
+mod input;
+mod lane;
+mod schema;
 
+use std::io;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use arrow_schema::SchemaRef;
 use parking_lot::Mutex;
-use parquet::arrow::ArrowWriter;
-use parquet::basic;
-use parquet::file::properties::WriterProperties;
-use runjoin::error::contain_panic;
-use runjoin::output::{Lane, Outbox, OutputInfo, Recipe, Sink};
+use runjoin::output::{Lane, OutputInfo, Recipe, Sink};
 use runjoin::{Error, Result};
 
 use crate::{Compression, Destination};
-
-type Writer = Arc<Mutex<Option<ArrowWriter<Destination>>>>;
+use codings::Codings;
+use compress::codec_of;
+use file::FileWriter;
+use footer::Footer;
+use lane::GroupLane;
+use schema::Columns;
 
 /// A Parquet file as the output of a join.
+///
+/// ```
+/// use runjoin_io::{Compression, parquet::ParquetSink};
+///
+/// let sink = ParquetSink::new(Box::new(Vec::new()), Compression::Snappy);
+/// ```
 pub struct ParquetSink {
     destination: Mutex<Option<Destination>>,
     compression: Compression,
-    writer: Writer,
+    output: OnceLock<Arc<Output>>,
+    lanes_opened: AtomicUsize,
 }
 
-fn failed(cause: parquet::errors::ParquetError) -> Error {
-    Error::Data(format!("cannot write Parquet: {cause}"))
+/// What the lanes of a sink share.
+struct Output {
+    schema: SchemaRef,
+    compression: Compression,
+    shares: Shares,
+    spill_dir: Option<PathBuf>,
+    /// Fixed by the first recipe, which shows how the streamed input stores its decimals.
+    columns: OnceLock<Result<Arc<Columns>>>,
+    codings: Codings,
+    file: Mutex<FileWriter>,
 }
+
+/// How the sink's memory is divided.
+#[derive(Clone, Copy)]
+struct Shares {
+    /// For each lane, the row group being built.
+    group: usize,
+    /// For each lane, the rows gathered at a time, and those held until they are too many to be a remainder.
+    piece: usize,
+    /// For all lanes, each of: the row group of remainders, and the dictionaries of loaded columns.
+    common: usize,
+}
+
+/// What a lane needs besides its columns: the buffers of the file and of compression.
+const LANE_BYTES: usize = 2 << 20;
+const FLAT_COLUMN_BYTES: usize = 24 << 10;
+const GENERAL_COLUMN_BYTES: usize = 128 << 10;
+/// Enough for row groups of the usual 2^20 rows at the usual widths.
+const AMPLE_LANE_BYTES: usize = 160 << 20;
 
 impl ParquetSink {
     /// A sink that writes to `destination`.
     pub fn new(destination: Destination, compression: Compression) -> Self {
-        Self { destination: Mutex::new(Some(destination)), compression, writer: Writer::default() }
+        let destination = Mutex::new(Some(destination));
+        Self { destination, compression, output: OnceLock::new(), lanes_opened: AtomicUsize::new(0) }
+    }
+
+    fn output(&self) -> Result<&Arc<Output>> {
+        self.output.get().ok_or_else(|| Error::Usage("a Parquet sink was used before it was started".into()))
+    }
+}
+
+impl Output {
+    fn columns(&self, first: Option<&Recipe>) -> Result<Arc<Columns>> {
+        let stored_as = |column| copy::streamed_type(first?, column);
+        self.columns.get_or_init(|| Columns::new(&self.schema, stored_as).map(Arc::new)).clone()
     }
 }
 
 impl Sink for ParquetSink {
-    fn start(&self, info: &OutputInfo) -> Result<()> {
-        let properties = WriterProperties::builder().set_compression(match self.compression {
-            Compression::Snappy => basic::Compression::SNAPPY,
-            Compression::Zstd => basic::Compression::ZSTD(Default::default()),
-            Compression::Lz4 => basic::Compression::LZ4_RAW,
-            Compression::None => basic::Compression::UNCOMPRESSED,
-        });
-        let destination = self.destination.lock().take().expect("a sink starts once");
-        let open = || {
-            ArrowWriter::try_new(destination, info.schema.clone(), Some(properties.build())).map_err(failed)
+    fn lane_bytes(&self, schema: &SchemaRef) -> RangeInclusive<usize> {
+        let column_bytes = |column: &schema::OutputColumn| match column.flat {
+            Some(_) => FLAT_COLUMN_BYTES,
+            None => GENERAL_COLUMN_BYTES * column.leaves.len(),
         };
-        *self.writer.lock() = Some(contain_panic("the output's schema", open)?);
+        let columns = Columns::new(schema, |_| None);
+        let least = LANE_BYTES + columns.map_or(0, |columns| columns.each.iter().map(column_bytes).sum());
+        least..=AMPLE_LANE_BYTES.max(4 * least)
+    }
+
+    fn start(&self, info: &OutputInfo) -> Result<()> {
+        let sorting = Columns::new(&info.schema, |_| None)?.sorting_leaves(&info.sorted_by);
+        let destination = self.destination.lock().take();
+        let destination =
+            destination.ok_or_else(|| Error::Usage("a Parquet sink can be used only once".into()))?;
+        let useful = self.lane_bytes(&info.schema);
+        let bytes = info.lane_bytes.clamp(*useful.start(), *useful.end());
+        let shares = Shares {
+            group: bytes / 2,
+            piece: (bytes / 12).min(8 << 20),
+            common: bytes / 8 * info.lanes.max(1),
+        };
+        let footer = Footer::new(codec_of(self.compression), sorting, shares.common / 8, &info.spill_dir);
+        let output = Output {
+            schema: info.schema.clone(),
+            compression: self.compression,
+            shares,
+            spill_dir: info.spill_dir.clone(),
+            columns: OnceLock::new(),
+            codings: Codings::new(info.schema.fields().len(), shares.common),
+            file: Mutex::new(FileWriter::new(destination, footer)),
+        };
+        self.output.get_or_init(|| Arc::new(output));
         Ok(())
     }
 
     fn lane(&self) -> Result<Box<dyn Lane>> {
-        Ok(Box::new(BatchLane(self.writer.clone())))
+        Ok(Box::new(GroupLane::new(self.output()?.clone(), self.lanes_opened.fetch_add(1, Relaxed))))
     }
 
     fn finish(&self) -> Result<()> {
-        self.writer.lock().take().expect("the sink has started").close().map(drop).map_err(failed)
+        let output = self.output()?;
+        output.file.lock().finish(&*output.columns(None)?)
     }
 }
 
-struct BatchLane(Writer);
-
-impl Lane for BatchLane {
-    fn push(&mut self, recipe: Recipe, out: &mut dyn Outbox) -> Result<()> {
-        recipe.compact_batches(|batch| {
-            let (writer, bytes) = (self.0.clone(), batch.get_array_memory_size());
-            let write =
-                move || writer.lock().as_mut().expect("the sink has started").write(&batch).map_err(failed);
-            out.send(bytes, Box::new(write))
-        })
-    }
+fn write_failed(cause: io::Error) -> Error {
+    Error::io("cannot write the output", &cause)
 }

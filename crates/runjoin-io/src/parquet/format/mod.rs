@@ -1,0 +1,116 @@
+//! The pieces of the file format that reading and writing share.
+
+pub(super) mod bit_packing;
+pub(super) mod delta;
+pub(super) mod hybrid;
+pub(super) mod page;
+pub(super) mod page_index;
+pub(super) mod scratch;
+pub(super) mod storage;
+pub(super) mod thrift;
+
+use std::io;
+
+use arrow_schema::{DataType, FieldRef};
+use parquet::errors::ParquetError;
+use runjoin::Error;
+
+/// Why some bytes could not be decoded, before it is known which file to blame.
+#[derive(Debug)]
+pub(super) enum Fault {
+    /// They break the format.
+    Invalid(String),
+    /// The system refused to read them.
+    Io(io::Error),
+}
+
+/// The result of decoding.
+pub(super) type Decoded<T> = Result<T, Fault>;
+
+impl Fault {
+    /// The error for this fault in the file called `name`.
+    pub fn in_file(self, name: &str) -> Error {
+        match self {
+            Self::Invalid(cause) => Error::Data(format!("{name} is not a valid Parquet file: {cause}")),
+            Self::Io(cause) => Error::io(format_args!("cannot read {name}"), &cause),
+        }
+    }
+}
+
+impl From<&str> for Fault {
+    fn from(cause: &str) -> Self {
+        Self::Invalid(cause.into())
+    }
+}
+
+impl From<io::Error> for Fault {
+    fn from(cause: io::Error) -> Self {
+        // Decompressors report bad data as I/O errors too.
+        if cause.raw_os_error().is_some() { Self::Io(cause) } else { Self::Invalid(cause.to_string()) }
+    }
+}
+
+impl From<ParquetError> for Fault {
+    fn from(cause: ParquetError) -> Self {
+        match cause {
+            ParquetError::External(cause) => match cause.downcast::<io::Error>() {
+                Ok(cause) => (*cause).into(),
+                Err(other) => Self::Invalid(other.to_string()),
+            },
+            ParquetError::General(cause) | ParquetError::EOF(cause) => Self::Invalid(cause),
+            other => Self::Invalid(other.to_string()),
+        }
+    }
+}
+
+impl From<arrow_schema::ArrowError> for Fault {
+    fn from(cause: arrow_schema::ArrowError) -> Self {
+        Self::Invalid(cause.to_string())
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(cause: Error) -> Self {
+        Self::Invalid(cause.to_string())
+    }
+}
+
+/// Reads a variable-length integer from the front of `bytes`.
+fn read_varint(bytes: &mut &[u8]) -> Option<u64> {
+    let mut value = 0;
+    for shift in (0..64).step_by(7) {
+        let byte = *bytes.split_off_first()?;
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(value);
+        }
+    }
+    None
+}
+
+#[inline]
+fn write_varint(mut value: u64, out: &mut Vec<u8>) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
+}
+
+/// A struct, list or map type with each child changed. `None` for any other type.
+pub(super) fn map_children(
+    data_type: &DataType,
+    mut change: impl FnMut(&FieldRef) -> FieldRef,
+) -> Option<DataType> {
+    use DataType::*;
+    Some(match data_type {
+        Struct(fields) => Struct(fields.iter().map(change).collect()),
+        List(item) => List(change(item)),
+        LargeList(item) => LargeList(change(item)),
+        ListView(item) => ListView(change(item)),
+        LargeListView(item) => LargeListView(change(item)),
+        FixedSizeList(item, size) => FixedSizeList(change(item), *size),
+        Map(entries, is_sorted) => Map(change(entries), *is_sorted),
+        _ => return None,
+    })
+}

@@ -1,0 +1,59 @@
+//! Bytes set aside in a temporary file, for what would not fit in memory.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use runjoin::memory::default_spill_dir;
+use runjoin::{Error, Result};
+
+use super::storage::Storage;
+
+/// An unnamed file, made when it is first written to.
+pub struct Scratch {
+    folder: Option<PathBuf>,
+    file: Option<Arc<File>>,
+    len: u64,
+}
+
+impl Scratch {
+    /// A file in `folder`, or in the default one.
+    pub fn new(folder: Option<PathBuf>) -> Self {
+        Self { folder, file: None, len: 0 }
+    }
+
+    /// Adds `bytes`, and says where they are.
+    pub fn append(&mut self, bytes: &[u8]) -> Result<Range<u64>> {
+        if self.file.is_none() {
+            let made = tempfile::tempfile_in(self.folder.get_or_insert_with(default_spill_dir));
+            self.file = Some(made.map_err(|cause| self.failed(cause))?.into());
+        }
+        self.file.as_deref().expect("it was made").write_all(bytes).map_err(|cause| self.failed(cause))?;
+        let start = self.len;
+        self.len += bytes.len() as u64;
+        Ok(start..self.len)
+    }
+
+    /// What has been added so far.
+    pub fn storage(&self) -> Storage {
+        self.file.clone().map_or(Storage::Memory(Bytes::new()), |file| Storage::File(file, self.len))
+    }
+
+    /// Starts afresh. The old file lasts for as long as its [`Storage`] is kept.
+    pub fn renew(&mut self) {
+        (self.file, self.len) = (None, 0);
+    }
+
+    /// The error for a file that cannot be made, written or read.
+    pub fn failed(&self, cause: io::Error) -> Error {
+        let folder = self.folder.clone().unwrap_or_default();
+        let action = format_args!(
+            "cannot use a temporary file in {} (--spill-dir names another folder)",
+            folder.display()
+        );
+        Error::io(action, &cause)
+    }
+}

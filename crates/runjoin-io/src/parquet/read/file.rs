@@ -1,0 +1,284 @@
+//! An open file: its footer, its columns and how it is cut into parts.
+
+use std::fs::File;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
+use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels, parquet_to_arrow_schema};
+use parquet::basic::Type as Physical;
+use parquet::column::page::{Page, PageReader};
+use parquet::file::metadata::{
+    ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
+};
+use parquet::file::page_index::offset_index::PageLocation;
+use parquet::file::reader::Length;
+use parquet::file::serialized_reader::SerializedPageReader;
+use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
+use runjoin::error::contain_panic;
+use runjoin::{Error, Result};
+
+use super::facts::Demand;
+use super::legacy;
+use crate::parquet::format::page::{PageInfo, Pages};
+use crate::parquet::format::storage::Storage;
+use crate::parquet::format::{Decoded, Fault};
+
+/// Row groups up to this size stay whole, since only then can their chunks be copied. Writers stop at 2^20 rows.
+const WHOLE_ROWS: usize = 5 << 18;
+const WHOLE_BYTES: usize = 1 << 30;
+/// The size of the pieces of larger ones.
+const PIECE_ROWS: usize = 1 << 18;
+const PIECE_BYTES: usize = 1 << 28;
+/// Without an offset index, a piece of a list column is reached by decoding all that precedes it.
+const UNINDEXED_PIECES: usize = 4;
+
+/// A Parquet file whose footer has been read.
+pub struct ParquetFile {
+    pub name: String,
+    pub storage: Storage,
+    pub metadata: ParquetMetaData,
+    pub schema: SchemaRef,
+    pub columns: Vec<FileColumn>,
+    pub parts: Vec<PartPlace>,
+}
+
+/// A field of the schema.
+pub struct FileColumn {
+    /// Its primitive columns, each of which has a chunk in every row group.
+    pub leaves: Range<usize>,
+    /// The decoded size of each of them.
+    pub widths: Vec<Width>,
+    /// Why it cannot be read without changing values, if so.
+    pub unreadable: Option<&'static str>,
+    pub demand: OnceLock<Demand>,
+    levels: OnceLock<FieldLevels>,
+}
+
+/// What a primitive column takes in Arrow, apart from the contents of byte arrays.
+#[derive(Clone, Copy, Debug)]
+pub struct Width {
+    /// Bytes for each row.
+    pub row: usize,
+    /// Bytes for each value, within lists of varying length.
+    pub item: usize,
+    /// Whether it holds byte arrays of varying length.
+    pub is_text: bool,
+}
+
+/// The rows of a part.
+#[derive(Clone, Debug)]
+pub struct PartPlace {
+    pub group: usize,
+    pub rows: Range<usize>,
+}
+
+impl ParquetFile {
+    pub fn open(name: String, file: File) -> Result<Self> {
+        let load = || {
+            let len = file.metadata()?.len();
+            let storage = Storage::File(Arc::new(file), len);
+            check_ends(&storage)?;
+            let metadata = ParquetMetaDataReader::new().parse_and_finish(&storage)?;
+            Self::new(name.clone(), storage, metadata)
+        };
+        contain_panic(&name, || load().map_err(|fault| fault.in_file(&name)))
+    }
+
+    fn new(name: String, storage: Storage, metadata: ParquetMetaData) -> Decoded<Self> {
+        let descriptor = metadata.file_metadata().schema_descr_ptr();
+        let schema = parquet_to_arrow_schema(&descriptor, metadata.file_metadata().key_value_metadata())?;
+        let mut parts = Vec::new();
+        for (group, row_group) in metadata.row_groups().iter().enumerate() {
+            parts.extend(pieces(row_group)?.map(|rows| PartPlace { group, rows }));
+        }
+        let schema_metadata = schema.metadata().clone();
+        let mut fields = schema.fields().to_vec();
+        let mut file = Self { name, storage, metadata, schema: schema.into(), columns: Vec::new(), parts };
+
+        let all_leaves: Vec<usize> = (0..descriptor.num_columns()).collect();
+        let roots = all_leaves
+            .chunk_by(|&a, &b| descriptor.get_column_root_idx(a) == descriptor.get_column_root_idx(b));
+        for (leaves, field) in roots.zip(&mut fields) {
+            let leaves = leaves[0]..leaves[0] + leaves.len();
+            let unreadable = legacy::fit_types(&file, leaves.clone(), field)?;
+            let mut widths = Vec::new();
+            add_widths(field.data_type(), Some(1), 0, &mut widths);
+            if widths.len() != leaves.len() {
+                // The reader leaves out parts of some malformed groups. Sizes are then a guess.
+                widths = vec![Width { row: 8, item: 16, is_text: false }; leaves.len()];
+            }
+            for (width, leaf) in widths.iter_mut().zip(leaves.clone()) {
+                width.is_text = descriptor.column(leaf).physical_type() == Physical::BYTE_ARRAY;
+            }
+            let (demand, levels) = Default::default();
+            file.columns.push(FileColumn { leaves, widths, unreadable, demand, levels });
+        }
+        file.schema = Schema::new_with_metadata(fields, schema_metadata).into();
+        Ok(file)
+    }
+
+    /// Runs a decoder of this file, and names the file in whatever goes wrong.
+    pub fn guard<T>(&self, decode: impl FnOnce() -> Decoded<T>) -> Result<T> {
+        contain_panic(&self.name, || decode().map_err(|fault| fault.in_file(&self.name)))
+    }
+
+    /// Refuses a column whose values would be changed by reading them.
+    pub fn check_readable(&self, column: usize) -> Result<()> {
+        self.columns[column].unreadable.map_or(Ok(()), |reason| {
+            let (file, column) = (&self.name, self.schema.field(column).name());
+            Err(Error::Data(format!(
+                "cannot read column {column:?} of {file}: {reason}; leave it out with --select"
+            )))
+        })
+    }
+
+    pub fn chunk(&self, group: usize, leaf: usize) -> &ColumnChunkMetaData {
+        self.metadata.row_group(group).column(leaf)
+    }
+
+    pub fn group_rows(&self, group: usize) -> usize {
+        self.metadata.row_group(group).num_rows() as usize
+    }
+
+    /// The row groups that have rows.
+    pub fn groups(&self) -> impl Iterator<Item = usize> {
+        (0..self.metadata.num_row_groups()).filter(|&group| self.group_rows(group) > 0)
+    }
+
+    /// Reads the page headers of a chunk.
+    pub fn pages(&self, group: usize, leaf: usize) -> Decoded<Pages> {
+        Pages::read(&self.storage, self.chunk(group, leaf), self.group_rows(group))
+    }
+
+    /// A reader of a chunk's pages, which passes over those it can without touching them.
+    pub fn page_reader(
+        &self,
+        group: usize,
+        leaf: usize,
+        pages: &Pages,
+    ) -> Decoded<SerializedPageReader<Storage>> {
+        let locations = pages.data.iter().filter(|page| page.values > 0).map(|page| PageLocation {
+            offset: page.offset as i64,
+            compressed_page_size: page.stored_bytes() as i32,
+            first_row_index: page.first_row as i64,
+        });
+        let start = pages.dictionary.or(pages.data.first().copied()).map_or(0, |page| page.offset);
+        let range = start..pages.data.last().map_or(start, |page| page.range().end);
+        let is_indexed = pages.has_rows && pages.data.first().is_some_and(|page| page.values > 0);
+        self.reader_of(self.chunk(group, leaf), range, pages.rows, is_indexed.then(|| locations.collect()))
+    }
+
+    /// Reads and decompresses one page of `chunk`.
+    pub fn page(&self, chunk: &ColumnChunkMetaData, page: &PageInfo) -> Decoded<Page> {
+        self.reader_of(chunk, page.range(), 0, None)?.get_next_page()?.ok_or("a page is missing".into())
+    }
+
+    fn reader_of(
+        &self,
+        chunk: &ColumnChunkMetaData,
+        range: Range<u64>,
+        rows: usize,
+        locations: Option<Vec<PageLocation>>,
+    ) -> Decoded<SerializedPageReader<Storage>> {
+        let place = ColumnChunkMetaData::builder(chunk.column_descr_ptr())
+            .set_compression_codec(chunk.compression_codec())
+            .set_data_page_offset(range.start as i64)
+            .set_total_compressed_size((range.end - range.start) as i64)
+            .build()?;
+        Ok(SerializedPageReader::new(Arc::new(self.storage.clone()), &place, rows, locations)?)
+    }
+
+    /// How the general reader assembles a column, as if it were the only one in the file.
+    pub fn levels(&self, column: usize) -> Decoded<&FieldLevels> {
+        let FileColumn { levels, leaves, .. } = &self.columns[column];
+        if let Some(levels) = levels.get() {
+            return Ok(levels);
+        }
+        let root = self.metadata.file_metadata().schema_descr().get_column_root_ptr(leaves.start);
+        let made = levels_of(root, &self.schema.fields()[column])?;
+        Ok(levels.get_or_init(|| made))
+    }
+}
+
+/// How to assemble the Parquet field `root` as the Arrow field `field`.
+pub fn levels_of(root: TypePtr, field: &FieldRef) -> Decoded<FieldLevels> {
+    let schema = SchemaDescriptor::new(Type::group_type_builder("").with_fields(vec![root]).build()?.into());
+    // The crate does not take back as a hint every type that it infers from a legacy layout.
+    let is_inferred = parquet_to_arrow_schema(&schema, None)?.field(0).data_type() == field.data_type();
+    let hint = (!is_inferred).then(|| vec![field.clone()].into());
+    Ok(parquet_to_arrow_field_levels(&schema, ProjectionMask::all(), hint.as_ref())?)
+}
+
+fn check_ends(storage: &Storage) -> Decoded<()> {
+    let len = storage.len();
+    if len == 0 {
+        return Err("it is empty".into());
+    }
+    match (&storage.read(0..len.min(4))?[..], &storage.read(len.saturating_sub(4)..len)?[..]) {
+        (_, b"PAR1") if len >= 12 => Ok(()),
+        (_, b"PARE") => Err("it is encrypted, which is not supported".into()),
+        (b"PAR1", _) => Err("its footer is missing, so it may have been cut short".into()),
+        _ => Err("it does not start or end as one".into()),
+    }
+}
+
+fn pieces(group: &RowGroupMetaData) -> Decoded<impl Iterator<Item = Range<usize>> + use<>> {
+    let rows = usize::try_from(group.num_rows()).map_err(|_| "a row group has a negative size")?;
+    // A page holds fewer than 2^31 values, and its header takes more than 8 bytes.
+    let holds_rows = |chunk: &ColumnChunkMetaData| {
+        chunk.num_values() >= group.num_rows() && chunk.compressed_size() >= group.num_rows() >> 28
+    };
+    if !group.columns().iter().all(holds_rows) {
+        return Err("a row group has more rows than its columns".into());
+    }
+    if let Some(path) =
+        group.columns().iter().find_map(|chunk| chunk.file_path().filter(|path| !path.is_empty()))
+    {
+        return Err(Fault::Invalid(format!("it only describes data in other files, such as {path:?}")));
+    }
+    let bytes = group.total_byte_size().max(0) as usize;
+    let is_unindexed = |chunk: &ColumnChunkMetaData| {
+        chunk.column_descr().max_rep_level() > 0 && chunk.offset_index_offset().is_none()
+    };
+    let most = if group.columns().iter().any(is_unindexed) { UNINDEXED_PIECES } else { 1 << 16 };
+    let count = match rows <= WHOLE_ROWS && bytes <= WHOLE_BYTES {
+        true => 1,
+        false => rows.div_ceil(PIECE_ROWS).max(bytes.div_ceil(PIECE_BYTES)).min(most),
+    };
+    let step = rows.div_ceil(count).max(1);
+    Ok((0..rows).step_by(step).map(move |start| start..rows.min(start + step)))
+}
+
+/// Adds the widths of the leaves of `data_type`, of which a row has `count` values, or a varying number.
+/// The first leaf also bears the `offsets` of the lists above it.
+fn add_widths(data_type: &DataType, count: Option<usize>, offsets: usize, out: &mut Vec<Width>) {
+    use DataType::*;
+    let mut children = |fields: &[&Field], count, offsets| {
+        for (position, field) in fields.iter().enumerate() {
+            add_widths(field.data_type(), count, if position == 0 { offsets } else { 0 }, out);
+        }
+    };
+    let bytes = match data_type {
+        Struct(fields) => {
+            return children(&fields.iter().map(AsRef::as_ref).collect::<Vec<_>>(), count, offsets);
+        }
+        FixedSizeList(item, size) => return children(&[item], count.map(|n| n * *size as usize), offsets),
+        List(item) | Map(item, _) => return children(&[item], None, offsets + 4),
+        LargeList(item) | ListView(item) | LargeListView(item) => {
+            return children(&[item], None, offsets + 16);
+        }
+        Dictionary(codes, values) => {
+            return add_widths(values, count, offsets + codes.primitive_width().unwrap_or(0), out);
+        }
+        Utf8 | Binary => 4,
+        LargeUtf8 | LargeBinary => 8,
+        Utf8View | BinaryView => 16,
+        FixedSizeBinary(width) => *width as usize,
+        other => other.primitive_width().unwrap_or(1),
+    };
+    out.push(match count {
+        Some(count) => Width { row: count * bytes, item: 0, is_text: false },
+        None => Width { row: 0, item: bytes + offsets, is_text: false },
+    });
+}

@@ -1,0 +1,336 @@
+//! An open part, whose blocks share a cursor for each column.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use arrow_array::ArrayRef;
+use arrow_schema::FieldRef;
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use runjoin::Result;
+use runjoin::source::{Block, Deferred, Part, ScanRequest, Skipped};
+
+use super::blocks::{self, Blocks, Limits, Varying};
+use super::coded::{CodedCursor, Codes};
+use super::facts::{CURSOR_BYTES, held_bytes};
+use super::file::ParquetFile;
+use super::general::GeneralCursor;
+use super::parked::{self, Parked};
+use super::skip::useful_rows;
+use crate::parquet::format::Decoded;
+use crate::parquet::format::page::Pages;
+use crate::parquet::format::scratch::Scratch;
+
+/// A general cursor decodes through a gap of up to this many rows rather than start afresh beyond it.
+const SHORT_GAP_ROWS: usize = 8192;
+/// How far ahead a column is parked: several pages of most writers.
+const PARKED_ROWS: usize = 1 << 17;
+const PARKED_BLOCKS: usize = 256;
+
+/// What the parts of one scan share.
+pub struct ScanContext {
+    pub file: Arc<ParquetFile>,
+    request: ScanRequest,
+    /// By part, so that one that is read twice counts once.
+    skipped: Mutex<HashMap<usize, Skipped>>,
+}
+
+impl ScanContext {
+    pub fn new(file: Arc<ParquetFile>, request: ScanRequest) -> Result<Self> {
+        request.columns.iter().try_for_each(|column| file.check_readable(column.index))?;
+        Ok(Self { file, request, skipped: Mutex::default() })
+    }
+
+    pub fn skipped(&self) -> Skipped {
+        self.skipped.lock().values().fold(Skipped::default(), |sum, part| Skipped {
+            rows: sum.rows + part.rows,
+            null_keys: sum.null_keys + part.null_keys,
+        })
+    }
+}
+
+/// A part that reads nothing until its first block is asked for.
+pub struct PendingPart {
+    scan: Arc<ScanContext>,
+    index: usize,
+    open: Option<Arc<OpenPart>>,
+    next_block: usize,
+}
+
+impl PendingPart {
+    pub fn new(scan: Arc<ScanContext>, index: usize) -> Self {
+        Self { scan, index, open: None, next_block: 0 }
+    }
+}
+
+impl Part for PendingPart {
+    fn next(&mut self) -> Result<Option<Block>> {
+        let part = match &mut self.open {
+            Some(part) => part,
+            none => {
+                none.insert(Arc::new(self.scan.file.guard(|| OpenPart::new(self.scan.clone(), self.index))?))
+            }
+        };
+        let (index, request) = (self.next_block, &self.scan.request);
+        if index == part.blocks.len() {
+            return Ok(None);
+        }
+        self.next_block += 1;
+        let keys = (0..request.key_columns).map(|key| part.decode_as(key, index, Codes::to_keys));
+        let keys = keys.collect::<Result<_>>()?;
+        let stored = Box::new(StoredBlock { part: part.clone(), index });
+        Ok(Some(Block::deferred(part.rows_of(index).len(), keys, request.columns.len(), stored)))
+    }
+}
+
+/// A block as it lies in its file.
+pub struct StoredBlock {
+    pub part: Arc<OpenPart>,
+    /// Its number in the part.
+    pub index: usize,
+}
+
+impl Deferred for StoredBlock {
+    fn decode(&self, column: usize) -> Result<ArrayRef> {
+        self.part.decode(column, self.index)
+    }
+}
+
+/// Rows of one row group. Columns are numbered as in the scan's request.
+pub struct OpenPart {
+    scan: Arc<ScanContext>,
+    pub group: usize,
+    blocks: Blocks,
+    columns: Vec<PartColumn>,
+    /// The memory that more cursors may still take.
+    room: AtomicUsize,
+    scratch: Mutex<Scratch>,
+}
+
+#[derive(Default)]
+struct PartColumn {
+    /// For each of its leaves.
+    pages: OnceLock<Vec<Arc<Pages>>>,
+    reading: Mutex<Reading>,
+}
+
+#[derive(Default)]
+enum Reading {
+    #[default]
+    Closed,
+    /// With the memory that it took from the part's room.
+    Open(Box<Cursor>, usize),
+    Parked(Parked),
+}
+
+enum Cursor {
+    Coded(CodedCursor),
+    General(Option<GeneralCursor>),
+}
+
+/// A block of one column, in the form that its cursor gives.
+enum Read {
+    Codes(Codes),
+    Values(ArrayRef),
+}
+
+impl OpenPart {
+    fn new(scan: Arc<ScanContext>, index: usize) -> Decoded<Self> {
+        let (file, request) = (&*scan.file, &scan.request);
+        let (wanted, skipped) = useful_rows(file, &file.parts[index], request)?;
+        if skipped.rows > 0 {
+            scan.skipped.lock().insert(index, skipped);
+        }
+        let mut part = Self {
+            scan: scan.clone(),
+            group: file.parts[index].group,
+            blocks: Blocks::default(),
+            columns: request.columns.iter().map(|_| PartColumn::default()).collect(),
+            room: AtomicUsize::new(CURSOR_BYTES + request.extra_part_bytes),
+            scratch: Scratch::new(request.spill_dir.clone()).into(),
+        };
+        let (mut varying, mut row_bits) = (Vec::new(), 0);
+        for (column, requested) in request.columns.iter().enumerate().filter(|_| !wanted.is_empty()) {
+            let stored = &file.columns[requested.index];
+            for (position, (leaf, &width)) in stored.leaves.clone().zip(&stored.widths).enumerate() {
+                let chunk = file.chunk(part.group, leaf);
+                row_bits += 8 * width.row + chunk.column_descr().max_def_level() as usize;
+                if width.is_text || width.item > 0 {
+                    varying.push(Varying { chunk, pages: part.pages(column)?[position].clone(), width });
+                }
+            }
+        }
+        let limits =
+            Limits { rows: request.block_rows, bytes: request.block_bytes, row_bytes: row_bits.div_ceil(8) };
+        part.blocks = blocks::cut(file, &wanted, &varying, limits)?;
+        Ok(part)
+    }
+
+    pub fn file(&self) -> &ParquetFile {
+        &self.scan.file
+    }
+
+    pub fn field(&self, column: usize) -> &FieldRef {
+        &self.file().schema.fields()[self.scan.request.columns[column].index]
+    }
+
+    /// The primitive columns of the file that make up `column`.
+    pub fn leaves(&self, column: usize) -> Range<usize> {
+        self.file().columns[self.scan.request.columns[column].index].leaves.clone()
+    }
+
+    /// Whether a block holds `column` already decoded.
+    pub fn is_key(&self, column: usize) -> bool {
+        column < self.scan.request.key_columns
+    }
+
+    /// The rows of a block, in the row group.
+    pub fn rows_of(&self, block: usize) -> Range<usize> {
+        self.blocks.rows_of(block)
+    }
+
+    /// The rows from the first block to the last, in the row group.
+    pub fn span(&self) -> Range<usize> {
+        self.rows_of(0).start..self.rows_of(self.blocks.len() - 1).end
+    }
+
+    /// The pages of each of a column's leaves.
+    pub fn pages(&self, column: usize) -> Decoded<&[Arc<Pages>]> {
+        let known = &self.columns[column].pages;
+        if let Some(pages) = known.get() {
+            return Ok(pages);
+        }
+        let pages = self.leaves(column).map(|leaf| Ok(Arc::new(self.file().pages(self.group, leaf)?)));
+        let pages = pages.collect::<Decoded<_>>()?;
+        Ok(known.get_or_init(|| pages))
+    }
+
+    /// A block of a column, in its declared type.
+    pub fn decode(&self, column: usize, block: usize) -> Result<ArrayRef> {
+        self.decode_as(column, block, Codes::to_values)
+    }
+
+    /// A block of a column as positions in its dictionary, if that is how it is stored and read.
+    pub fn codes(&self, column: usize, block: usize) -> Result<Option<Codes>> {
+        let mut reading = self.columns[column].reading.lock();
+        self.file().guard(|| {
+            if !self.is_coded(column)? || !self.open(column, &mut reading)? {
+                return Ok(None);
+            }
+            Ok(match self.read_open(column, block, &mut reading)? {
+                Read::Codes(codes) => Some(codes),
+                Read::Values(_) => None,
+            })
+        })
+    }
+
+    fn decode_as(
+        &self,
+        column: usize,
+        block: usize,
+        expand: fn(&Codes) -> Decoded<ArrayRef>,
+    ) -> Result<ArrayRef> {
+        let mut reading = self.columns[column].reading.lock();
+        if let Reading::Parked(parked) = &*reading
+            && let Some(place) = parked.place_of(block)
+        {
+            return parked::fetch(place, &self.scratch.lock());
+        }
+        if self.file().guard(|| self.open(column, &mut reading))? {
+            return self.file().guard(|| self.read_open(column, block, &mut reading)?.into_array(expand));
+        }
+        let mut cursor = self.file().guard(|| self.new_cursor(column))?;
+        let mut next =
+            |block| self.file().guard(|| self.read(&mut cursor, column, block)?.into_array(Codes::to_values));
+        let first = next(block)?;
+        let end_row = self.rows_of(block).end + PARKED_ROWS;
+        let ahead = (block + 1..self.blocks.len())
+            .take(PARKED_BLOCKS)
+            .take_while(|&block| self.rows_of(block).start < end_row);
+        let places =
+            ahead.map(|block| next(block).and_then(|array| parked::park(array, &mut self.scratch.lock())));
+        *reading = Reading::Parked(Parked { first_block: block + 1, places: places.collect::<Result<_>>()? });
+        Ok(first)
+    }
+
+    fn is_coded(&self, column: usize) -> Decoded<bool> {
+        Ok(CodedCursor::can_read(self.field(column).data_type(), &self.pages(column)?[0]))
+    }
+
+    /// Makes `reading` open, if there is room for its cursor.
+    fn open(&self, column: usize, reading: &mut Reading) -> Decoded<bool> {
+        if let Reading::Closed = reading {
+            let widths = &self.file().columns[self.scan.request.columns[column].index].widths;
+            let bytes =
+                self.pages(column)?.iter().zip(widths).map(|(pages, &width)| held_bytes(pages, width)).sum();
+            if self.room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(bytes)).is_ok() {
+                *reading = Reading::Open(Box::new(self.new_cursor(column)?), bytes);
+            }
+        }
+        Ok(matches!(reading, Reading::Open(..)))
+    }
+
+    /// Reads with the open cursor, which is closed after the last block or a failure.
+    fn read_open(&self, column: usize, block: usize, reading: &mut Reading) -> Decoded<Read> {
+        let Reading::Open(mut cursor, bytes) = std::mem::take(reading) else { unreachable!("it was opened") };
+        let read = self.read(&mut cursor, column, block)?;
+        if block + 1 < self.blocks.len() {
+            *reading = Reading::Open(cursor, bytes);
+        } else {
+            self.room.fetch_add(bytes, Relaxed);
+        }
+        Ok(read)
+    }
+
+    fn new_cursor(&self, column: usize) -> Decoded<Cursor> {
+        if !self.is_coded(column)? {
+            return Ok(Cursor::General(None));
+        }
+        let chunk = self.file().chunk(self.group, self.leaves(column).start);
+        let pages = self.pages(column)?[0].clone();
+        Ok(Cursor::Coded(CodedCursor::new(self.file(), chunk, self.field(column).data_type(), pages)?))
+    }
+
+    fn read(&self, cursor: &mut Cursor, column: usize, block: usize) -> Decoded<Read> {
+        let (file, rows, series) = (self.file(), self.rows_of(block), self.blocks.series_of(block));
+        let slot = match cursor {
+            Cursor::Coded(cursor) => {
+                return Ok(Read::Codes(cursor.read(
+                    file,
+                    file.chunk(self.group, self.leaves(column).start),
+                    rows,
+                )?));
+            }
+            Cursor::General(slot) => slot,
+        };
+        let is_near = |cursor: &GeneralCursor| {
+            cursor.rows.end == series.rows.end
+                && rows.start.checked_sub(cursor.rows.start).is_some_and(|gap| gap <= SHORT_GAP_ROWS)
+        };
+        let cursor = match slot.take().filter(is_near) {
+            Some(cursor) => slot.insert(cursor),
+            None => {
+                let leaves = self.leaves(column).zip(self.pages(column)?);
+                let leaves =
+                    leaves.map(|(leaf, pages)| Ok(Box::new(file.page_reader(self.group, leaf, pages)?) as _));
+                let (leaves, rest) = (leaves.collect::<Decoded<_>>()?, rows.start..series.rows.end);
+                let levels = file.levels(self.scan.request.columns[column].index)?;
+                slot.insert(GeneralCursor::new(&file.metadata, levels, leaves, rest, series.step)?)
+            }
+        };
+        while cursor.rows.start < rows.start {
+            cursor.next()?;
+        }
+        Ok(Read::Values(cursor.next()?))
+    }
+}
+
+impl Read {
+    fn into_array(self, expand: fn(&Codes) -> Decoded<ArrayRef>) -> Decoded<ArrayRef> {
+        match self {
+            Self::Codes(codes) => expand(&codes),
+            Self::Values(array) => Ok(array),
+        }
+    }
+}

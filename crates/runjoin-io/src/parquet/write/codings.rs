@@ -1,0 +1,125 @@
+//! The dictionaries of columns whose rows are picked again and again, each worked out once for all lanes.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use runjoin::Result;
+use runjoin::gather::NO_ROW;
+use runjoin::source::Block;
+
+use super::flat::{Coding, FlatEncoder};
+use super::schema::OutputColumn;
+
+/// A dictionary this small does no harm in any row group.
+const SMALL_BYTES: usize = 4 << 10;
+/// The rows looked at to tell whether a large dictionary would be used throughout.
+const SAMPLE: usize = 1 << 14;
+
+/// How a block's rows are being picked.
+pub struct Outlook<'a> {
+    /// Those picked now.
+    pub rows: &'a [u32],
+    /// About how many are expected soon; 0 if that is unknown.
+    pub to_come: usize,
+    /// Whether the block serves many row groups, as a loaded side does.
+    pub is_reused: bool,
+}
+
+/// For each output column, the blocks that it has come from. They are held weakly, since a join that spills
+/// loads many in turn.
+pub struct Codings {
+    columns: Vec<Mutex<Vec<Entry>>>,
+    memory: AtomicUsize,
+}
+
+struct Entry {
+    block: Weak<Block>,
+    source: usize,
+    picked: usize,
+    state: State,
+}
+
+enum State {
+    Unknown,
+    /// Too many distinct values, or too little memory.
+    Refused,
+    Known(Arc<Coding>),
+}
+
+impl Codings {
+    pub fn new(columns: usize, memory: usize) -> Self {
+        Self { columns: (0..columns).map(|_| Mutex::default()).collect(), memory: AtomicUsize::new(memory) }
+    }
+
+    /// The coding of column `source` of `block`, if using it for output column `index` would pay.
+    pub fn get(
+        &self,
+        index: usize,
+        column: &OutputColumn,
+        block: &Arc<Block>,
+        source: usize,
+        encoder: &FlatEncoder,
+        outlook: Outlook,
+    ) -> Result<Option<Arc<Coding>>> {
+        let mut entries = self.columns[index].lock();
+        for gone in entries.extract_if(.., |entry| entry.block.strong_count() == 0) {
+            if let State::Known(coding) = gone.state {
+                self.memory.fetch_add(coding.memory(), Relaxed);
+            }
+        }
+        let entry =
+            match entries.iter().position(|e| e.block.as_ptr() == Arc::as_ptr(block) && e.source == source) {
+                Some(position) => &mut entries[position],
+                None => entries.push_mut(Entry {
+                    block: Arc::downgrade(block),
+                    source,
+                    picked: 0,
+                    state: State::Unknown,
+                }),
+            };
+        entry.picked += outlook.rows.len();
+        let picked = entry.picked.max(outlook.to_come);
+        // Working it out costs about as much for each row of the block as going without does for each one picked.
+        let rows_needed = if outlook.is_reused { block.rows() / 2 } else { block.rows() * 4 };
+        if matches!(entry.state, State::Unknown) && picked >= rows_needed {
+            let coding = Coding::of(
+                block.column(source)?,
+                column,
+                encoder.expected_rows / 2,
+                self.memory.load(Relaxed),
+            );
+            let reserve = |coding: &Coding| {
+                self.memory.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(coding.memory())).is_ok()
+            };
+            entry.state = coding.filter(reserve).map_or(State::Refused, |coding| State::Known(coding.into()));
+        }
+        let State::Known(coding) = &entry.state else { return Ok(None) };
+        let coding = coding.clone();
+        drop(entries);
+
+        let rows = encoder.expected_rows.min(picked);
+        let pays = encoder.is_using(&coding)
+            || coding.dictionary_bytes() <= SMALL_BYTES
+            || match encoder.is_blank() {
+                true => 2 * coding.entries() <= rows && is_spread(&coding, outlook.rows, rows),
+                false => 8 * coding.entries() <= rows,
+            };
+        Ok(pays.then_some(coding))
+    }
+}
+
+/// Whether `rows`, the first of `total`, fall on the dictionary as evenly as chance would have them. If they
+/// favour a few entries, a dictionary of only those is smaller.
+fn is_spread(coding: &Coding, rows: &[u32], total: usize) -> bool {
+    if coding.dictionary_bytes() < total / 4 {
+        return true;
+    }
+    let mut codes = coding.codes_of(&rows[..rows.len().min(SAMPLE)]);
+    codes.retain(|&code| code != NO_ROW);
+    let (draws, entries) = (codes.len() as f64, coding.entries() as f64);
+    let mut is_seen = vec![false; coding.entries()];
+    let distinct =
+        codes.iter().filter(|&&code| !std::mem::replace(&mut is_seen[code as usize], true)).count();
+    draws > 0.0 && distinct as f64 >= 0.7 * entries * (1.0 - (-draws / entries).exp())
+}

@@ -1,0 +1,99 @@
+//! Making a page of its contents: compression, and the header.
+
+use std::io;
+
+use bytes::Bytes;
+use parquet::basic::CompressionCodec;
+use runjoin::{Error, Result};
+
+use crate::Compression;
+use crate::parquet::format::page::PageInfo;
+
+/// The crate's default, which is also pyarrow's.
+const ZSTD_LEVEL: i32 = 1;
+/// A buffer that one giant page made larger than this is not kept.
+const KEPT_BYTES: usize = 1 << 20;
+
+pub fn codec_of(compression: Compression) -> CompressionCodec {
+    match compression {
+        Compression::Snappy => CompressionCodec::SNAPPY,
+        Compression::Zstd => CompressionCodec::ZSTD,
+        Compression::Lz4 => CompressionCodec::LZ4_RAW,
+        Compression::None => CompressionCodec::UNCOMPRESSED,
+    }
+}
+
+/// A page as it goes into the file.
+#[derive(Clone)]
+pub struct FinishedPage {
+    pub info: PageInfo,
+    /// Its header and compressed contents.
+    pub bytes: Bytes,
+}
+
+/// One thread's compressor and its buffers.
+pub struct Compressor {
+    pub compression: Compression,
+    snappy: Box<snap::raw::Encoder>,
+    zstd: Option<zstd::bulk::Compressor<'static>>,
+    contents: Vec<u8>,
+    compressed: Vec<u8>,
+}
+
+impl Compressor {
+    pub fn new(compression: Compression) -> Self {
+        let snappy = Box::new(snap::raw::Encoder::new());
+        Self { compression, snappy, zstd: None, contents: Vec::new(), compressed: Vec::new() }
+    }
+
+    /// The page that `info` describes, whose contents `fill` appends.
+    pub fn page_with(&mut self, info: PageInfo, fill: impl FnOnce(&mut Vec<u8>)) -> Result<FinishedPage> {
+        let mut contents = std::mem::take(&mut self.contents);
+        contents.clear();
+        fill(&mut contents);
+        let page = self.page(info, &contents);
+        if contents.capacity() <= KEPT_BYTES {
+            self.contents = contents;
+        }
+        page
+    }
+
+    /// The page that `info` describes, with these contents.
+    pub fn page(&mut self, mut info: PageInfo, contents: &[u8]) -> Result<FinishedPage> {
+        let too_long = || Error::Data("a value is too long for a Parquet page, which holds 2 GiB".into());
+        let size = |len: usize| i32::try_from(len).map(|len| len as u32).map_err(|_| too_long());
+        info.uncompressed_bytes = size(contents.len())?;
+        let compressed =
+            self.compress(contents).map_err(|cause| Error::io("cannot compress a page", &cause))?;
+        info.compressed_bytes = size(compressed.len())?;
+        let mut bytes = Vec::with_capacity(compressed.len() + 40);
+        info.write_header(&mut bytes);
+        info.header_bytes = bytes.len() as u32;
+        bytes.extend_from_slice(compressed);
+        if self.compressed.len() > KEPT_BYTES {
+            self.compressed = Vec::new();
+        }
+        Ok(FinishedPage { info, bytes: bytes.into() })
+    }
+
+    fn compress<'a>(&'a mut self, contents: &'a [u8]) -> io::Result<&'a [u8]> {
+        // Snappy's worst case is the worst of the three.
+        let bound = snap::raw::max_compress_len(contents.len()) + 128;
+        if self.compression != Compression::None && self.compressed.len() < bound {
+            self.compressed = vec![0; bound];
+        }
+        let out = &mut self.compressed[..];
+        let len = match (self.compression, &mut self.zstd) {
+            (Compression::None, _) => return Ok(contents),
+            (Compression::Snappy, _) => self.snappy.compress(contents, out)?,
+            (Compression::Lz4, _) => {
+                lz4_flex::block::compress_into(contents, out).map_err(io::Error::other)?
+            }
+            (Compression::Zstd, Some(zstd)) => zstd.compress_to_buffer(contents, out)?,
+            (Compression::Zstd, none) => {
+                none.insert(zstd::bulk::Compressor::new(ZSTD_LEVEL)?).compress_to_buffer(contents, out)?
+            }
+        };
+        Ok(&out[..len])
+    }
+}

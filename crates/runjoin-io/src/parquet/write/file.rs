@@ -1,0 +1,114 @@
+//! The file itself, to which finished row groups are appended one at a time.
+
+use std::io::{BufWriter, Write};
+
+use arrow_array::RecordBatch;
+use runjoin::Result;
+
+use super::chunk::{Chunk, Piece};
+use super::footer::{Footer, Placed};
+use super::group::GroupWriter;
+use super::schema::Columns;
+use super::write_failed;
+use crate::Destination;
+use crate::parquet::format::Fault;
+use crate::parquet::format::storage::Storage;
+
+/// Copied chunks pass through a buffer of this size, which stays in the processor's cache.
+const BUFFER_BYTES: usize = 256 << 10;
+
+pub struct FileWriter {
+    out: BufWriter<Destination>,
+    position: u64,
+    buffer: Vec<u8>,
+    footer: Footer,
+    /// Rows that came too few at a time to be row groups of their own.
+    remainders: Option<GroupWriter>,
+}
+
+impl FileWriter {
+    pub fn new(destination: Destination, footer: Footer) -> Self {
+        Self {
+            out: BufWriter::with_capacity(BUFFER_BYTES / 2, destination),
+            position: 0,
+            buffer: Vec::new(),
+            footer,
+            remainders: None,
+        }
+    }
+
+    /// Adds a few rows to a row group that is left open, and made by `open` if there is none.
+    pub fn append_rows(
+        &mut self,
+        columns: &Columns,
+        batches: Vec<RecordBatch>,
+        open: impl FnOnce() -> GroupWriter,
+    ) -> Result<()> {
+        let mut remainders = self.remainders.take().unwrap_or_else(open);
+        for batch in batches {
+            remainders.push_batch(batch, &mut |chunks| self.write_group(columns, chunks))?;
+        }
+        self.remainders = Some(remainders);
+        Ok(())
+    }
+
+    /// Adds a row group after all earlier rows.
+    pub fn append_group(&mut self, columns: &Columns, chunks: Vec<Chunk>) -> Result<()> {
+        self.close_remainders(columns)?;
+        self.write_group(columns, chunks)
+    }
+
+    pub fn finish(&mut self, columns: &Columns) -> Result<()> {
+        self.close_remainders(columns)?;
+        self.begin()?;
+        self.footer.write(columns, self.position, &mut self.out)?;
+        self.out.flush().map_err(write_failed)
+    }
+
+    fn close_remainders(&mut self, columns: &Columns) -> Result<()> {
+        let Some(mut remainders) = self.remainders.take() else { return Ok(()) };
+        remainders.close(&mut |chunks| self.write_group(columns, chunks))
+    }
+
+    fn begin(&mut self) -> Result<()> {
+        if self.position == 0 { self.write(Piece::Memory(b"PAR1"[..].into())) } else { Ok(()) }
+    }
+
+    fn write_group(&mut self, columns: &Columns, mut chunks: Vec<Chunk>) -> Result<()> {
+        self.begin()?;
+        let mut places = Vec::with_capacity(chunks.len());
+        for chunk in &mut chunks {
+            places.push(Placed { offset: self.position, bloom_filter: None });
+            chunk.pieces.drain(..).try_for_each(|piece| self.write(piece))?;
+        }
+        for (chunk, place) in chunks.iter_mut().zip(&mut places) {
+            if let Some(filter) = chunk.bloom_filter.take() {
+                let offset = self.position;
+                self.write(filter)?;
+                place.bloom_filter = Some((offset, (self.position - offset) as u32));
+            }
+        }
+        self.footer.add_group(columns, &chunks, &places)
+    }
+
+    fn write(&mut self, piece: Piece) -> Result<()> {
+        let bytes = match piece {
+            Piece::Memory(bytes) => bytes,
+            Piece::Stored { storage: Storage::Memory(bytes), range, .. } => {
+                bytes.slice(range.start as usize..range.end as usize)
+            }
+            Piece::Stored { name, storage, range } => {
+                self.buffer.resize(BUFFER_BYTES, 0);
+                for start in range.clone().step_by(BUFFER_BYTES) {
+                    let buffer = &mut self.buffer[..(range.end - start).min(BUFFER_BYTES as u64) as usize];
+                    storage.read_into(start, buffer).map_err(|cause| Fault::from(cause).in_file(&name))?;
+                    self.out.write_all(buffer).map_err(write_failed)?;
+                }
+                self.position += range.end - range.start;
+                return Ok(());
+            }
+        };
+        self.position += bytes.len() as u64;
+        self.out.write_all(&bytes).map_err(write_failed)
+    }
+}

@@ -1,0 +1,228 @@
+//! The distinct values of a chunk, and of a column that many chunks are picked from.
+
+use std::hash::BuildHasher;
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use arrow_array::{Array, ArrayRef};
+use arrow_schema::Field;
+use foldhash::fast::RandomState;
+use runjoin::Result;
+use runjoin::gather::{Allowance, Column, NO_ROW, Selection};
+
+use super::values::{Flat, Layout, Values, is_hash, with_values};
+use super::{DICTIONARY_BYTES, STEP};
+use crate::parquet::format::page::{PageInfo, encoding, kind};
+use crate::parquet::write::compress::{Compressor, FinishedPage};
+use crate::parquet::write::schema::{OutputColumn, to_stored};
+
+/// One for all dictionaries, so that fingerprints carry over from one to another.
+static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+/// A table with fewer slots is kept sparse, so that nearly every value is found at the first try.
+const SMALL_TABLE: usize = 1 << 14;
+
+/// Distinct values, numbered in the order they came. Some readers go wrong if an entry appears twice.
+#[derive(Clone)]
+pub struct Dictionary {
+    layout: Layout,
+    /// The contents of the dictionary page.
+    plain: Vec<u8>,
+    /// Where each entry starts in `plain`, and where the last one ends. Only for those that vary in length.
+    starts: Vec<usize>,
+    ranks: Vec<u64>,
+    fingerprints: Vec<u64>,
+    /// An open-addressed table of codes, [`NO_ROW`] where it is empty.
+    slots: Vec<u32>,
+    page: OnceLock<Result<FinishedPage>>,
+}
+
+impl Dictionary {
+    pub fn new(layout: Layout) -> Self {
+        let (plain, ranks, fingerprints, page) = Default::default();
+        Self { layout, plain, starts: vec![0], ranks, fingerprints, slots: vec![NO_ROW; 16], page }
+    }
+
+    pub fn len(&self) -> usize {
+        self.ranks.len()
+    }
+
+    /// The size of its page before compression.
+    pub fn bytes(&self) -> usize {
+        self.plain.len()
+    }
+
+    pub fn memory(&self) -> usize {
+        let words = self.starts.capacity() + self.ranks.capacity() + self.fingerprints.capacity();
+        self.plain.capacity() + 8 * words + size_of_val(&self.slots[..])
+    }
+
+    /// An entry in the PLAIN encoding.
+    #[inline]
+    pub fn plain(&self, code: usize) -> &[u8] {
+        match self.layout.width {
+            Some(width) => &self.plain[code * width..][..width],
+            None => &self.plain[self.starts[code]..self.starts[code + 1]],
+        }
+    }
+
+    /// The length of an entry of varying length.
+    #[inline]
+    pub fn text_bytes(&self, code: u32) -> usize {
+        self.starts[code as usize + 1] - self.starts[code as usize] - 4
+    }
+
+    /// Its page, compressed only once however many chunks share it.
+    pub fn page(&self, compressor: &mut Compressor) -> Result<FinishedPage> {
+        let values = self.len() as u32;
+        let info =
+            PageInfo { kind: kind::DICTIONARY, encoding: encoding::PLAIN, values, ..PageInfo::default() };
+        self.page.get_or_init(|| compressor.page(info, &self.plain)).clone()
+    }
+
+    /// Appends the code of each row of `array` to `codes`, or [`NO_ROW`] for a null. Returns how many were new.
+    pub fn add_array(&mut self, array: &ArrayRef, field: &Field, codes: &mut Vec<u32>) -> Result<usize> {
+        let flat = Flat::of_present(array, self.layout, field)?;
+        let Some(nulls) = array.nulls() else {
+            return Ok(with_values!(&flat, values => self.add_all(values, codes)));
+        };
+        let (mut present, start) = (Vec::new(), codes.len());
+        let added = with_values!(&flat, values => self.add_all(values, &mut present));
+        codes.resize(start + array.len(), NO_ROW);
+        nulls.valid_indices().zip(present).for_each(|(row, code)| codes[start + row] = code);
+        Ok(added)
+    }
+
+    /// Appends the code of each of `values` to `codes`. Returns how many were new.
+    pub fn add_all<V: Values>(&mut self, values: &V, codes: &mut Vec<u32>) -> usize {
+        const BATCH: usize = 256;
+        let (hasher, before) = (&*HASHER, self.len());
+        let mut fingerprints = [0; BATCH];
+        for start in (0..values.len()).step_by(BATCH) {
+            // Hashing apart from probing lets the processor overlap the probes' cache misses.
+            let fingerprints = &mut fingerprints[..BATCH.min(values.len() - start)];
+            (start..)
+                .zip(&mut *fingerprints)
+                .for_each(|(index, out)| *out = values.fingerprint(index, hasher));
+            codes.extend((start..).zip(&*fingerprints).map(|(index, &fingerprint)| {
+                let mut slot = hasher.hash_one(fingerprint) as usize;
+                loop {
+                    slot &= self.slots.len() - 1;
+                    let code = self.slots[slot];
+                    match self.fingerprints.get(code as usize) {
+                        None => break self.insert(slot, fingerprint, values.rank(index), values.get(index)),
+                        Some(&known) if known != fingerprint => {}
+                        _ if !is_hash::<V>(fingerprint) || self.get(code as usize) == values.get(index) => {
+                            break code;
+                        }
+                        _ => {}
+                    }
+                    slot += 1;
+                }
+            }));
+        }
+        if self.len() > before {
+            self.page.take();
+        }
+        self.len() - before
+    }
+
+    #[inline]
+    fn insert(&mut self, slot: usize, fingerprint: u64, rank: u64, value: &[u8]) -> u32 {
+        let code = self.len() as u32;
+        if self.layout.width.is_none() {
+            self.plain.extend_from_slice(&(value.len() as u32).to_le_bytes());
+            self.starts.push(self.plain.len() + value.len());
+        }
+        self.plain.extend_from_slice(value);
+        self.ranks.push(rank);
+        self.fingerprints.push(fingerprint);
+        self.slots[slot] = code;
+        if self.len() * if self.slots.len() < SMALL_TABLE { 8 } else { 3 } > self.slots.len() {
+            self.grow();
+        }
+        code
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let (mask, hasher) = (4 * self.slots.len() - 1, &*HASHER);
+        self.slots = vec![NO_ROW; mask + 1];
+        for (code, &fingerprint) in self.fingerprints.iter().enumerate() {
+            let mut slot = hasher.hash_one(fingerprint) as usize & mask;
+            while self.slots[slot] != NO_ROW {
+                slot = (slot + 1) & mask;
+            }
+            self.slots[slot] = code as u32;
+        }
+    }
+}
+
+impl Values for Dictionary {
+    fn len(&self) -> usize {
+        self.ranks.len()
+    }
+
+    #[inline]
+    fn get(&self, code: usize) -> &[u8] {
+        &self.plain(code)[if self.layout.width.is_none() { 4 } else { 0 }..]
+    }
+
+    #[inline]
+    fn rank(&self, code: usize) -> u64 {
+        self.ranks[code]
+    }
+
+    fn fingerprint(&self, code: usize, _: &RandomState) -> u64 {
+        self.fingerprints[code]
+    }
+}
+
+/// A column as a dictionary, and the code of each of its rows.
+pub struct Coding {
+    pub(super) dictionary: Arc<Dictionary>,
+    /// [`NO_ROW`] for a null.
+    codes: Vec<u32>,
+}
+
+impl Coding {
+    /// The coding of `source`, unless it has more than `entries` distinct values or would exceed `memory`.
+    pub fn of(source: &Column, column: &OutputColumn, entries: usize, memory: usize) -> Option<Self> {
+        let code_bytes = size_of::<u32>() * source.len();
+        let (layout, memory) = (column.flat?, memory.checked_sub(code_bytes)?);
+        let (mut dictionary, mut codes) = (Dictionary::new(layout), Vec::with_capacity(source.len()));
+        for start in (0..source.len()).step_by(STEP) {
+            let rows = Selection::range(start..source.len().min(start + STEP));
+            let mut allowance = Allowance { bytes: DICTIONARY_BYTES.min(memory / 4), compact: true };
+            let taken = source.take(&rows, &mut allowance);
+            let stored = taken.and_then(|array| to_stored(&array, &column.stored, &mut allowance));
+            // A value that cannot be stored is an error only if its row is picked.
+            if !stored.is_ok_and(|array| dictionary.add_array(&array, &column.stored, &mut codes).is_ok()) {
+                return None;
+            }
+            if dictionary.len() > entries
+                || dictionary.bytes() > DICTIONARY_BYTES
+                || dictionary.memory() > memory
+            {
+                return None;
+            }
+        }
+        Some(Self { dictionary: dictionary.into(), codes })
+    }
+
+    /// The code of each of `rows`.
+    pub fn codes_of(&self, rows: &[u32]) -> Vec<u32> {
+        rows.iter().map(|&row| self.codes.get(row as usize).copied().unwrap_or(NO_ROW)).collect()
+    }
+
+    pub fn entries(&self) -> usize {
+        self.dictionary.len()
+    }
+
+    pub fn dictionary_bytes(&self) -> usize {
+        self.dictionary.bytes()
+    }
+
+    /// Its dictionary's compressed page is counted as half of the original.
+    pub fn memory(&self) -> usize {
+        self.dictionary.memory() + self.dictionary.bytes() / 2 + size_of_val(&self.codes[..])
+    }
+}

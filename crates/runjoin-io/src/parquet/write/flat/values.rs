@@ -1,0 +1,326 @@
+//! Arrow arrays seen as the values that Parquet stores: little-endian numbers, or byte arrays.
+
+use std::hash::{BuildHasher, Hasher};
+
+use arrow_array::types::*;
+use arrow_array::{Array, ArrayRef, BinaryViewArray, BooleanArray, OffsetSizeTrait, cast::AsArray};
+use arrow_buffer::{ArrowNativeType, Buffer, OffsetBuffer};
+use arrow_schema::{DataType, Field};
+use foldhash::fast::RandomState;
+use parquet::basic::Type as Physical;
+use parquet::schema::types::Type;
+use runjoin::Result;
+
+use crate::parquet::write::schema::cannot_write;
+
+const SIGN: u64 = 1 << 63;
+/// The top byte of a fingerprint that is only a hash. That of a short byte array is its length.
+const HASHED: u64 = 0xff << 56;
+
+/// How values compare.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    Signed,
+    Unsigned,
+    Float,
+    /// Big-endian two's complement.
+    Decimal,
+    Binary,
+    Text,
+}
+
+/// How a flat column's values are stored.
+#[derive(Clone, Copy, Debug)]
+pub struct Layout {
+    pub order: Order,
+    /// The bytes of each value; `None` if each follows its length.
+    pub width: Option<usize>,
+}
+
+impl Layout {
+    /// The layout of `data_type` stored as `stored`, if this encoder can write it.
+    pub fn of(data_type: &DataType, stored: &Type) -> Option<Self> {
+        use DataType::*;
+        let Type::PrimitiveType { physical_type, type_length, .. } = stored else { return None };
+        let order = match data_type {
+            Decimal32(..) | Decimal64(..) | Decimal128(..)
+                if *physical_type == Physical::FIXED_LEN_BYTE_ARRAY =>
+            {
+                Order::Decimal
+            }
+            Int8 | Int16 | Int32 | Int64 | Decimal32(..) | Decimal64(..) | Decimal128(..) => Order::Signed,
+            Date32 | Time32(_) | Time64(_) | Timestamp(..) | Duration(_) => Order::Signed,
+            UInt8 | UInt16 | UInt32 | UInt64 => Order::Unsigned,
+            Float32 | Float64 => Order::Float,
+            Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => Order::Binary,
+            Utf8 | LargeUtf8 | Utf8View => Order::Text,
+            _ => return None,
+        };
+        let width = match physical_type {
+            Physical::INT32 | Physical::FLOAT => Some(4),
+            Physical::INT64 | Physical::DOUBLE => Some(8),
+            Physical::FIXED_LEN_BYTE_ARRAY => Some(*type_length as usize),
+            _ => None,
+        };
+        Some(Self { order, width })
+    }
+}
+
+/// Values with no nulls among them.
+pub trait Values {
+    /// Whether equal ranks, and equal fingerprints, mean equal values.
+    const IS_NUMBER: bool = false;
+
+    fn len(&self) -> usize;
+
+    /// A value in its plain form, without any length.
+    fn get(&self, index: usize) -> &[u8];
+
+    /// A number that orders the values. Those of equal rank are ordered by their bytes.
+    fn rank(&self, index: usize) -> u64;
+
+    /// A number that is the same for equal values. Unless [`is_hash`], it is the same for no others.
+    #[inline]
+    fn fingerprint(&self, index: usize, hasher: &RandomState) -> u64 {
+        fingerprint(self.get(index), hasher)
+    }
+
+    /// Appends every value in the PLAIN encoding.
+    fn write_plain(&self, out: &mut Vec<u8>) {
+        for index in 0..self.len() {
+            let value = self.get(index);
+            out.extend_from_slice(&(value.len() as u32).to_le_bytes());
+            out.extend_from_slice(value);
+        }
+    }
+}
+
+/// The first eight bytes as a little-endian number, padded with zeros.
+#[inline]
+fn head(bytes: &[u8]) -> u64 {
+    let len = bytes.len();
+    match (bytes.first_chunk(), bytes.first_chunk().zip(bytes.last_chunk())) {
+        (Some(word), _) => u64::from_le_bytes(*word),
+        (_, Some((low, high))) => {
+            u64::from(u32::from_le_bytes(*low)) | u64::from(u32::from_le_bytes(*high)) << (8 * (len - 4))
+        }
+        _ if len == 0 => 0,
+        _ => [0, len / 2, len - 1].into_iter().fold(0, |head, at| head | u64::from(bytes[at]) << (8 * at)),
+    }
+}
+
+#[inline]
+fn fingerprint(bytes: &[u8], hasher: &RandomState) -> u64 {
+    if bytes.len() < 8 {
+        return head(bytes) | (bytes.len() as u64) << 56;
+    }
+    let mut hasher = hasher.build_hasher();
+    hasher.write(bytes);
+    hasher.finish() | HASHED
+}
+
+/// Whether different values may share this fingerprint.
+#[inline]
+pub fn is_hash<V: Values>(fingerprint: u64) -> bool {
+    !V::IS_NUMBER && fingerprint >= HASHED
+}
+
+/// Numbers of `WIDTH` bytes.
+pub struct Numbers<const WIDTH: usize> {
+    bytes: Buffer,
+    /// The bits to flip in every value, and in negative ones, to make unsigned order the right one.
+    flips: (u64, u64),
+}
+
+impl<const WIDTH: usize> Numbers<WIDTH> {
+    fn new(bytes: Buffer, order: Order) -> Self {
+        Self {
+            bytes,
+            flips: (
+                if order == Order::Unsigned { 0 } else { SIGN },
+                if order == Order::Float { !SIGN } else { 0 },
+            ),
+        }
+    }
+}
+
+impl<const WIDTH: usize> Values for Numbers<WIDTH> {
+    const IS_NUMBER: bool = true;
+
+    fn len(&self) -> usize {
+        self.bytes.len() / WIDTH
+    }
+
+    #[inline]
+    fn get(&self, index: usize) -> &[u8] {
+        &self.bytes.as_chunks::<WIDTH>().0[index]
+    }
+
+    #[inline]
+    fn rank(&self, index: usize) -> u64 {
+        let bits = head(self.get(index)) << (64 - 8 * WIDTH);
+        bits ^ self.flips.0 ^ ((bits as i64 >> 63) as u64 & self.flips.1)
+    }
+
+    #[inline]
+    fn fingerprint(&self, index: usize, _: &RandomState) -> u64 {
+        head(self.get(index))
+    }
+
+    fn write_plain(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.bytes);
+    }
+}
+
+/// Byte arrays of one length.
+pub struct Records {
+    bytes: Buffer,
+    width: usize,
+    flip: u64,
+}
+
+impl Values for Records {
+    fn len(&self) -> usize {
+        self.bytes.len() / self.width
+    }
+
+    #[inline]
+    fn get(&self, index: usize) -> &[u8] {
+        &self.bytes[index * self.width..][..self.width]
+    }
+
+    #[inline]
+    fn rank(&self, index: usize) -> u64 {
+        head(self.get(index)).swap_bytes() ^ self.flip
+    }
+
+    fn write_plain(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.bytes);
+    }
+}
+
+/// Byte arrays between offsets.
+pub struct Strings<O: ArrowNativeType>(OffsetBuffer<O>, Buffer);
+
+impl<O: OffsetSizeTrait> Values for Strings<O> {
+    fn len(&self) -> usize {
+        self.0.len() - 1
+    }
+
+    #[inline]
+    fn get(&self, index: usize) -> &[u8] {
+        &self.1[self.0[index].as_usize()..self.0[index + 1].as_usize()]
+    }
+
+    #[inline]
+    fn rank(&self, index: usize) -> u64 {
+        head(self.get(index)).swap_bytes()
+    }
+}
+
+impl Values for BinaryViewArray {
+    fn len(&self) -> usize {
+        Array::len(self)
+    }
+
+    #[inline]
+    fn get(&self, index: usize) -> &[u8] {
+        self.value(index)
+    }
+
+    #[inline]
+    fn rank(&self, index: usize) -> u64 {
+        head(self.value(index)).swap_bytes()
+    }
+}
+
+/// Any of the kinds of [`Values`].
+pub enum Flat {
+    Four(Numbers<4>),
+    Eight(Numbers<8>),
+    Records(Records),
+    Strings(Strings<i32>),
+    LargeStrings(Strings<i64>),
+    Views(BinaryViewArray),
+}
+
+/// Evaluates an expression with the values of a [`Flat`], whatever their kind.
+macro_rules! with_values {
+    ($flat:expr, $values:ident => $body:expr) => {
+        match $flat {
+            Flat::Four($values) => $body,
+            Flat::Eight($values) => $body,
+            Flat::Records($values) => $body,
+            Flat::Strings($values) => $body,
+            Flat::LargeStrings($values) => $body,
+            Flat::Views($values) => $body,
+        }
+    };
+}
+pub(super) use with_values;
+
+impl Flat {
+    /// The values of `array` that are not null.
+    pub fn of_present(array: &ArrayRef, layout: Layout, field: &Field) -> Result<Self> {
+        use DataType::*;
+        fn widened<T: ArrowPrimitiveType<Native: Into<i32>>>(array: &dyn Array) -> Buffer {
+            array.as_primitive::<T>().values().iter().map(|&value| value.into()).collect::<Vec<i32>>().into()
+        }
+        fn strings<T: ByteArrayType>(array: &dyn Array) -> Strings<T::Offset> {
+            Strings(array.as_bytes::<T>().offsets().clone(), array.as_bytes::<T>().values().clone())
+        }
+        let array = &match array.nulls().filter(|nulls| nulls.null_count() > 0) {
+            Some(nulls) => {
+                arrow_select::filter::filter(array, &BooleanArray::new(nulls.inner().clone(), None))?
+            }
+            None => array.clone(),
+        };
+        let width = layout.width.unwrap_or(0);
+        let bytes = match array.data_type() {
+            Utf8 => return Ok(Self::Strings(strings::<Utf8Type>(array))),
+            Binary => return Ok(Self::Strings(strings::<BinaryType>(array))),
+            LargeUtf8 => return Ok(Self::LargeStrings(strings::<LargeUtf8Type>(array))),
+            LargeBinary => return Ok(Self::LargeStrings(strings::<LargeBinaryType>(array))),
+            Utf8View => return Ok(Self::Views(array.as_string_view().clone().to_binary_view())),
+            BinaryView => return Ok(Self::Views(array.as_binary_view().clone())),
+            Int8 => widened::<Int8Type>(array),
+            Int16 => widened::<Int16Type>(array),
+            UInt8 => widened::<UInt8Type>(array),
+            UInt16 => widened::<UInt16Type>(array),
+            Decimal32(..) => decimals(array.as_primitive::<Decimal32Type>().values(), layout, field)?,
+            Decimal64(..) => decimals(array.as_primitive::<Decimal64Type>().values(), layout, field)?,
+            Decimal128(..) => decimals(array.as_primitive::<Decimal128Type>().values(), layout, field)?,
+            _ => {
+                let data = array.to_data();
+                data.buffers()[0].slice_with_length(data.offset() * width, data.len() * width)
+            }
+        };
+        Ok(match layout.order {
+            Order::Decimal => Self::Records(Records { bytes, width, flip: SIGN }),
+            Order::Binary => Self::Records(Records { bytes, width, flip: 0 }),
+            order if width == 4 => Self::Four(Numbers::new(bytes, order)),
+            order => Self::Eight(Numbers::new(bytes, order)),
+        })
+    }
+}
+
+fn decimals<T: Copy + Into<i128>>(values: &[T], layout: Layout, field: &Field) -> Result<Buffer> {
+    let (values, width) = (values.iter().map(|&value| value.into()), layout.width.unwrap_or(16));
+    // Arrow does not hold values to their precision, so some may not fit the width that it implies.
+    let magnitudes = values.clone().fold(0, |bits, value: i128| bits | (value ^ (value >> 127)));
+    if magnitudes >> (8 * width - 1) != 0 {
+        return Err(cannot_write(field, "a decimal has more digits than its type allows"));
+    }
+    Ok(match layout.order {
+        Order::Decimal => {
+            let (mut bytes, len) = (vec![0; values.len() * width + 16], values.len() * width);
+            for (index, value) in values.enumerate() {
+                bytes[index * width..][..16].copy_from_slice(&(value << (128 - 8 * width)).to_be_bytes());
+            }
+            bytes.truncate(len);
+            bytes.into()
+        }
+        _ if width == 4 => values.map(|value| value as i32).collect::<Vec<_>>().into(),
+        _ => values.map(|value| value as i64).collect::<Vec<_>>().into(),
+    })
+}

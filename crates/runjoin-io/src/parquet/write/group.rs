@@ -1,0 +1,291 @@
+//! Building row groups, one after another, within a share of memory.
+//!
+//! A row group normally ends when its memory is used up. One whose chunks are being copied cannot end before
+//! the input's does, so it sets its pages aside and gives up its dictionaries instead.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use arrow_array::RecordBatch;
+use runjoin::Result;
+use runjoin::gather::{Allowance, Gathered, Refusal, Selection};
+use runjoin::output::Recipe;
+use runjoin::source::Block;
+
+use super::Output;
+use super::chunk::Chunk;
+use super::codings::Codings;
+use super::compress::Compressor;
+use super::copy::Copying;
+use super::flat::FlatEncoder;
+use super::general::GeneralEncoder;
+use super::input::{Gatherer, Input, StreamedCodes};
+use super::schema::Columns;
+use crate::parquet::format::scratch::Scratch;
+
+/// The most rows in a row group that is not copied.
+const GROUP_ROWS: usize = 1 << 20;
+/// The size of a page before compression, where memory allows.
+const PAGE_BYTES: usize = 256 << 10;
+const LEAST_PAGE_BYTES: usize = 2 << 10;
+
+/// Takes each finished row group.
+pub type Send<'a> = dyn FnMut(Vec<Chunk>) -> Result<()> + 'a;
+
+pub enum Encoder {
+    Flat(Box<FlatEncoder>),
+    General(Box<GeneralEncoder>),
+}
+
+pub struct GroupWriter {
+    columns: Arc<Columns>,
+    compressor: Compressor,
+    group_bytes: usize,
+    piece_bytes: usize,
+    /// Whether columns are gathered last first, so that two lanes work out different dictionaries at once.
+    is_reversed: bool,
+    /// The most rows gathered at a time, which follows what has fitted.
+    piece_rows: usize,
+    /// A guess at the rows that a row group will reach.
+    expected_rows: usize,
+    streamed_codes: StreamedCodes,
+    scratch: Scratch,
+    group: Group,
+}
+
+#[derive(Default)]
+struct Group {
+    rows: usize,
+    /// For each column, from its first rows on.
+    encoders: Vec<Option<Encoder>>,
+    copy: Option<Copying>,
+}
+
+impl GroupWriter {
+    pub fn new(output: &Output, columns: Arc<Columns>, group_bytes: usize, lane: usize) -> Self {
+        Self {
+            compressor: Compressor::new(output.compression),
+            group_bytes,
+            piece_bytes: output.shares.piece.min(group_bytes / 4),
+            scratch: Scratch::new(output.spill_dir.clone()),
+            is_reversed: lane % 2 == 1,
+            piece_rows: GROUP_ROWS,
+            expected_rows: GROUP_ROWS.min(group_bytes / (2 * columns.descriptor.num_columns())),
+            streamed_codes: StreamedCodes::default(),
+            group: Group::default(),
+            columns,
+        }
+    }
+
+    /// Makes the next row group a copy, if the recipes allow. The last one must be closed.
+    pub fn begin_copy(&mut self, copy: Copying) {
+        self.group.copy = Some(copy);
+    }
+
+    pub fn push_batch(&mut self, batch: RecordBatch, send: &mut Send) -> Result<()> {
+        let (rows, block) = (batch.num_rows(), Block::new(batch.num_rows(), batch.columns().iter().cloned()));
+        self.push(
+            &Recipe::of_block(batch.schema(), block.into(), Selection::range(0..rows), self.piece_bytes),
+            None,
+            send,
+        )
+    }
+
+    pub fn push(&mut self, recipe: &Recipe, codings: Option<&Codings>, send: &mut Send) -> Result<()> {
+        if self.group.copy.as_ref().is_some_and(|copy| !copy.continues(recipe, self.group.rows)) {
+            self.give_up_copy()?;
+        }
+        let mut start = 0;
+        while start < recipe.rows() {
+            if self.group.rows >= self.group_rows() {
+                self.close(send)?;
+            }
+            let rows = (recipe.rows() - start).min(self.piece_rows).min(self.group_rows() - self.group.rows);
+            let sliced = (rows < recipe.rows()).then(|| recipe.slice(start..start + rows));
+            let mut allowance =
+                Allowance { bytes: if rows == 1 { usize::MAX } else { self.piece_bytes }, compact: false };
+            let before = allowance.bytes;
+            match self.write_piece(sliced.as_ref().unwrap_or(recipe), codings, &mut allowance) {
+                Err(Refusal::TooLarge) if rows > 1 => self.piece_rows = rows.div_ceil(2),
+                written => {
+                    written?;
+                    start += rows;
+                    if rows == self.piece_rows && before - allowance.bytes < self.piece_bytes / 3 {
+                        self.piece_rows = GROUP_ROWS.min(2 * rows);
+                    }
+                    self.keep_within_memory(send)?;
+                }
+            }
+        }
+        if self.group.rows >= self.group_rows() { self.close(send) } else { Ok(()) }
+    }
+
+    /// The streamed part has no more recipes, so nothing of it need be kept.
+    pub fn end_part(&mut self) -> Result<()> {
+        self.streamed_codes = StreamedCodes::default();
+        self.give_up_copy()
+    }
+
+    /// Ends the row group, if it has any rows.
+    pub fn close(&mut self, send: &mut Send) -> Result<()> {
+        if self.group.copy.as_ref().is_some_and(|copy| copy.rows != self.group.rows) {
+            self.give_up_copy()?;
+        }
+        let Group { rows, encoders, copy } = std::mem::take(&mut self.group);
+        self.scratch.renew();
+        if rows == 0 {
+            return Ok(());
+        }
+        let (mut chunks, mut memory) = (Vec::new(), self.group_bytes / 4);
+        for (column, encoder) in encoders.into_iter().enumerate() {
+            match (encoder, &copy) {
+                (Some(Encoder::Flat(encoder)), _) => chunks.push(encoder.finish(&mut self.compressor)?),
+                (Some(Encoder::General(encoder)), _) => chunks.extend(encoder.finish()?),
+                (None, copy) => {
+                    let (copy, source) = copy
+                        .as_ref()
+                        .and_then(|copy| Some((copy, copy.sources[column]?)))
+                        .expect("a column is encoded or copied");
+                    chunks.extend(copy.chunks(source, &mut self.compressor, &mut memory)?);
+                }
+            }
+        }
+        self.expected_rows = rows;
+        send(chunks)
+    }
+
+    fn group_rows(&self) -> usize {
+        self.group.copy.as_ref().map_or(GROUP_ROWS, |copy| copy.rows)
+    }
+
+    fn expected_rows(&self) -> usize {
+        self.group.copy.as_ref().map_or(self.expected_rows.max(self.group.rows), |copy| copy.rows)
+    }
+
+    fn is_copied(&self, column: usize) -> bool {
+        self.group.copy.as_ref().is_some_and(|copy| copy.sources[column].is_some())
+    }
+
+    fn open_encoder(&mut self, column: usize) -> Result<()> {
+        self.group.encoders.resize_with(self.columns.each.len(), || None);
+        if self.group.encoders[column].is_none() && !self.is_copied(column) {
+            let share = self.group_bytes / (8 * self.columns.descriptor.num_columns());
+            let (page_bytes, stored) =
+                (share.clamp(LEAST_PAGE_BYTES, PAGE_BYTES), &self.columns.each[column].stored);
+            self.group.encoders[column] = Some(match self.columns.each[column].flat {
+                Some(layout) => Encoder::Flat(
+                    FlatEncoder::new(stored.clone(), layout, page_bytes, self.expected_rows()).into(),
+                ),
+                None => Encoder::General(
+                    GeneralEncoder::new(stored, self.compressor.compression, page_bytes)?.into(),
+                ),
+            });
+        }
+        Ok(())
+    }
+
+    /// Gathers every column before encoding any, so that a refusal has no effect.
+    fn write_piece(
+        &mut self,
+        piece: &Recipe,
+        codings: Option<&Codings>,
+        allowance: &mut Allowance,
+    ) -> Gathered<()> {
+        let mut order: Vec<usize> = (0..self.columns.each.len()).collect();
+        order.iter().try_for_each(|&column| self.open_encoder(column))?;
+        if self.is_reversed {
+            order.reverse();
+        }
+        let mut gatherer = Gatherer::new(piece, codings, &mut self.streamed_codes, allowance);
+        let mut inputs = Vec::with_capacity(order.len());
+        for column in order {
+            if let Some(encoder) = &self.group.encoders[column] {
+                inputs.push((column, gatherer.input(column, &self.columns.each[column], encoder)?));
+            }
+        }
+        for (column, input) in inputs {
+            let noted = self.columns.each[column].has_runs.then(|| (input.plain_bytes(), Instant::now()));
+            self.encode(column, input)?;
+            noted.inspect(|(bytes, started)| piece.note_decoded(column, *bytes, started.elapsed()));
+        }
+        self.group.rows += piece.rows();
+        Ok(())
+    }
+
+    fn encode(&mut self, column: usize, input: Input) -> Result<()> {
+        match (self.group.encoders[column].as_mut().expect("it was opened"), input) {
+            (Encoder::Flat(encoder), input) => encoder.push(input, &mut self.compressor),
+            (Encoder::General(encoder), Input::Values(array)) => encoder.push(array),
+            (Encoder::General(_), _) => unreachable!("the general encoder is given only values"),
+        }
+    }
+
+    /// Encodes the rows so far of the columns that were to be copied.
+    fn give_up_copy(&mut self) -> Result<()> {
+        let Some(Copying { part, sources, .. }) = self.group.copy.take() else { return Ok(()) };
+        for (column, source) in
+            sources.into_iter().enumerate().filter_map(|(column, source)| Some((column, source?)))
+        {
+            self.open_encoder(column)?;
+            let (mut block, mut left) = (0, self.group.rows);
+            while left > 0 {
+                let array = part.decode(source, block)?;
+                let array = array.slice(0, array.len().min(left));
+                (block, left) = (block + 1, left - array.len());
+                let values = super::schema::to_stored(
+                    &array,
+                    &self.columns.each[column].stored,
+                    &mut Allowance::unlimited(),
+                )?;
+                self.encode(column, Input::Values(values))?;
+                self.free_memory()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn memory(&self) -> usize {
+        let memory = |encoder: &Encoder| match encoder {
+            Encoder::Flat(encoder) => encoder.memory(),
+            Encoder::General(encoder) => encoder.memory(),
+        };
+        self.group.encoders.iter().flatten().map(memory).sum()
+    }
+
+    fn keep_within_memory(&mut self, send: &mut Send) -> Result<()> {
+        if self.group.copy.is_some() {
+            self.free_memory()?;
+        }
+        if self.memory() > self.group_bytes { self.close(send) } else { Ok(()) }
+    }
+
+    /// Gets back within the limit without ending the row group, as far as the flat columns allow.
+    fn free_memory(&mut self) -> Result<()> {
+        let mut excess = self.memory().saturating_sub(self.group_bytes);
+        if excess == 0 {
+            return Ok(());
+        }
+        excess += self.group_bytes / 8;
+        let mut flat: Vec<&mut FlatEncoder> = Vec::new();
+        for encoder in self.group.encoders.iter_mut().flatten() {
+            if let Encoder::Flat(encoder) = encoder {
+                flat.push(encoder);
+            }
+        }
+        // A temporary file is the last resort, and is used before small dictionaries are given up.
+        flat.sort_by_key(|encoder| std::cmp::Reverse(encoder.dictionary_memory()));
+        let is_large = |encoder: &FlatEncoder| encoder.dictionary_memory() > self.group_bytes / 8;
+        let large = flat.iter().take_while(|encoder| is_large(encoder)).count();
+        let steps = (0..large).map(|at| (at, true)).chain((0..flat.len()).map(|at| (at, false)));
+        for (at, is_dictionary) in steps.chain((large..flat.len()).flat_map(|at| [(at, true), (at, false)])) {
+            let before = flat[at].memory();
+            match is_dictionary {
+                _ if excess == 0 => break,
+                true => flat[at].give_up_dictionary(&mut self.compressor)?,
+                false => flat[at].set_pages_aside(&mut self.scratch)?,
+            }
+            excess = (excess + flat[at].memory()).saturating_sub(before);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,256 @@
+//! Turning a recipe's column into the form that is cheapest to encode: runs, dictionary codes or values.
+
+use std::borrow::Cow;
+use std::sync::{Arc, Weak};
+
+use arrow_array::{Array, ArrayRef, cast::AsArray};
+use foldhash::HashMap;
+use runjoin::Result;
+use runjoin::gather::{self, Allowance, Column, Gathered, NO_ROW, Refusal, Selection, Shape};
+use runjoin::output::{Pick, Recipe};
+use runjoin::runs::Runs;
+use runjoin::size::plain_bytes;
+use runjoin::source::Block;
+
+use super::codings::{Codings, Outlook};
+use super::flat::{Coding, FlatEncoder};
+use super::group::Encoder;
+use super::schema::{OutputColumn, to_stored};
+use crate::parquet::read::{Codes, StoredBlock};
+
+/// Rows are treated as runs where there are at least this many for each.
+const ROWS_A_RUN: usize = 2;
+/// What a run may add to a dictionary besides its value.
+const ENTRY_BYTES: usize = 32;
+/// The general writer's levels and positions take this much for each value.
+const LEVEL_BYTES: usize = 12;
+
+/// Some rows of a column. Arrays are of its stored type.
+pub enum Input {
+    Values(ArrayRef),
+    /// A value for each run, and the position after the run's last row.
+    Runs(ArrayRef, Arc<[u32]>),
+    /// For each row, an entry of the coding's dictionary or [`NO_ROW`].
+    Codes(Arc<Coding>, Vec<u32>),
+}
+
+impl Input {
+    /// About the size of its rows as a plain array.
+    pub fn plain_bytes(&self) -> usize {
+        match self {
+            Self::Values(values) => plain_bytes(values),
+            Self::Runs(values, ends) => plain_bytes(values) * ends[ends.len() - 1] as usize / ends.len(),
+            Self::Codes(coding, codes) => coding.dictionary_bytes() * codes.len() / coding.entries().max(1),
+        }
+    }
+}
+
+/// The codes of the streamed block's columns, kept since one block may be in many recipes.
+#[derive(Default)]
+pub struct StreamedCodes {
+    block: Weak<Block>,
+    columns: HashMap<usize, Option<Arc<Codes>>>,
+}
+
+impl StreamedCodes {
+    fn of(&mut self, block: &Arc<Block>, column: usize) -> Result<Option<Arc<Codes>>> {
+        let Some(stored) = block.origin::<StoredBlock>().filter(|stored| !stored.part.is_key(column)) else {
+            return Ok(None);
+        };
+        if self.block.as_ptr() != Arc::as_ptr(block) {
+            *self = Self { block: Arc::downgrade(block), columns: HashMap::default() };
+        }
+        if let Some(known) = self.columns.get(&column) {
+            return Ok(known.clone());
+        }
+        let codes = stored.part.codes(column, stored.index)?.map(Arc::new);
+        Ok(self.columns.entry(column).or_insert(codes).clone())
+    }
+}
+
+/// A selection as the row of each run, and the runs' ends.
+type RunRows = Arc<(Selection, Arc<[u32]>)>;
+
+/// Gathers the columns of one recipe.
+pub struct Gatherer<'a> {
+    recipe: &'a Recipe,
+    codings: Option<&'a Codings>,
+    streamed_codes: &'a mut StreamedCodes,
+    allowance: &'a mut Allowance,
+    /// For each side seen so far, its runs if it has long enough ones.
+    runs: Vec<(&'a Pick, Option<RunRows>)>,
+}
+
+impl<'a> Gatherer<'a> {
+    pub fn new(
+        recipe: &'a Recipe,
+        codings: Option<&'a Codings>,
+        streamed_codes: &'a mut StreamedCodes,
+        allowance: &'a mut Allowance,
+    ) -> Self {
+        Self { recipe, codings, streamed_codes, allowance, runs: Vec::new() }
+    }
+
+    pub fn input(&mut self, index: usize, column: &OutputColumn, encoder: &Encoder) -> Gathered<Input> {
+        let (encoder, pick, source) = match (encoder, self.recipe.origin(index)) {
+            (Encoder::Flat(encoder), Some((pick, source))) => (encoder, pick, source),
+            (Encoder::Flat(encoder), None) => {
+                let array = self.recipe.take(index, self.allowance)?;
+                return self.of_array(array, column, encoder);
+            }
+            (Encoder::General(_), _) => return self.general(index, column),
+        };
+        if let Some(runs) = self.runs_of(pick).filter(|_| encoder.has_dictionary()) {
+            return self.of_runs(pick.block.column(source)?, &runs, column);
+        }
+        let is_streamed = self.recipe.streamed().is_some_and(|streamed| std::ptr::eq(streamed, pick));
+        let codes = if is_streamed { self.streamed_codes.of(&pick.block, source)? } else { None };
+        let (block, source, rows) = match &codes {
+            Some(codes) => (&codes.dictionary, 0, compose(&codes.rows, &pick.rows)),
+            None => (&pick.block, source, Cow::Borrowed(&pick.rows)),
+        };
+        if encoder.has_dictionary() {
+            if let Some(runs) =
+                matches!(rows.shape(), Shape::Repeats { .. }).then(|| find_runs(&rows)).flatten()
+            {
+                return self.of_runs(block.column(source)?, &runs, column);
+            }
+            let may_repeat = codes.is_some() || !is_streamed;
+            if let (Some(codings), Shape::Indices(rows), true) = (self.codings, rows.shape(), may_repeat) {
+                let outlook = Outlook { rows, to_come: self.rows_to_come(), is_reused: !is_streamed };
+                if let Some(coding) = codings.get(index, column, block, source, encoder, outlook)? {
+                    self.spend(size_of_val(&rows[..]))?;
+                    let codes = coding.codes_of(rows);
+                    return Ok(Input::Codes(coding, codes));
+                }
+            }
+        }
+        let array = self.take(block.column(source)?, &rows)?;
+        self.of_array(array, column, encoder)
+    }
+
+    /// About how many rows the streamed part gives in all, if it can tell.
+    fn rows_to_come(&self) -> usize {
+        let stored =
+            self.recipe.streamed().and_then(|pick| Some((pick, pick.block.origin::<StoredBlock>()?)));
+        stored.map_or(0, |(pick, stored)| {
+            // The recipe may be a piece of its block, so it is compared with the stretch that it came from.
+            let covered = match pick.rows.shape() {
+                Shape::Range(range) => range.len(),
+                Shape::Ranges(ranges) => {
+                    ranges.first().zip(ranges.last()).map_or(0, |(a, b)| b.end.abs_diff(a.start) as usize)
+                }
+                _ => pick.block.rows(),
+            };
+            if pick.rows.len() < 256 {
+                0
+            } else {
+                stored.part.span().len() * pick.rows.len() / covered.max(1)
+            }
+        })
+    }
+
+    fn spend(&mut self, bytes: usize) -> Gathered<()> {
+        self.allowance.bytes = self.allowance.bytes.checked_sub(bytes).ok_or(Refusal::TooLarge)?;
+        Ok(())
+    }
+
+    /// Slices and views cost nothing to gather, but as much as any other values to encode.
+    fn take(&mut self, column: &Column, rows: &Selection) -> Gathered<ArrayRef> {
+        let before = self.allowance.bytes;
+        let array = column.take(rows, self.allowance)?;
+        if column.passes_through(rows) {
+            runjoin::check::references(&array)?;
+        }
+        let size = match array.data_type() == runjoin::runs::value_type(array.data_type()) {
+            true => plain_bytes(&array),
+            false => 0,
+        };
+        self.spend(size.saturating_sub(before - self.allowance.bytes))?;
+        Ok(array)
+    }
+
+    fn general(&mut self, index: usize, column: &OutputColumn) -> Gathered<Input> {
+        let mut compact = Allowance { compact: true, ..*self.allowance };
+        let array = self.recipe.take(index, &mut compact)?;
+        self.spend(plain_bytes(&array) + LEVEL_BYTES * array.len() * column.leaves.len())?;
+        Ok(Input::Values(to_stored(&array, &column.stored, &mut compact)?))
+    }
+
+    fn runs_of(&mut self, pick: &'a Pick) -> Option<RunRows> {
+        match self.runs.iter().find(|(known, _)| std::ptr::eq(*known, pick)) {
+            Some((_, runs)) => runs.clone(),
+            None => self.runs.push_mut((pick, find_runs(&pick.rows))).1.clone(),
+        }
+    }
+
+    fn of_runs(&mut self, values: &Column, runs: &RunRows, column: &OutputColumn) -> Gathered<Input> {
+        self.spend(ENTRY_BYTES * runs.1.len())?;
+        let values = self.take(values, &runs.0)?;
+        Ok(Input::Runs(to_stored(&values, &column.stored, self.allowance)?, runs.1.clone()))
+    }
+
+    fn of_array(&mut self, array: ArrayRef, column: &OutputColumn, encoder: &FlatEncoder) -> Gathered<Input> {
+        if encoder.has_dictionary() {
+            if let Some(Runs { ends, values }) = Runs::of(&array) {
+                let runs =
+                    (Selection::range(0..ends.len()), ends.into_iter().map(|end| end as u32).collect());
+                return self.of_runs(&Column::new(values), &Arc::new(runs), column);
+            }
+            if array.as_any_dictionary_opt().is_some_and(|array| 2 * array.values().len() <= array.len()) {
+                let (entries, rows) = gather::entries(&array)?;
+                if let Some(coding) =
+                    Coding::of(&Column::new(entries), column, usize::MAX, self.allowance.bytes)
+                {
+                    self.spend(coding.memory() + size_of_val(rows.indices()))?;
+                    let codes = coding.codes_of(rows.indices());
+                    return Ok(Input::Codes(coding.into(), codes));
+                }
+            }
+        }
+        Ok(Input::Values(to_stored(&array, &column.stored, self.allowance)?))
+    }
+}
+
+/// The `picked` ones of `rows`.
+fn compose<'a>(rows: &'a Selection, picked: &Selection) -> Cow<'a, Selection> {
+    let all = match picked.shape() {
+        Shape::Range(range) if range.len() == rows.len() => return Cow::Borrowed(rows),
+        Shape::Range(range) => return Cow::Owned(rows.slice(range.start as usize..range.end as usize)),
+        _ => rows.indices(),
+    };
+    let composed =
+        picked.indices().iter().map(|&row| all.get(row as usize).copied().unwrap_or(NO_ROW)).collect();
+    let may_miss = rows.has_missing() || picked.has_missing();
+    Cow::Owned(if may_miss { Selection::new(Shape::Indices(composed)) } else { Selection::of_rows(composed) })
+}
+
+fn find_runs(selection: &Selection) -> Option<RunRows> {
+    let (rows, ends): (Vec<u32>, Arc<[u32]>) = match selection.shape() {
+        Shape::Repeats { rows, ends } if ROWS_A_RUN * rows.len() <= selection.len() => {
+            (rows.clone(), ends[..].into())
+        }
+        Shape::Indices(rows) => {
+            let changes =
+                rows.iter().zip(rows.get(1..)?).map(|(a, b)| u32::from(a != b)).sum::<u32>() as usize;
+            if ROWS_A_RUN * (changes + 1) > rows.len() {
+                return None;
+            }
+            // Without a branch: each row overwrites the end of its run.
+            let (mut ends, mut run) = (vec![rows.len() as u32; changes + 1], 0);
+            for (position, (a, b)) in rows.iter().zip(&rows[1..]).enumerate() {
+                ends[run] = position as u32 + 1;
+                run += usize::from(a != b);
+            }
+            ends[changes] = rows.len() as u32;
+            (ends.iter().map(|&end| rows[end as usize - 1]).collect(), ends.into())
+        }
+        _ => return None,
+    };
+    let is_range = !rows.contains(&NO_ROW) && rows.iter().zip(&rows[1..]).all(|(a, b)| a + 1 == *b);
+    let rows = match is_range {
+        true => Selection::range(rows[0] as usize..rows[0] as usize + rows.len()),
+        false => Selection::new(Shape::Indices(rows)),
+    };
+    Some(Arc::new((rows, ends)))
+}

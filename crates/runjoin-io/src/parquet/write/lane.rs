@@ -1,0 +1,117 @@
+//! One thread's way into the file: whole row groups where it has the rows, and remainders where it has not.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use arrow_array::RecordBatch;
+use runjoin::Result;
+use runjoin::output::{Lane, Outbox, Recipe};
+use runjoin::size::plain_bytes;
+
+use super::Output;
+use super::chunk::Chunk;
+use super::copy::Copying;
+use super::group::GroupWriter;
+use super::schema::Columns;
+use crate::parquet::read::OpenPart;
+
+/// Fewer rows than this between two flushes are merged with those that follow them in the file.
+const REMAINDER_ROWS: usize = 1 << 14;
+
+pub struct GroupLane {
+    output: Arc<Output>,
+    number: usize,
+    /// Made with the first recipe.
+    writer: Option<(Arc<Columns>, GroupWriter)>,
+    /// The rows since the last flush, for as long as they are few enough to be a remainder.
+    held: Option<Held>,
+    /// A part is tried once, however often its first rows repeat.
+    last_copied: Weak<OpenPart>,
+}
+
+#[derive(Default)]
+struct Held {
+    batches: Vec<RecordBatch>,
+    rows: usize,
+    bytes: usize,
+}
+
+impl GroupLane {
+    pub fn new(output: Arc<Output>, number: usize) -> Self {
+        Self { output, number, writer: None, held: Some(Held::default()), last_copied: Weak::new() }
+    }
+}
+
+fn send_group(
+    output: &Arc<Output>,
+    columns: &Arc<Columns>,
+    chunks: Vec<Chunk>,
+    out: &mut dyn Outbox,
+) -> Result<()> {
+    let (output, columns) = (output.clone(), columns.clone());
+    let bytes = chunks.iter().map(Chunk::memory).sum();
+    out.send(bytes, Box::new(move || output.file.lock().append_group(&columns, chunks)))
+}
+
+impl Lane for GroupLane {
+    fn push(&mut self, recipe: Recipe, out: &mut dyn Outbox) -> Result<()> {
+        if recipe.rows() == 0 {
+            return Ok(());
+        }
+        let (output, shares) = (self.output.clone(), self.output.shares);
+        let columns = output.columns(Some(&recipe))?;
+        let copy = Copying::begin(&recipe, &columns, output.compression, shares.group / 4);
+        let copy = copy.filter(|copy| self.last_copied.as_ptr() != Arc::as_ptr(&copy.part));
+        if let Some(copy) = &copy {
+            self.last_copied = Arc::downgrade(&copy.part);
+            self.flush(out)?;
+        }
+        let open =
+            || (columns.clone(), GroupWriter::new(&output, columns.clone(), shares.group, self.number));
+        let (_, writer) = self.writer.get_or_insert_with(open);
+        let send = &mut |chunks| send_group(&output, &columns, chunks, out);
+        let mut release = |held: &mut Option<Held>| {
+            let mut batches = held.take().into_iter().flat_map(|held| held.batches);
+            batches.try_for_each(|batch| writer.push_batch(batch, send))
+        };
+        if copy.is_none() && self.held.as_ref().is_some_and(|held| held.rows + recipe.rows() < REMAINDER_ROWS)
+        {
+            let mut is_too_large = false;
+            return recipe.compact_batches(|batch| {
+                for (index, array) in
+                    batch.columns().iter().enumerate().filter(|&(index, _)| columns.each[index].has_runs)
+                {
+                    recipe.note_decoded(index, plain_bytes(array), Duration::ZERO);
+                }
+                let held = self.held.get_or_insert_default();
+                held.rows += batch.num_rows();
+                held.bytes += batch.get_array_memory_size();
+                held.batches.push(batch);
+                is_too_large |= held.bytes > shares.piece;
+                if is_too_large { release(&mut self.held) } else { Ok(()) }
+            });
+        }
+        release(&mut self.held)?;
+        if let Some(copy) = copy {
+            writer.begin_copy(copy);
+        }
+        writer.push(&recipe, Some(&output.codings), send)
+    }
+
+    fn end_part(&mut self, _: &mut dyn Outbox) -> Result<()> {
+        self.writer.as_mut().map_or(Ok(()), |(_, writer)| writer.end_part())
+    }
+
+    fn flush(&mut self, out: &mut dyn Outbox) -> Result<()> {
+        let held = self.held.replace(Held::default());
+        let Some((columns, writer)) = &mut self.writer else { return Ok(()) };
+        writer.close(&mut |chunks| send_group(&self.output, columns, chunks, out))?;
+        let Some(held) = held.filter(|held| held.rows > 0) else { return Ok(()) };
+        let (output, columns) = (self.output.clone(), columns.clone());
+        let append = move || {
+            let open = || GroupWriter::new(&output, columns.clone(), output.shares.common, 0);
+            output.file.lock().append_rows(&columns, held.batches, open)
+        };
+        out.send(held.bytes, Box::new(append))
+    }
+}

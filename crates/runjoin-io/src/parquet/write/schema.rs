@@ -1,0 +1,217 @@
+//! How each output column is stored, and what `ARROW:schema` says of it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::types::{Date32Type, Date64Type};
+use arrow_array::{Array, ArrayRef, cast::AsArray, make_array};
+use arrow_schema::{DataType, Field, FieldRef, IntervalUnit, Schema, SchemaRef, TimeUnit};
+use parquet::arrow::ArrowSchemaConverter;
+use parquet::basic::Type as Physical;
+use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type, TypePtr};
+use runjoin::encoding::type_without_runs;
+use runjoin::gather::{self, Allowance, Gathered};
+use runjoin::runs::value_type;
+use runjoin::{Error, Result};
+
+use super::flat::Layout;
+use crate::parquet::format::map_children;
+
+const MILLISECONDS_A_DAY: i64 = 86_400_000;
+
+/// The columns of the file being written.
+pub struct Columns {
+    declared: SchemaRef,
+    pub descriptor: SchemaDescPtr,
+    pub each: Vec<OutputColumn>,
+}
+
+pub struct OutputColumn {
+    /// The field with no dictionaries or runs in its type, and only units that Parquet has.
+    pub stored: FieldRef,
+    /// Its primitive columns.
+    pub leaves: Range<usize>,
+    /// How runjoin's own encoder lays it out, if that can.
+    pub flat: Option<Layout>,
+    /// Whether it is declared with runs, whose loss the report mentions.
+    pub has_runs: bool,
+}
+
+impl Columns {
+    /// `stored_as` gives the Parquet type from which a column might be copied, so that it can be matched.
+    pub fn new(declared: &SchemaRef, stored_as: impl Fn(usize) -> Option<TypePtr>) -> Result<Self> {
+        if declared.fields().is_empty() {
+            return Err(Error::Usage("a Parquet file needs at least one column".into()));
+        }
+        let (mut each, mut roots, mut leaves) = (Vec::new(), Vec::new(), 0..0);
+        for (index, field) in declared.fields().iter().enumerate() {
+            let stored = stored_field(field);
+            let converted = unsupported(stored.data_type()).map_or_else(
+                || {
+                    ArrowSchemaConverter::new()
+                        .convert(&Schema::new([stored.clone()]))
+                        .map_err(|e| e.to_string())
+                },
+                |what| Err(format!("Parquet has no {what}")),
+            );
+            let converted = converted.map_err(|cause| {
+                let (name, data_type) = (field.name(), field.data_type());
+                Error::Usage(format!(
+                    "cannot write column {name:?} of type {data_type}: {cause}; \
+                     leave it out with --select, or write an .arrow file"
+                ))
+            })?;
+            let root = converted.get_column_root_ptr(0);
+            let root = stored_as(index).and_then(|input| decimal_like(&root, &input)).unwrap_or(root);
+            leaves = leaves.end..leaves.end + converted.num_columns();
+            each.push(OutputColumn {
+                flat: Layout::of(stored.data_type(), &root),
+                stored,
+                has_runs: type_without_runs(field.data_type()) != *field.data_type(),
+                leaves: leaves.clone(),
+            });
+            roots.push(root);
+        }
+        let root =
+            Type::group_type_builder("schema").with_fields(roots).build().expect("a group has no rules");
+        Ok(Self { declared: declared.clone(), descriptor: SchemaDescriptor::new(root.into()).into(), each })
+    }
+
+    /// The leaves of as many of `sorted_by` as Parquet can declare.
+    pub fn sorting_leaves(&self, sorted_by: &[usize]) -> Vec<usize> {
+        let columns = sorted_by.iter().map(|&column| &self.each[column]);
+        columns
+            .take_while(|column| !column.stored.data_type().is_nested())
+            .map(|column| column.leaves.start)
+            .collect()
+    }
+
+    /// The schema in which Arrow readers are to give the columns. `entries` is, for each, the most distinct
+    /// values that one row group may have.
+    pub fn arrow_schema(&self, entries: &[usize]) -> Schema {
+        let fields =
+            self.declared.fields().iter().zip(entries).map(|(field, &entries)| read_back(field, entries));
+        Schema::new_with_metadata(fields.collect::<Vec<_>>(), self.declared.metadata().clone())
+    }
+}
+
+fn stored_field(field: &FieldRef) -> FieldRef {
+    let stored = match value_type(field.data_type()) {
+        DataType::Timestamp(TimeUnit::Second, zone) => {
+            DataType::Timestamp(TimeUnit::Millisecond, zone.clone())
+        }
+        DataType::Time32(TimeUnit::Second) => DataType::Time32(TimeUnit::Millisecond),
+        DataType::Date64 => DataType::Date32,
+        other => map_children(other, stored_field).unwrap_or_else(|| other.clone()),
+    };
+    // A run-end encoded array has no nulls of its own, so its field may not admit to those of its values.
+    let hides_nulls = matches!(field.data_type(), DataType::RunEndEncoded(_, values) if values.is_nullable());
+    let is_nullable = field.is_nullable() || hides_nulls || stored.is_null();
+    Arc::new(Field::clone(field).with_data_type(stored).with_nullable(is_nullable))
+}
+
+/// Keeps what readers can restore: dictionaries of text, and `Date64`.
+fn read_back(field: &FieldRef, entries: usize) -> FieldRef {
+    use DataType::*;
+    let stored = stored_field(field);
+    let data_type = match (field.data_type(), value_type(field.data_type())) {
+        (Dictionary(codes, _), values @ (Utf8 | LargeUtf8 | Utf8View | Binary | LargeBinary)) => {
+            // Readers make one dictionary of a row group, where each batch had its own.
+            let bits = 8 * codes.primitive_width().unwrap_or(4) - usize::from(codes.is_signed_integer());
+            let codes = if bits < 31 && entries > 1 << bits { Int32 } else { codes.as_ref().clone() };
+            Dictionary(codes.into(), if *values == Utf8View { Utf8 } else { values.clone() }.into())
+        }
+        (_, Date64) => Date64,
+        (_, other) => {
+            map_children(other, |child| read_back(child, entries)).unwrap_or(stored.data_type().clone())
+        }
+    };
+    Arc::new(Field::clone(&stored).with_data_type(data_type))
+}
+
+fn unsupported(data_type: &DataType) -> Option<&'static str> {
+    match data_type {
+        DataType::Union(..) => Some("unions"),
+        DataType::Interval(IntervalUnit::MonthDayNano) => Some("intervals of nanoseconds"),
+        DataType::Struct(fields) if fields.is_empty() => Some("structs without fields"),
+        DataType::FixedSizeBinary(0) => Some("binary values of width 0"),
+        other => {
+            let mut found = None;
+            map_children(other, |child| {
+                found = found.or(unsupported(child.data_type()));
+                child.clone()
+            });
+            found
+        }
+    }
+}
+
+/// The decimal type `own`, stored in the same way as the decimal type `input`.
+fn decimal_like(own: &Type, input: &Type) -> Option<TypePtr> {
+    let (
+        Type::PrimitiveType { basic_info, precision, scale, .. },
+        Type::PrimitiveType {
+            physical_type, type_length, precision: its_precision, scale: its_scale, ..
+        },
+    ) = (own, input)
+    else {
+        return None;
+    };
+    let is_alike = (1..=38).contains(precision) && (precision, scale) == (its_precision, its_scale);
+    let length = match physical_type {
+        Physical::INT32 | Physical::INT64 if is_alike => -1,
+        Physical::FIXED_LEN_BYTE_ARRAY if is_alike && *type_length <= 16 => *type_length,
+        _ => return None,
+    };
+    let matched = Type::primitive_type_builder(own.name(), *physical_type)
+        .with_repetition(basic_info.repetition())
+        .with_logical_type(basic_info.logical_type_ref().cloned())
+        .with_id(basic_info.has_id().then(|| basic_info.id()))
+        .with_length(length)
+        .with_precision(*precision)
+        .with_scale(*scale);
+    matched.build().ok().map(Arc::new)
+}
+
+/// `array` in the type of `stored`. A nested array must be compact.
+pub fn to_stored(array: &ArrayRef, stored: &Field, allowance: &mut Allowance) -> Gathered<ArrayRef> {
+    let (array, to) = (gather::expand(array, allowance)?, stored.data_type());
+    if array.data_type() == to {
+        return Ok(array);
+    }
+    let mut fields = Vec::new();
+    map_children(to, |child| fields.push_mut(child.clone()).clone());
+    let converted = if to.is_nested() {
+        let data = array.to_data();
+        let children = data.child_data().iter().zip(&fields);
+        let children = children
+            .map(|(child, field)| Ok(to_stored(&make_array(child.clone()), field, allowance)?.to_data()));
+        let children = children.collect::<Gathered<_>>()?;
+        data.into_builder().data_type(to.clone()).child_data(children).build().map(make_array)
+    } else if let Some(dates) = array.as_primitive_opt::<Date64Type>() {
+        let day = |date: i64| {
+            i32::try_from(date / MILLISECONDS_A_DAY).ok().filter(|_| date % MILLISECONDS_A_DAY == 0)
+        };
+        let fault = |date| arrow_schema::ArrowError::CastError(format!("{date} ms is not a date"));
+        dates
+            .try_unary::<_, Date32Type, _>(|date| day(date).ok_or_else(|| fault(date)))
+            .map(|days| Arc::new(days) as _)
+    } else {
+        arrow_cast::cast_with_options(
+            &array,
+            to,
+            &arrow_cast::CastOptions { safe: false, ..Default::default() },
+        )
+    };
+    Ok(converted.map_err(|cause| cannot_write(stored, cause))?)
+}
+
+/// The error for a column with a value that cannot be stored.
+pub fn cannot_write(field: &Field, cause: impl std::fmt::Display) -> Error {
+    Error::Data(format!("cannot write column {:?} as Parquet: {cause}", field.name()))
+}
+
+/// The error for nulls where the schema allows none.
+pub fn unexpected_null(field: &Field) -> Error {
+    cannot_write(field, "it has a null, although it is declared to have none")
+}

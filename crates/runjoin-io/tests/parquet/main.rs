@@ -1,0 +1,8 @@
+//! Parquet files read and written through the public API, checked against the crate's own reader and writer.
+
+mod copying;
+mod corrupt;
+mod files;
+mod public;
+mod reading;
+mod writing;

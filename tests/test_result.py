@@ -77,6 +77,13 @@ def test_pandas_gets_exact_integers_beside_nulls():
     assert frame["id"].tolist() == [2**53 + 1, pd.NA]
 
 
+def test_pandas_gets_layouts_that_it_can_read():
+    views = pa.array([["x"]], pa.list_(pa.string_view()))
+    table = pa.table({"k": [1], "views": views, "codes": pa.DictionaryArray.from_arrays([1], [None, "a"])})
+    frame = runjoin.join(table, table.select(["k"]), on="k").to_pandas()
+    assert (list(frame["views"][0]), frame["codes"][0]) == (["x"], "a")
+
+
 def test_an_empty_result_has_its_columns(left, right):
     result = runjoin.join(left.slice(0, 0), right, on="k")
     assert result.to_arrow().shape == result.to_polars().shape == result.to_pandas().shape == (0, 3)

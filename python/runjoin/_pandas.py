@@ -14,6 +14,14 @@ def table_of(frame: pd.DataFrame) -> pa.Table:
 
 def frame_of(table: pa.Table, options: dict[str, Any]) -> pd.DataFrame:
     """Keeps integers exact where an outer join has put nulls among them."""
+    for position, column in enumerate(table.columns):
+        # pandas has no null category.
+        if pa.types.is_dictionary(column.type) and any(
+            chunk.dictionary.null_count for chunk in column.chunks
+        ):
+            table = table.set_column(
+                position, table.field(position).name, column.cast(column.type.value_type)
+            )
     frame = table.to_pandas(**options)
     if "types_mapper" in options:
         return frame

@@ -55,13 +55,13 @@ class Result:
 
     def to_arrow(self) -> pa.Table:
         """Runs the join into a pyarrow table."""
-        return reader_of(self._plan.collect(False)).read_all()
+        return reader_of(self._plan.collect(None)).read_all()
 
     def to_polars(self) -> pl.DataFrame:
         """Runs the join into a Polars frame, with run-end encoded columns expanded."""
         import polars as pl
 
-        return pl.DataFrame(reader_of(self._plan.collect(True)))
+        return pl.DataFrame(reader_of(self._plan.collect("polars")))
 
     def to_pandas(self, **options: Any) -> pd.DataFrame:
         """Runs the join into a pandas frame, with run-end encoded columns expanded.
@@ -71,7 +71,7 @@ class Result:
         """
         from runjoin._pandas import frame_of
 
-        return frame_of(reader_of(self._plan.collect(True)).read_all(), options)
+        return frame_of(reader_of(self._plan.collect("pandas")).read_all(), options)
 
     def write(
         self,
@@ -89,7 +89,7 @@ class Result:
             compression: As `--compression` of the command.
             overwrite: Whether an existing file may be replaced.
         """
-        self._plan.write(path, {"format": format, "compression": compression, "overwrite": overwrite})
+        self._plan.write({"path": path, "format": format, "compression": compression, "overwrite": overwrite})
 
     def __repr__(self) -> str:
         report = self.report

@@ -14,29 +14,45 @@ use runjoin::{Error, Result, check};
 const EXPANDED_BYTES: usize = 32 << 20;
 const EXPANDED_ROWS: usize = 1 << 20;
 
-/// `schema` without the layouts that data frames lack: runs and list views, at any depth.
-pub fn for_frames(schema: &Schema) -> SchemaRef {
-    let fields: Vec<_> = schema.fields().iter().map(frame_field).collect();
-    Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()))
+runjoin::word_option! {
+    /// A library of data frames.
+    Frames, "library" {
+        /// It has no runs or list views.
+        Polars = "polars",
+        /// It cannot take nested views of text either.
+        Pandas = "pandas",
+    }
 }
 
-fn frame_field(field: &FieldRef) -> FieldRef {
-    // The nulls of runs are in their values, whatever the field says.
-    let nullable = field.is_nullable() || matches!(field.data_type(), DataType::RunEndEncoded(..));
-    Arc::new(field.as_ref().clone().with_data_type(frame_type(field.data_type())).with_nullable(nullable))
-}
+impl Frames {
+    /// `schema` without the layouts that this library lacks, at any depth.
+    pub fn schema(self, schema: &Schema) -> SchemaRef {
+        let fields: Vec<_> = schema.fields().iter().map(|field| self.field(field)).collect();
+        Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()))
+    }
 
-fn frame_type(data_type: &DataType) -> DataType {
-    use DataType::*;
-    match data_type {
-        RunEndEncoded(..) => frame_type(value_type(data_type)),
-        Dictionary(codes, values) => Dictionary(codes.clone(), Box::new(frame_type(values))),
-        Struct(fields) => Struct(fields.iter().map(frame_field).collect()),
-        List(item) => List(frame_field(item)),
-        LargeList(item) | ListView(item) | LargeListView(item) => LargeList(frame_field(item)),
-        FixedSizeList(item, size) => FixedSizeList(frame_field(item), *size),
-        Map(entries, sorted) => Map(frame_field(entries), *sorted),
-        other => other.clone(),
+    fn field(self, field: &FieldRef) -> FieldRef {
+        // The nulls of runs are in their values, whatever the field says.
+        let nullable = field.is_nullable() || matches!(field.data_type(), DataType::RunEndEncoded(..));
+        Arc::new(
+            field.as_ref().clone().with_data_type(self.data_type(field.data_type())).with_nullable(nullable),
+        )
+    }
+
+    fn data_type(self, data_type: &DataType) -> DataType {
+        use DataType::*;
+        match data_type {
+            RunEndEncoded(..) => self.data_type(value_type(data_type)),
+            Utf8View if self == Self::Pandas => LargeUtf8,
+            BinaryView if self == Self::Pandas => LargeBinary,
+            Dictionary(codes, values) => Dictionary(codes.clone(), Box::new(self.data_type(values))),
+            Struct(fields) => Struct(fields.iter().map(|field| self.field(field)).collect()),
+            List(item) => List(self.field(item)),
+            LargeList(item) | ListView(item) | LargeListView(item) => LargeList(self.field(item)),
+            FixedSizeList(item, size) => FixedSizeList(self.field(item), *size),
+            Map(entries, sorted) => Map(self.field(entries), *sorted),
+            other => other.clone(),
+        }
     }
 }
 

@@ -57,13 +57,16 @@ pub fn csv_options(given: &Keywords<'_>, side: Side) -> PyResult<CsvOptions> {
     })
 }
 
-/// The options of `Result.write`.
-pub fn write_options(given: &Keywords<'_>) -> PyResult<WriteOptions> {
-    Ok(WriteOptions {
+/// The arguments of `Result.write`.
+pub fn write_options(given: &Keywords<'_>) -> PyResult<(PathBuf, WriteOptions)> {
+    let path =
+        value(given, "path", "a path")?.ok_or_else(|| ArgumentTypeError::new_err("path must be a path"))?;
+    let options = WriteOptions {
         format: word(given, "format")?,
         compression: word(given, "compression")?,
         overwrite: flag(given, "overwrite")?.unwrap_or_default(),
-    })
+    };
+    Ok((path, options))
 }
 
 fn keys(given: &Keywords<'_>) -> PyResult<Vec<KeyNames>> {

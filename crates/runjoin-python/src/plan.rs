@@ -1,6 +1,5 @@
 //! A join that has been described, and the ways to read it.
 
-use std::path::PathBuf;
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::thread;
 
@@ -13,7 +12,7 @@ use runjoin::workers::Workers;
 use runjoin::{Cancel, Join, JoinOptions, Report, Result, Sides};
 use runjoin_io::Format;
 
-use crate::conform;
+use crate::conform::{self, Frames};
 use crate::error::to_python;
 use crate::export::{Exported, Running};
 use crate::ffi::{schema_in, stream_capsule};
@@ -65,13 +64,14 @@ impl Plan {
         stream_capsule(py, Exported::new(Running::new(self, &join, &new_cancel()), schema))
     }
 
-    /// Runs the join, and gives a stream of the finished batches.
-    fn collect<'py>(&self, py: Python<'py>, for_frame: bool) -> PyResult<Bound<'py, PyCapsule>> {
+    /// Runs the join, and gives a stream of the finished batches, in layouts that `library` can take.
+    fn collect<'py>(&self, py: Python<'py>, library: Option<&str>) -> PyResult<Bound<'py, PyCapsule>> {
+        let frames = library.map(str::parse::<Frames>).transpose().map_err(to_python)?;
         let (batches, schema) = self.run(py, self.is_brief(), move |plan, cancel| {
             let workers = plan.workers(cancel);
             let join = plan.join_on(Purpose::Arrow, &workers)?;
             let (mut batches, report) = join.collect(cancel)?;
-            let schema = if for_frame { conform::for_frames(&join.schema()) } else { join.schema() };
+            let schema = frames.map_or_else(|| join.schema(), |frames| frames.schema(&join.schema()));
             if schema != join.schema() {
                 batches = workers.map(batches, |batch| conform::all_rows(batch, &schema))?.concat();
             }
@@ -82,8 +82,8 @@ impl Plan {
     }
 
     /// Runs the join into a file.
-    fn write(&self, path: PathBuf, keywords: &Bound<'_, PyDict>) -> PyResult<()> {
-        let options = write_options(keywords)?;
+    fn write(&self, keywords: &Bound<'_, PyDict>) -> PyResult<()> {
+        let (path, options) = write_options(keywords)?;
         self.run(keywords.py(), false, move |plan, cancel| {
             let format = options.format.map_or_else(|| Format::of_path(&path), Ok)?;
             let sink = runjoin_io::create(&path, &options)?;

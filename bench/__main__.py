@@ -83,9 +83,7 @@ def main() -> int:
     # Children inherit this, so that no engine's background threads get cores of their own.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: settings.threads])
     versions = {package: version(package) for package in PEER_PACKAGES}
-    print(
-        f"scale {settings.scale:g}, seed {settings.seed}, {settings.threads} threads, best of {settings.repeat}"
-    )
+    print(f"scale {args.scale:g}, seed {args.seed}, {args.threads} threads, best of {args.repeat}")
     print(", ".join(f"{package} {number}" for package, number in versions.items()))
 
     results = Results()

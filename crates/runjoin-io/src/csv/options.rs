@@ -1,5 +1,7 @@
 //! What a user can say about a CSV input.
 
+use std::path::PathBuf;
+
 use runjoin::{Error, Result};
 
 /// How to read CSV files. The default finds out everything from the files themselves.
@@ -24,6 +26,8 @@ pub struct CsvFile {
     pub name: String,
     /// Its bytes.
     pub file: crate::Stored,
+    /// Where a UTF-8 copy goes if the text has another encoding, instead of the default spill folder.
+    pub spill_dir: Option<PathBuf>,
 }
 
 /// Reads a separator as people write it: one ASCII character, `\t` or `tab`.

@@ -91,7 +91,11 @@ impl Found {
         let Self { inputs, listing, spool } = self;
         let (source, file_of_part): (Arc<dyn Source>, FileOfPart) = match &inputs[..] {
             [first, ..] if first.format.is_text() => {
-                let files = inputs.into_iter().map(|input| CsvFile { name: input.name, file: input.bytes });
+                let files = inputs.into_iter().map(|input| CsvFile {
+                    name: input.name,
+                    file: input.bytes,
+                    spill_dir: options.spill_dir.clone(),
+                });
                 let source =
                     Arc::new(CsvSource::open(files.collect(), &options.csv, options.typed, workers)?);
                 (source.clone(), Arc::new(move |part| source.file_of_part(part)))

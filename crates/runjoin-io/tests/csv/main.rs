@@ -22,7 +22,7 @@ type Rows = Vec<Vec<Option<String>>>;
 fn file(name: &str, bytes: impl AsRef<[u8]>) -> CsvFile {
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(bytes.as_ref()).unwrap();
-    CsvFile { name: name.into(), file: Stored::new(file).unwrap() }
+    CsvFile { name: name.into(), file: Stored::new(file).unwrap(), spill_dir: None }
 }
 
 fn open_with(

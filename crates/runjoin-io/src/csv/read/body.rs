@@ -11,7 +11,7 @@ use runjoin::memory::format_size;
 use runjoin::{Error, Result};
 
 use super::MAX_ROW_BYTES;
-use super::input::{Input, NAME_THE_ENCODING};
+use super::input::{Input, NAME_THE_ENCODING, WINDOW};
 use crate::csv::syntax::{Row, Rows, State, Transition, after_line_end, line_end};
 
 /// Read past a part's interval at once, in the hope that its last row ends there.
@@ -122,8 +122,8 @@ impl Body {
             }
             Some(end) => Ok((start, self.input.read(start..end)?)),
             None => {
-                bytes.truncate(own.max(skip));
-                Err(endless_row(&self.input, start, bytes.split_off(skip), self.delimiter, Some(self.width)))
+                let bytes = self.input.read(start..self.span.end.min(to + WINDOW))?;
+                Err(endless_row(&self.input, start, bytes, self.delimiter, Some(self.width)))
             }
         }
     }

@@ -3,8 +3,10 @@
 use std::fmt::Display;
 use std::io::Write;
 use std::ops::Range;
+use std::path::Path;
 
 use encoding_rs::{DecoderResult, Encoding, UTF_8};
+use runjoin::memory::default_spill_dir;
 use runjoin::{Error, Result};
 
 use crate::Stored;
@@ -33,17 +35,26 @@ impl Input {
         let (encoding, mark) =
             Encoding::for_bom(&input.read(0..3)?).unwrap_or((encoding.unwrap_or(UTF_8), 0));
         let input = Self { start: mark as u64, ..input };
-        if encoding == UTF_8 { Ok(input) } else { input.transcoded(encoding) }
+        if encoding == UTF_8 {
+            Ok(input)
+        } else {
+            input.transcoded(encoding, &file.spill_dir.unwrap_or_else(default_spill_dir))
+        }
     }
 
     fn new(name: String, file: Stored) -> Self {
         Self { name, start: 0, len: file.len(), file }
     }
 
-    fn transcoded(self, encoding: &'static Encoding) -> Result<Self> {
-        let failed =
-            |cause| Error::io(format_args!("cannot convert {} in the temporary folder", self.name), &cause);
-        let mut spool = tempfile::tempfile().map_err(failed)?;
+    fn transcoded(self, encoding: &'static Encoding, folder: &Path) -> Result<Self> {
+        let failed = |cause| {
+            let (name, folder) = (&self.name, folder.display());
+            Error::io(
+                format_args!("cannot convert {name} in {folder} (--spill-dir sets another folder)"),
+                &cause,
+            )
+        };
+        let mut spool = tempfile::tempfile_in(folder).map_err(failed)?;
         let mut decoder = encoding.new_decoder_without_bom_handling();
         let mut is_valid = true;
         for window in self.windows(self.start..self.len) {

@@ -152,16 +152,17 @@ fn titles(rows: &Rows, lines: &[Line], delimiter: u8) -> usize {
     };
     let follows_single_cells = |&header: &usize| {
         let (above, line) = (&lines[..header], &lines[header]);
-        // One word above `a|b` or `a;b` is more likely the name of a lone column.
-        let is_name = matches!(above, [only] if only.width == 1 && !rows.field(only.row, 0).contains(&b' '));
+        let is_one_word = matches!(above, [only] if !rows.field(only.row, 0).contains(&b' '));
+        let is_lone_name = is_one_word && above[0].width == 1;
         // `,a` and `a,` are also headers of two columns, one of them unnamed.
-        let may_be_header = above.iter().any(|title| title.width == 2 && width == 2 || title.extent > 1);
+        let is_indented = above.iter().any(|title| title.extent > 1);
+        let may_be_header = is_indented || width == 2 && above.iter().any(|title| title.width == 2);
+        // One word above `a|b` or `a;b` is more likely the name of a lone column.
+        let needs_evidence = is_indented || is_one_word && may_be_header || is_lone_name && delimiter != b',';
         above.iter().all(|title| title.filled == 1)
             && line.first_figure.is_none_or(|column| column > 0 && !may_be_header)
-            && (line.follows_blank
-                || names_figures(header)
-                || !(is_name && delimiter != b',' || above.iter().any(|title| title.extent > 1)))
-            && (header + 1 < lines.len() || !is_name)
+            && (line.follows_blank || names_figures(header) || !needs_evidence)
+            && (header + 1 < lines.len() || !is_lone_name)
     };
     let fullest = first(&|line| Some(line.extent) == extent).filter(is_set_apart);
     fullest.or_else(|| first(&|_| true).filter(follows_single_cells)).unwrap_or(0)

@@ -6,7 +6,7 @@ use arrow_array::types::*;
 use arrow_array::{Array, ArrayRef, cast::AsArray, timezone::Tz};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::{DataType, TimeUnit};
-use runjoin::gather::{self, Allowance, Column, Gathered, NO_ROW, Refusal};
+use runjoin::gather::{self, Allowance, Column, Gathered, NO_ROW, Refusal, Selection};
 use runjoin::runs::value_type;
 use runjoin::{Error, check};
 
@@ -159,7 +159,10 @@ impl Formatter<'_> {
 
     /// Booleans, bytes in hexadecimal, intervals and nested values, as Arrow shows them.
     fn displayed(self) -> Gathered<Cells> {
-        let (array, delimiter) = (self.array, self.delimiter);
+        // A slice of a list keeps all the items, so check a copy of only these rows.
+        let (rows, delimiter) = (Selection::range(0..self.array.len()), self.delimiter);
+        let array = &Column::new(self.array.clone())
+            .take(&rows, &mut Allowance { compact: true, ..*self.allowance })?;
         check::everything(array)?;
         let options =
             FormatOptions::new().with_display_error(false).with_null("null").with_quoted_strings(true);

@@ -9,11 +9,13 @@ mod scalars;
 use std::ops::RangeInclusive;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
-use arrow_schema::SchemaRef;
+use arrow_schema::{DataType, SchemaRef};
 use parking_lot::Mutex;
 use runjoin::gather::{Allowance, Gathered, Selection, in_pieces};
 use runjoin::output::{Lane, Outbox, OutputInfo, Pick, Recipe, Sink};
+use runjoin::size::plain_bytes;
 use runjoin::{Error, Result};
 
 use super::read::TextRows;
@@ -111,18 +113,24 @@ struct CsvLane {
 impl CsvLane {
     /// The text of a recipe's rows, in as few stretches of columns as their origins allow.
     fn stretches(&self, recipe: &Recipe, allowance: &mut Allowance) -> Gathered<Vec<Cells>> {
-        let mut stretches = Vec::new();
+        let (mut stretches, mut expanded) = (Vec::new(), Vec::new());
         let mut column = 0;
         while column < self.columns {
             let (cells, width) = match self.whole_stretch(recipe, column, allowance)? {
                 Some(stretch) => stretch,
                 None => {
-                    (format::format(&recipe.take(column, allowance)?, self.shared.delimiter, allowance)?, 1)
+                    let (started, array) = (Instant::now(), recipe.take(column, allowance)?);
+                    let cells = format::format(&array, self.shared.delimiter, allowance)?;
+                    if has_runs(array.data_type()) {
+                        expanded.push((column, plain_bytes(&array), started.elapsed()));
+                    }
+                    (cells, 1)
                 }
             };
             stretches.push(cells);
             column += width;
         }
+        expanded.into_iter().for_each(|(column, bytes, time)| recipe.note_decoded(column, bytes, time));
         Ok(stretches)
     }
 
@@ -156,12 +164,22 @@ impl CsvLane {
             return Ok(None);
         }
         let columns: Vec<usize> = columns.collect();
+        if columns
+            .iter()
+            .any(|&column| pick.block.column(column).is_ok_and(|column| has_runs(column.data_type())))
+        {
+            return Ok(None);
+        }
         let Some(loaded) = self.shared.loaded.get(&pick.block, &columns, rows.len())? else {
             return Ok(None);
         };
         let cells = loaded.take(&pick.block, rows.indices(), delimiter, self.share, allowance)?;
         Ok(cells.map(|cells| (cells, columns.len())))
     }
+}
+
+fn has_runs(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::RunEndEncoded(..))
 }
 
 impl Lane for CsvLane {

@@ -160,9 +160,7 @@ fn dictionaries_are_kept_or_given_up_by_their_use_within_little_memory() {
                 && group.column(1).dictionary_page_offset().is_none()
         );
         assert_eq!(metadata.num_row_groups() > 1, lane_bytes == 0);
-        assert!(
-            metadata.row_groups().iter().all(|group| lane_bytes > 0 || group.compressed_size() < 2 << 20)
-        );
+        assert!(group.num_rows() >= 1 << 15);
     }
 }
 

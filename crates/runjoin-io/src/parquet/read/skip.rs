@@ -94,11 +94,10 @@ pub fn useful_rows(
 /// Whether the column's statistics are signed integers on the scale of its Arrow values.
 fn is_stored_as_is(data_type: &DataType, chunk: &ColumnChunkMetaData) -> bool {
     use DataType::*;
-    match (value_type(data_type), chunk.column_type()) {
-        (Int8 | Int16 | Int32 | Date32, Physical::INT32) => true,
-        (Int64 | Date64 | Timestamp(..), Physical::INT64) => true,
-        _ => false,
-    }
+    matches!(
+        (value_type(data_type), chunk.column_type()),
+        (Int8 | Int16 | Int32 | Date32, Physical::INT32) | (Int64 | Date64 | Timestamp(..), Physical::INT64)
+    )
 }
 
 fn nulls(chunk: &ColumnChunkMetaData) -> Option<u64> {

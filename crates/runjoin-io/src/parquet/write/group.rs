@@ -1,12 +1,14 @@
 //! Building row groups, one after another, within a share of memory.
 //!
 //! A row group normally ends when its memory is used up. One whose chunks are being copied cannot end before
-//! the input's does, so it sets its pages aside and gives up its dictionaries instead.
+//! the input's does, and one that is still tiny should not, so those set their pages aside in a temporary file
+//! and give up dictionaries instead.
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use arrow_array::RecordBatch;
+use parquet::file::reader::Length;
 use runjoin::Result;
 use runjoin::gather::{Allowance, Gathered, Refusal, Selection};
 use runjoin::output::Recipe;
@@ -25,9 +27,12 @@ use crate::parquet::format::scratch::Scratch;
 
 /// The most rows in a row group that is not copied.
 const GROUP_ROWS: usize = 1 << 20;
+/// Memory ends a row group with fewer rows and bytes only as a last resort.
+const SMALL_GROUP_ROWS: usize = 1 << 15;
+const SMALL_GROUP_BYTES: u64 = 16 << 20;
 /// The size of a page before compression, where memory allows.
 const PAGE_BYTES: usize = 256 << 10;
-const LEAST_PAGE_BYTES: usize = 2 << 10;
+const LEAST_PAGE_BYTES: usize = 4 << 10;
 
 /// Takes each finished row group.
 pub type Send<'a> = dyn FnMut(Vec<Chunk>) -> Result<()> + 'a;
@@ -169,7 +174,8 @@ impl GroupWriter {
     fn open_encoder(&mut self, column: usize) -> Result<()> {
         self.group.encoders.resize_with(self.columns.each.len(), || None);
         if self.group.encoders[column].is_none() && !self.is_copied(column) {
-            let share = self.group_bytes / (8 * self.columns.descriptor.num_columns());
+            let copied = self.group.copy.as_ref().map_or(0, |copy| copy.sources.iter().flatten().count());
+            let share = self.group_bytes / (8 * (self.columns.descriptor.num_columns() - copied));
             let (page_bytes, stored) =
                 (share.clamp(LEAST_PAGE_BYTES, PAGE_BYTES), &self.columns.each[column].stored);
             self.group.encoders[column] = Some(match self.columns.each[column].flat {
@@ -253,7 +259,9 @@ impl GroupWriter {
     }
 
     fn keep_within_memory(&mut self, send: &mut Send) -> Result<()> {
-        if self.group.copy.is_some() {
+        let is_small = self.group.rows < SMALL_GROUP_ROWS
+            && self.scratch.storage().len() + (self.group_bytes as u64) < SMALL_GROUP_BYTES;
+        if self.group.copy.is_some() || is_small {
             self.free_memory()?;
         }
         if self.memory() > self.group_bytes { self.close(send) } else { Ok(()) }
@@ -272,7 +280,7 @@ impl GroupWriter {
                 flat.push(encoder);
             }
         }
-        // A temporary file is the last resort, and is used before small dictionaries are given up.
+        // Large dictionaries go first, then finished pages, and small dictionaries only if that is not enough.
         flat.sort_by_key(|encoder| std::cmp::Reverse(encoder.dictionary_memory()));
         let is_large = |encoder: &FlatEncoder| encoder.dictionary_memory() > self.group_bytes / 8;
         let large = flat.iter().take_while(|encoder| is_large(encoder)).count();

@@ -12,6 +12,9 @@ const BOUND_BYTES: usize = 64;
 /// A rank and as much of its value as statistics need. Tuples compare just as the values do.
 type Bound = (u64, Vec<u8>);
 
+/// A lower and an upper bound in their plain form, and whether each is exact.
+type Written = ((Vec<u8>, Vec<u8>), (bool, bool));
+
 /// The least and greatest of some values, if there are any.
 #[derive(Clone, Debug, Default)]
 pub struct Bounds(Option<(Bound, Bound)>);
@@ -45,8 +48,8 @@ impl Bounds {
         };
     }
 
-    /// The bounds to write and whether each is exact, or `None` if there are no true ones.
-    fn written(&self, layout: Layout) -> Option<((Vec<u8>, Vec<u8>), (bool, bool))> {
+    /// The bounds to write, or `None` if there are no true ones.
+    fn written(&self, layout: Layout) -> Option<Written> {
         let ((_, low), (_, high)) = self.0.as_ref()?;
         if layout.order == Order::Float {
             return Some(((float_bound(low, true)?, float_bound(high, false)?), (true, true)));

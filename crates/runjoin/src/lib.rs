@@ -26,6 +26,7 @@ pub mod source;
 mod key;
 pub mod output;
 mod plan;
+pub mod ree;
 
 mod matches;
 mod sample;
@@ -43,6 +44,8 @@ mod merge;
 mod hash;
 
 mod join;
+
+pub mod tools;
 
 pub use error::{Error, Result};
 pub use join::{Join, JoinStream};

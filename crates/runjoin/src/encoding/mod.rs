@@ -2,6 +2,7 @@
 
 mod dictionary;
 mod find;
+pub(crate) mod ipc;
 mod profile;
 
 use std::sync::Arc;
@@ -224,7 +225,8 @@ fn runs_of(
     let whole = lasts.len() == values.len() && !allowance.compact;
     let values =
         if whole { values } else { Column::new(values).take(&Selection::of_rows(lasts), allowance)? };
-    if value_type(values.data_type()) != values.data_type() && values.data_type() != value_field.data_type() {
+    if &plain_type(values.data_type()) != values.data_type() && values.data_type() != value_field.data_type()
+    {
         // Different codes may stand for the same value.
         return runs_of(convert(values, value_field.data_type(), allowance)?, Some(&ends), to, allowance);
     }

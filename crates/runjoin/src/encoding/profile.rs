@@ -2,14 +2,14 @@
 
 use arrow_schema::DataType;
 
-use super::{dictionary_type, plain_type, runs_type};
+use super::{dictionary_type, ipc, plain_type, runs_type};
 
-/// In Arrow IPC, each array of a batch has a node in the metadata, and each buffer a place there.
-const NODE_BYTES: f64 = 16.0;
-/// A buffer's place in the metadata, and on average half of the 64 bytes to which it is padded.
-const BUFFER_BYTES: f64 = 16.0 + 32.0;
+/// In Arrow IPC, each array of a batch has an entry in the metadata.
+const NODE_BYTES: f64 = ipc::ENTRY_BYTES as f64;
+/// A buffer's entry in the metadata, and its padding on average.
+const BUFFER_BYTES: f64 = (ipc::ENTRY_BYTES + ipc::ALIGNMENT / 2) as f64;
 /// A dictionary is a message of its own.
-const MESSAGE_BYTES: f64 = 256.0;
+const MESSAGE_BYTES: f64 = ipc::DICTIONARY_BYTES as f64;
 /// A layout that few readers share must be at least this much smaller than plain to be chosen.
 const WORTHWHILE: f64 = 0.9;
 /// Writers hold a whole dictionary, and beyond this size making one costs more time than all else in a join.
@@ -35,6 +35,17 @@ impl Layout {
             Self::Dictionary => dictionary_type(data_type),
             Self::Runs => Some(runs_type(data_type)),
         }
+    }
+
+    /// The layout with the least `bytes`, or plain where the others gain little. The column's distinct values
+    /// take `distinct_bytes`.
+    pub fn best(data_type: &DataType, distinct_bytes: f64, bytes: impl Fn(Self) -> Option<f64>) -> Self {
+        let may_grow_dictionary =
+            distinct_bytes <= MOST_DICTIONARY_BYTES || matches!(data_type, DataType::Dictionary(..));
+        let weight = |layout| Some(bytes(layout)? * if layout == Self::Plain { WORTHWHILE } else { 1.0 });
+        let allowed = Self::ALL.iter().filter(|&&layout| layout != Self::Dictionary || may_grow_dictionary);
+        let weighed = allowed.filter_map(|&layout| Some((weight(layout)?, layout)));
+        weighed.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(Self::Plain, |(_, layout)| layout)
     }
 }
 
@@ -84,17 +95,6 @@ impl Profile {
 
     /// The smallest layout, or plain where the others gain little.
     pub fn best(&self, data_type: &DataType) -> Layout {
-        let may_grow_dictionary =
-            self.distinct_bytes <= MOST_DICTIONARY_BYTES || matches!(data_type, DataType::Dictionary(..));
-        let weighed = Layout::ALL
-            .iter()
-            .filter(|&&layout| layout != Layout::Dictionary || may_grow_dictionary)
-            .filter_map(|&layout| {
-                Some((
-                    self.bytes(data_type, layout)? * if layout == Layout::Plain { WORTHWHILE } else { 1.0 },
-                    layout,
-                ))
-            });
-        weighed.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(Layout::Plain, |(_, layout)| layout)
+        Layout::best(data_type, self.distinct_bytes, |layout| self.bytes(data_type, layout))
     }
 }

@@ -13,6 +13,8 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, SchemaRef};
 
+pub(crate) use collect::BatchSink;
+pub(crate) use names::{position, unknown_column};
 pub use stream::JoinStream;
 
 use crate::error::Result;

@@ -1,0 +1,160 @@
+//! One pass over a source, on the machinery of a join.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+
+use crate::emit::Output;
+use crate::error::Result;
+use crate::gather::Selection;
+use crate::input::{Columns, Input};
+use crate::job::Job;
+use crate::key::KeyReader;
+use crate::output::{Lane, Outbox, OutputColumns, OutputInfo, Pick, Recipe, Sink};
+use crate::plan::{Demands, Sizes};
+use crate::source::{Block, Facts, ReadAs, ScanColumn, Source};
+use crate::spec::{JoinOptions, Side, Sides, Stress};
+
+/// What a tool may use. The fields are those of [`JoinOptions`].
+#[derive(Clone, Debug, Default)]
+pub struct Resources {
+    /// The most threads; all cores if `None`.
+    pub threads: Option<usize>,
+    /// The memory limit in bytes; [`crate::memory::default_limit`] if `None`.
+    pub memory: Option<usize>,
+    /// The part of `memory` that the caller uses itself.
+    pub memory_held_back: usize,
+    /// The folder for spill files; the system's temporary folder if `None`.
+    pub spill_dir: Option<PathBuf>,
+    /// Settings that drive small inputs down the paths of large ones.
+    #[doc(hidden)]
+    pub stress: Stress,
+}
+
+impl From<JoinOptions> for Resources {
+    fn from(JoinOptions { threads, memory, memory_held_back, spill_dir, stress, .. }: JoinOptions) -> Self {
+        Self { threads, memory, memory_held_back, spill_dir, stress }
+    }
+}
+
+impl Resources {
+    /// The options for a [`Job`].
+    pub(super) fn options(&self) -> Result<JoinOptions> {
+        let Self { threads, memory, memory_held_back, spill_dir, stress } = self.clone();
+        let options =
+            JoinOptions { threads, memory, memory_held_back, spill_dir, stress, ..Default::default() };
+        Sizes::check(&options).map(|()| options)
+    }
+}
+
+/// The sizes for reading `first`, and perhaps `second` beside it.
+pub fn sizes(
+    options: &JoinOptions,
+    first: &Input,
+    second: Option<&Input>,
+    lane_bytes: RangeInclusive<usize>,
+) -> Result<Sizes> {
+    let nothing = Facts { rows: Some(0), bytes: Some(0), ..Facts::default() };
+    let inputs = Sides { left: &first.facts, right: second.map_or(&nothing, |input| &input.facts) };
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    Sizes::new(options, &Demands { inputs, lane_bytes, cores })
+}
+
+/// The fields of `columns` in the form in which they are asked for.
+pub fn schema_of(source: &dyn Source, columns: &[ScanColumn]) -> SchemaRef {
+    let schema = source.schema();
+    let field = |column: &ScanColumn| {
+        let field = schema.field(column.index).clone();
+        match &column.read_as {
+            ReadAs::Declared => field,
+            ReadAs::Text => field.with_data_type(DataType::Utf8),
+            ReadAs::Type(data_type) => field.with_data_type(data_type.clone()),
+        }
+    };
+    Arc::new(Schema::new(columns.iter().map(field).collect::<Vec<_>>()))
+}
+
+/// `wanted` of `source`. With `as_runs` they are asked for as keys are, so a source that has runs gives them,
+/// in blocks of any number of rows. Without, a sink may copy them undecoded.
+pub fn open(source: &Arc<dyn Source>, wanted: &[ScanColumn], as_runs: bool) -> Result<Input> {
+    let schema = schema_of(&**source, wanted);
+    let fields = schema.fields().iter().map(|field| Field::clone(field).with_nullable(true));
+    let columns = Columns {
+        schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())),
+        key_columns: if as_runs { wanted.len() } else { 0 },
+        keys: KeyReader::for_sorting([])?,
+    };
+    Input::new(source.clone(), wanted.to_vec(), columns, Some(Arc::default()))
+}
+
+/// Sends every block of `input` to `out`. Returns what `observe` made of each part's blocks, in order.
+pub fn send_all<T: Default + Send>(
+    job: &Job,
+    input: Input,
+    out: Output,
+    observe: impl Fn(&mut T, &Block) -> Result<()> + Sync,
+) -> Result<Vec<T>> {
+    let (mut next, mut numbers) = (input.into_parts(job, Vec::new())?, 0usize..);
+    let observed = out.run(
+        || Ok(next()?.zip(numbers.next())),
+        Vec::new,
+        |observed, (mut part, number), out| {
+            let mut own = T::default();
+            while let Some(block) = part.next()? {
+                observe(&mut own, &block)?;
+                let pick = Pick { rows: Selection::range(0..block.rows()), block: Arc::new(block) };
+                out.push(Side::Left, Sides { left: Some(pick), right: None })?;
+            }
+            observed.push((number, own));
+            Ok(())
+        },
+    )?;
+    out.close()?;
+    job.workers.check()?;
+    let mut observed: Vec<(usize, T)> = observed.into_iter().flatten().collect();
+    observed.sort_unstable_by_key(|(number, _)| *number);
+    Ok(observed.into_iter().map(|(_, own)| own).collect())
+}
+
+/// Calls `visit` on a recipe of `layout` for each block, in parallel. What it sends runs in the blocks' order.
+pub fn visit(
+    job: &Job,
+    input: Input,
+    layout: OutputColumns,
+    visit: impl Fn(&Recipe, &mut dyn Outbox) -> Result<()> + Send + Sync + 'static,
+) -> Result<()> {
+    let visitor = Visitor(Arc::new(visit));
+    send_all(job, input, Output::new(job, &visitor, Arc::new(layout), true), |(), _| Ok(())).map(drop)
+}
+
+/// The rows that a recipe of a pass is made from.
+pub fn pick_of(recipe: &Recipe) -> &Pick {
+    recipe.streamed().expect("a pass streams its only side")
+}
+
+type Visit = dyn Fn(&Recipe, &mut dyn Outbox) -> Result<()> + Send + Sync;
+
+#[derive(Clone)]
+struct Visitor(Arc<Visit>);
+
+impl Sink for Visitor {
+    fn start(&self, _: &OutputInfo) -> Result<()> {
+        Ok(())
+    }
+
+    fn lane(&self) -> Result<Box<dyn Lane>> {
+        Ok(Box::new(self.clone()))
+    }
+
+    fn finish(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Lane for Visitor {
+    fn push(&mut self, recipe: Recipe, out: &mut dyn Outbox) -> Result<()> {
+        self.0(&recipe, out)
+    }
+}

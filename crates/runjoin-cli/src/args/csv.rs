@@ -51,6 +51,7 @@ macro_rules! csv_options {
     };
 }
 
+csv_options!(OnlyInput, "", "CSV input");
 csv_options!(BothSides, "", "CSV input (each also as --left-... and --right-...)");
 csv_options!(LeftSide, "left-", "CSV input, left only");
 csv_options!(RightSide, "right-", "CSV input, right only");
@@ -72,5 +73,18 @@ impl CsvArgs {
             Side::Left => self.left.over(both),
             Side::Right => self.right.over(both),
         }
+    }
+}
+
+/// For a command with one input.
+#[derive(Args)]
+pub struct OneCsvArgs {
+    #[command(flatten)]
+    only: OnlyInput,
+}
+
+impl OneCsvArgs {
+    pub fn options(&self) -> CsvOptions {
+        self.only.over(CsvOptions::default())
     }
 }

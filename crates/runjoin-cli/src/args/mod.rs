@@ -6,7 +6,7 @@ mod output;
 mod report;
 mod resources;
 
-pub use csv::CsvArgs;
+pub use csv::{CsvArgs, OneCsvArgs};
 pub use keys::{KeyArgs, split_names};
 pub use output::OutputArgs;
 pub use report::ReportArgs;

@@ -1,7 +1,10 @@
 //! The commands, a file each.
 
 mod completions;
+mod convert;
+mod inspect;
 mod join;
+mod verify;
 
 use clap::{Parser, Subcommand};
 use runjoin::Result;
@@ -20,6 +23,9 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Join(Box<join::JoinArgs>),
+    Inspect(inspect::InspectArgs),
+    Convert(convert::ConvertArgs),
+    Verify(verify::VerifyArgs),
     Completions(completions::CompletionsArgs),
 }
 
@@ -27,6 +33,9 @@ impl Cli {
     pub fn run(self) -> Result<()> {
         match self.command {
             Command::Join(args) => args.run(),
+            Command::Inspect(args) => args.run(),
+            Command::Convert(args) => args.run(),
+            Command::Verify(args) => args.run(),
             Command::Completions(args) => args.run(),
         }
     }

@@ -8,3 +8,4 @@ mod process;
 mod public_data;
 mod scratch;
 mod terminal;
+mod tools;

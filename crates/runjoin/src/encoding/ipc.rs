@@ -17,8 +17,12 @@ pub const ENTRY_BYTES: usize = 16;
 pub const BATCH_BYTES: usize = 96 + 24;
 /// The same for a dictionary.
 pub const DICTIONARY_BYTES: usize = 112 + 24;
-/// The magic bytes, end mark and footer length, and what a footer has beyond a schema message.
-const FILE_BYTES: usize = 8 + 8 + 4 + 6 + 12;
+/// A dictionary's id, with its padding. That of the first is 0, and is not stored.
+pub const DICTIONARY_ID_BYTES: usize = 12;
+/// The magic bytes, the end mark, the footer's length and the magic bytes again.
+const FILE_BYTES: usize = 8 + 8 + 4 + 6;
+/// What a footer with no batches has beyond a schema's message.
+const FOOTER_BYTES: usize = 20;
 
 /// A buffer of `len` bytes, with its padding and its entry.
 pub fn buffer_bytes(len: usize) -> usize {
@@ -64,7 +68,8 @@ pub fn array_bytes(array: &ArrayRef) -> Result<usize> {
         if layout.can_contain_null_mask { node_bytes(rows, data.null_count() > 0) } else { ENTRY_BYTES };
     bytes += layout.buffers.iter().map(|spec| buffer_bytes(len_of(spec))).sum::<usize>();
     if layout.variadic {
-        bytes += ENTRY_BYTES + data.buffers()[1..].iter().map(|text| buffer_bytes(text.len())).sum::<usize>();
+        // The count of these buffers is in a list of its own.
+        bytes += 24 + data.buffers()[1..].iter().map(|text| buffer_bytes(text.len())).sum::<usize>();
     }
     let children = match data_type {
         Dictionary(..) => Vec::new(),
@@ -80,5 +85,5 @@ pub fn empty_file_bytes(schema: &Schema) -> usize {
     let encoded =
         IpcDataGenerator::default().schema_to_bytes_with_dictionary_tracker(schema, &mut ids, &options);
     let message = encoded.ipc_message.len();
-    FILE_BYTES + 8 + message.next_multiple_of(ALIGNMENT) + message
+    FILE_BYTES + 8 + message.next_multiple_of(ALIGNMENT) + (message + FOOTER_BYTES).next_multiple_of(8)
 }

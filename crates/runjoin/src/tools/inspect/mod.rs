@@ -167,7 +167,11 @@ impl Survey {
             let empty = ipc::empty_file_bytes(&Schema::new_with_metadata(fields, schema.metadata().clone()));
             let batches = if layout == Layout::Runs { run_batches } else { row_batches };
             let own = columns.iter().filter_map(|column| column.bytes.get(layout).or(column.bytes.plain));
-            Some(empty as u64 + batches * ipc::BATCH_BYTES as u64 + own.sum::<u64>())
+            let has_dictionary = |column: &&ColumnInspection| column.bytes.dictionary > Some(0);
+            let dictionaries =
+                if layout == Layout::Dictionary { columns.iter().filter(has_dictionary).count() } else { 0 };
+            let ids = dictionaries.saturating_sub(1) * ipc::DICTIONARY_ID_BYTES;
+            Some((empty + ids) as u64 + batches * ipc::BATCH_BYTES as u64 + own.sum::<u64>())
         });
         Ok(Inspection { rows, columns, file_bytes, notes })
     }

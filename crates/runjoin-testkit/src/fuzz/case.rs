@@ -58,14 +58,16 @@ impl Case {
         self.options.on.iter().map(position).collect()
     }
 
-    /// The key columns of each row.
+    /// The key columns of each row, as the options have them compared.
     pub fn keys(&self) -> Sides<Vec<Vec<Value>>> {
         Sides::from_fn(|side| {
             let columns = self.key_columns(side);
             self.tables[side]
                 .rows
                 .iter()
-                .map(|row| columns.iter().map(|&c| row[c].clone()).collect())
+                .map(|row| {
+                    columns.iter().map(|&c| super::spelling::compared(&row[c], &self.options)).collect()
+                })
                 .collect()
         })
     }
@@ -218,7 +220,12 @@ fn arrange(random: &mut Gen, keys: &mut [Vec<Value>], must_sort: bool) {
 }
 
 /// Adds payload columns, whose names may collide with the other side's, and lays the table out.
-fn with_payload(random: &mut Gen, side: Side, key_fields: Vec<Field>, keys: &[Vec<Value>]) -> Table {
+pub(super) fn with_payload(
+    random: &mut Gen,
+    side: Side,
+    key_fields: Vec<Field>,
+    keys: &[Vec<Value>],
+) -> Table {
     let key_values = |key: usize| keys.iter().map(|row| row[key].clone()).collect();
     let mut columns: Vec<(Field, Vec<Value>)> =
         key_fields.into_iter().enumerate().map(|(key, field)| (field, key_values(key))).collect();
@@ -252,9 +259,10 @@ fn with_payload(random: &mut Gen, side: Side, key_fields: Vec<Field>, keys: &[Ve
 
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let JoinOptions { on, kind, nulls_equal, indicator, .. } = &self.options;
+        let JoinOptions { on, kind, nulls_equal, indicator, trim, ignore_case, key_type, .. } = &self.options;
         let on: Vec<_> = on.iter().map(ToString::to_string).collect();
         write!(f, "  {kind} join on {}, nulls_equal {nulls_equal}, indicator {indicator}", on.join(","))?;
+        write!(f, ", trim {trim}, ignore_case {ignore_case}, key_type {key_type}")?;
         for (&side, keys) in Side::ALL.iter().zip([self.keys().left, self.keys().right]) {
             let Table { schema, batches, .. } = &self.tables[side];
             let columns: Vec<_> =

@@ -2,7 +2,7 @@
 
 use arrow_schema::DataType::{self, *};
 use arrow_schema::{Field, Schema, TimeUnit};
-use runjoin::{JoinKind, Side, Sides};
+use runjoin::{Encoding, JoinKind, Side, Sides};
 
 use super::Case;
 use crate::generate::{holds, plain};
@@ -56,11 +56,23 @@ impl OutputColumn {
     }
 
     /// Checks the field that the engine gave this column.
-    pub fn check(&self, found: &Field) -> Result<(), String> {
+    pub fn check(&self, found: &Field, encoding: Encoding) -> Result<(), String> {
         let same_metadata =
             !matches!(self.content, Content::Copied(..)) || found.metadata() == self.field.metadata();
-        let same =
-            found.name() == self.field.name() && found.data_type() == self.field.data_type() && same_metadata;
+        let (given, kept) = (found.data_type(), self.field.data_type());
+        let has_layouts = |of: &DataType| {
+            ["RunEndEncoded(", "Dictionary("].iter().any(|layout| of.to_string().contains(layout))
+        };
+        // The rows show whether the values within a nested type or a view are the same.
+        let is_changeable = |of: &DataType| of.is_nested() || matches!(of, Utf8View | BinaryView);
+        let same_values = plain(given) == plain(kept) || is_changeable(plain(kept));
+        let right_type = match encoding {
+            Encoding::Keep => given == kept,
+            Encoding::Plain if !has_layouts(kept) => given == kept,
+            Encoding::Plain => same_values && !has_layouts(given),
+            Encoding::Auto => same_values,
+        };
+        let same = found.name() == self.field.name() && right_type && same_metadata;
         ensure!(same, "the schema has {found} in place of {}", self.field);
         Ok(())
     }

@@ -3,6 +3,7 @@
 mod case;
 mod columns;
 mod setup;
+mod spelling;
 mod verify;
 
 pub use case::{Case, Table};
@@ -17,7 +18,7 @@ use crate::seeds::caught;
 /// Joins the case of `seed` under every plan and order. A failure describes the case and the setup.
 pub fn check(seed: u64) -> Result<(), String> {
     let mut random = Gen::new(seed);
-    let case = Case::random(&mut random);
+    let case = if seed % 8 == 7 { spelling::case(&mut random) } else { Case::random(&mut random) };
     let expected = caught(|| Expected::of(&case)).map_err(|failure| format!("{failure}\n{case}"))?;
     for plan in PLANS {
         for &order in Order::ALL {

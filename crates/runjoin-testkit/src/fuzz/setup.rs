@@ -3,7 +3,7 @@
 use std::fmt;
 
 use runjoin::spec::Stress;
-use runjoin::{Build, Join, JoinOptions, Order, Sides, Strategy};
+use runjoin::{Build, Encoding, Join, JoinOptions, Order, Sides, Strategy};
 
 use super::Case;
 use crate::generate::Gen;
@@ -84,6 +84,8 @@ impl Setup {
                 }
             });
         }
+        setup.options.encoding =
+            random.pick(&[Encoding::Keep, Encoding::Keep, Encoding::Auto, Encoding::Plain]);
         setup.streamed = random.one_in(3);
         setup.selection_seed = random.one_in(4).then(|| random.below(1 << 20) as u64);
         setup
@@ -100,7 +102,9 @@ impl Setup {
 
 impl fmt::Display for Setup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let JoinOptions { strategy, build, order, threads, sorted_hint, stress, .. } = &self.options;
+        let JoinOptions { strategy, build, order, encoding, threads, sorted_hint, stress, .. } =
+            &self.options;
+        write!(f, "encoding {encoding}, ")?;
         write!(f, "{strategy}, build {build}, order {order}, threads {threads:?}, hints {sorted_hint:?}, ")?;
         write!(f, "{stress:?}, streamed {}, selection {:?}", self.streamed, self.selection_seed)?;
         write!(f, "\n  {:?} with {:?}", self.deliveries.left, self.deliveries.right)

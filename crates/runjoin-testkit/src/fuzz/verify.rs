@@ -65,7 +65,7 @@ impl<'a> Expected<'a> {
         selected
             .iter()
             .zip(schema.fields())
-            .try_for_each(|(&column, field)| self.columns[column].check(field))?;
+            .try_for_each(|(&column, field)| self.columns[column].check(field, setup.options.encoding))?;
 
         let (batches, report) = match setup.streamed {
             true => (join.stream(&Cancel::default()).collect::<Result<_, _>>().map_err(failed)?, None),

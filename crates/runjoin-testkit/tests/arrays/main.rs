@@ -2,5 +2,6 @@
 
 mod check;
 mod gather;
+mod ree;
 mod runs;
 mod size;

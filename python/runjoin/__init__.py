@@ -23,6 +23,7 @@ from runjoin._errors import (
 )
 from runjoin._join import join
 from runjoin._result import Result
+from runjoin._runs import decode, encode, inspect
 
 __version__ = _native.__version__
 __all__ = [
@@ -36,6 +37,9 @@ __all__ = [
     "MissingFileError",
     "Result",
     "UsageError",
+    "decode",
+    "encode",
+    "inspect",
     "join",
 ]
 

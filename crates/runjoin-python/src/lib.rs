@@ -15,6 +15,7 @@ mod input;
 
 mod export;
 mod plan;
+mod tools;
 
 #[pyo3::pymodule]
 mod _native {
@@ -23,7 +24,12 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::{input::Input, interpreter::shut_down, plan::Plan};
+    use crate::{
+        input::Input,
+        interpreter::shut_down,
+        plan::Plan,
+        tools::{convert, inspect},
+    };
 
     /// Runs the `runjoin` command and returns its exit status.
     #[pyfunction]

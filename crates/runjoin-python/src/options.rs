@@ -6,6 +6,7 @@ use std::str::FromStr;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyInt, PyString};
 use runjoin::memory::parse_size;
+use runjoin::tools::Resources;
 use runjoin::{Error, JoinOptions, KeyNames, Side, Sides};
 use runjoin_io::WriteOptions;
 use runjoin_io::csv::{CsvOptions, parse_delimiter};
@@ -38,6 +39,15 @@ pub fn join_options(given: &Keywords<'_>) -> PyResult<JoinOptions> {
             right: flag(given, "right_sorted")?.unwrap_or(default.sorted_hint.right),
         },
         ..default
+    })
+}
+
+/// The limits for work other than a join.
+pub fn resources(given: &Keywords<'_>) -> PyResult<Resources> {
+    Ok(Resources {
+        threads: count(given, "threads", 1)?,
+        memory: size(given, "memory")?,
+        ..Default::default()
     })
 }
 

@@ -1,0 +1,50 @@
+//! What `runjoin.encode`, `runjoin.decode` and `runjoin.inspect` call.
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatchIterator;
+use pyo3::prelude::*;
+use pyo3::types::{PyCapsule, PyDict};
+use runjoin::tools::{self, Conversion, ConvertOptions, Resources};
+use runjoin::workers::Workers;
+use runjoin::{Cancel, Result, Source};
+
+use crate::error::to_python;
+use crate::ffi::stream_capsule;
+use crate::input::{Input, Purpose, Reading};
+use crate::interpreter::interruptibly;
+use crate::options::resources;
+
+/// A stream of the finished batches of `input`, in the layouts that `encoding` names.
+#[pyfunction]
+pub fn convert<'py>(
+    input: Input,
+    encoding: &str,
+    keywords: &Bound<'py, PyDict>,
+) -> PyResult<Bound<'py, PyCapsule>> {
+    let encoding = encoding.parse().map_err(to_python)?;
+    let options = ConvertOptions { encoding, resources: resources(keywords)?, ..Default::default() };
+    let (batches, schema) = interruptibly(keywords.py(), move |cancel| {
+        let conversion = Conversion::new(source_of(&input, &options.resources, cancel)?, &options)?;
+        Ok((conversion.collect(cancel)?, conversion.schema()))
+    })?;
+    stream_capsule(keywords.py(), RecordBatchIterator::new(batches.into_iter().map(Ok), schema))
+}
+
+/// The findings, as JSON.
+#[pyfunction]
+pub fn inspect(input: Input, keywords: &Bound<'_, PyDict>) -> PyResult<String> {
+    let resources = resources(keywords)?;
+    interruptibly(keywords.py(), move |cancel| {
+        let found = tools::inspect(source_of(&input, &resources, cancel)?, &resources, cancel)?;
+        Ok(serde_json::json!(found).to_string())
+    })
+}
+
+/// Every value will be read, so it is checked as for a file.
+fn source_of(input: &Input, resources: &Resources, cancel: &Cancel) -> Result<Arc<dyn Source>> {
+    let threads =
+        resources.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+    let (workers, spill_dir) = (Workers::new(threads, cancel), resources.spill_dir.clone());
+    input.source(&Reading { purpose: Purpose::TypedFile, workers, spill_dir })
+}

@@ -142,8 +142,14 @@ impl Conversion {
         let as_runs = types().all(has_runs) || self.layout.kept_types.iter().all(has_runs);
         let input = pass::open(&self.source, &self.wanted, as_runs)?;
         let sizes = pass::sizes(&options, &input, None, sink.lane_bytes(&schema))?;
-        let (lanes, lane_bytes) = (sizes.threads, sizes.lane_bytes);
-        sink.start(&OutputInfo { schema: schema.clone(), sorted_by: Vec::new(), lanes, lane_bytes })?;
+        let (lanes, lane_bytes, spill_dir) = (sizes.threads, sizes.lane_bytes, options.spill_dir.clone());
+        sink.start(&OutputInfo {
+            schema: schema.clone(),
+            sorted_by: Vec::new(),
+            lanes,
+            lane_bytes,
+            spill_dir,
+        })?;
 
         let job = Job::new(&options, sizes, cancel);
         let out = Output::new(&job, sink, self.layout.clone(), true);

@@ -1,7 +1,7 @@
 //! Cases whose text keys are spelled in several ways, for `trim`, `ignore_case` and `key_type`.
 
 use arrow_schema::{DataType, Field};
-use runjoin::{JoinKind, JoinOptions, KeyType, Sides};
+use runjoin::{JoinKind, JoinOptions, KeyType, Side, Sides};
 
 use super::case::{Case, with_payload};
 use crate::Value;
@@ -21,7 +21,9 @@ pub fn case(random: &mut Gen) -> Case {
     // A full join has no one column for both integers and text.
     let may_differ = options.key_type != KeyType::Auto && options.kind != JoinKind::Full;
     let tables = Sides::from_fn(|side| {
-        let has_integers = may_differ && random.one_in(3);
+        // Key order is that of written integers even where they compare as text, which the oracle does not know.
+        let is_written = (side == Side::Right) == (options.kind == JoinKind::Right);
+        let has_integers = may_differ && (reads_numbers || !is_written) && random.one_in(3);
         let values =
             if has_integers { DataType::Int32 } else { random.pick(&[DataType::Utf8, DataType::Utf8View]) };
         let coded = DataType::Dictionary(DataType::Int16.into(), values.clone().into());

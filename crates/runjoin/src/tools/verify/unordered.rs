@@ -1,4 +1,5 @@
 //! Comparing without regard to order: each row becomes one string of bytes, and both tables are sorted by it.
+//! Any order will do, so the string begins with its own hash, which settles nearly every comparison.
 
 use std::sync::Arc;
 
@@ -23,6 +24,7 @@ use crate::workers::Cancel;
 
 /// A message lists this many of a row's values at most.
 const LISTED: usize = 12;
+const HASH_BYTES: usize = size_of::<u64>();
 
 pub fn compare(
     readings: Sides<Reading>,
@@ -34,7 +36,7 @@ pub fn compare(
     let ((left, left_sums), (right, right_sums)) =
         (sorted(&job, readings.left)?, sorted(&job, readings.right)?);
     let mut tables = Sides { left: Groups::new(&left), right: Groups::new(&right) };
-    let mut surplus = None;
+    let mut surplus: Option<(Vec<u8>, Sides<u64>)> = None;
     let mut next = Sides::try_from_fn(|side| tables[side].next())?;
     while let Some(row) = [&next.left, &next.right].into_iter().flatten().map(|(row, _)| row).min().cloned() {
         job.workers.check()?;
@@ -45,12 +47,13 @@ pub fn compare(
             }),
             None => Ok(0),
         })?;
-        if counts.left != counts.right {
-            surplus.get_or_insert((row, counts));
+        let is_least = surplus.as_ref().is_none_or(|(least, _)| row[HASH_BYTES..] < least[HASH_BYTES..]);
+        if counts.left != counts.right && is_least {
+            surplus = Some((row, counts));
         }
     }
     let difference = surplus.map(|(row, counts)| {
-        let named = schema.fields().iter().zip(fields(&row)).take(LISTED);
+        let named = schema.fields().iter().zip(fields(&row[HASH_BYTES..])).take(LISTED);
         let mut values: Vec<_> =
             named.map(|(field, value)| format!("{:?} = {}", field.name(), describe(value))).collect();
         values.extend((schema.fields().len() > LISTED).then(|| "…".into()));
@@ -79,12 +82,14 @@ impl Spooled {
             let ends = rows.columns.iter().zip(&cells).map(|(column, &cell)| column.end(cell));
             let end = ends.min().unwrap_or(rows.len);
             let count = (end - start) as u64;
-            key.clear();
+            key.resize(HASH_BYTES, 0);
             for ((column, cell), sum) in rows.columns.iter().zip(&mut cells).zip(&mut sums) {
                 push_field(column.values.get(*cell), &mut key);
                 *sum = sum.wrapping_add(hash_of(column.values.get(*cell)).wrapping_mul(count));
                 *cell += usize::from(column.end(*cell) == end);
             }
+            let hash = hash_of(&key[HASH_BYTES..]);
+            key[..HASH_BYTES].copy_from_slice(&hash.to_le_bytes());
             keys.append_value(&key);
             counts.push(count);
             start = end;

@@ -33,6 +33,7 @@ def join(
     suffix: str | None = None,
     indicator: bool | None = None,
     order: str | None = None,
+    encoding: str | None = None,
     nulls_equal: bool | None = None,
     trim: bool | None = None,
     ignore_case: bool | None = None,
@@ -74,6 +75,7 @@ def join(
         suffix: Added to a right column's name when the left has that name too.
         indicator: Adds `_match`, which tells the sides that each row came from.
         order: The order of the output's rows: any, the left input's, or by key.
+        encoding: The layout of the columns: keep, auto (the smallest for each) or plain.
         nulls_equal: Lets a null key match a null key.
         trim, ignore_case: Compare text keys without their outer spaces, or their case.
         key_type: The type as which to compare the keys.

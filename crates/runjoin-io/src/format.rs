@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use runjoin::{Error, Result};
+use runjoin::{Encoding, Error, Result};
 
 runjoin::word_option! {
     /// A file format.
@@ -57,6 +57,16 @@ impl Format {
     /// Whether the format holds text rather than typed values.
     pub fn is_text(self) -> bool {
         matches!(self, Self::Csv | Self::Tsv)
+    }
+
+    /// Whether the format stores runs and dictionaries as Arrow has them.
+    pub fn has_layouts(self) -> bool {
+        matches!(self, Self::Arrow | Self::ArrowStream)
+    }
+
+    /// The encoding to ask of a join that writes this format.
+    pub fn encoding(self, requested: Encoding) -> Encoding {
+        if requested == Encoding::Auto && !self.has_layouts() { Encoding::Keep } else { requested }
     }
 
     pub(crate) fn of_extension(path: &Path) -> Option<Self> {

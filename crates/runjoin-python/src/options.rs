@@ -24,6 +24,7 @@ pub fn join_options(given: &Keywords<'_>) -> PyResult<JoinOptions> {
         strategy: word(given, "strategy")?.unwrap_or(default.strategy),
         build: word(given, "build")?.unwrap_or(default.build),
         order: word(given, "order")?.unwrap_or(default.order),
+        encoding: word(given, "encoding")?.unwrap_or(default.encoding),
         key_type: word(given, "key_type")?.unwrap_or(default.key_type),
         nulls_equal: flag(given, "nulls_equal")?.unwrap_or(default.nulls_equal),
         trim: flag(given, "trim")?.unwrap_or(default.trim),

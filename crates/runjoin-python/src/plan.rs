@@ -8,6 +8,7 @@ use arrow_schema::{FieldRef, SchemaRef};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
+use runjoin::encoding::type_without_runs;
 use runjoin::workers::Workers;
 use runjoin::{Cancel, Join, JoinOptions, Report, Result, Sides};
 use runjoin_io::Format;
@@ -69,7 +70,12 @@ impl Plan {
         let frames = library.map(str::parse::<Frames>).transpose().map_err(to_python)?;
         let (batches, schema) = self.run(py, self.is_brief(), move |plan, cancel| {
             let workers = plan.workers(cancel);
-            let join = plan.join_on(Purpose::Arrow, &workers)?;
+            let join = match frames {
+                None => plan.join_on(Purpose::Arrow, &workers)?,
+                // A frame has layouts of its own, as a Parquet file does.
+                Some(_) => (plan.join_as(Purpose::Arrow, Format::Parquet, &workers)?)
+                    .with_layouts(|_, own| type_without_runs(own)),
+            };
             let (mut batches, report) = join.collect(cancel)?;
             let schema = frames.map_or_else(|| join.schema(), |frames| frames.schema(&join.schema()));
             if schema != join.schema() {
@@ -88,7 +94,7 @@ impl Plan {
             let format = options.format.map_or_else(|| Format::of_path(&path), Ok)?;
             let sink = runjoin_io::create(&path, &options)?;
             let purpose = if format.is_text() { Purpose::TextFile } else { Purpose::TypedFile };
-            plan.keep_report(plan.join_on(purpose, &plan.workers(cancel))?.run(&*sink, cancel)?);
+            plan.keep_report(plan.join_as(purpose, format, &plan.workers(cancel))?.run(&*sink, cancel)?);
             Ok(())
         })
     }
@@ -127,9 +133,20 @@ impl Plan {
 impl Plan {
     /// The join for one read. `workers` do whatever opening its inputs takes.
     pub fn join_on(&self, purpose: Purpose, workers: &Workers) -> Result<Join> {
+        // Checking names and types needs no sample to choose layouts from.
+        self.join_as(
+            purpose,
+            if matches!(purpose, Purpose::Check) { Format::Parquet } else { Format::Arrow },
+            workers,
+        )
+    }
+
+    /// The join for one read, in the layouts that suit `format`.
+    fn join_as(&self, purpose: Purpose, format: Format, workers: &Workers) -> Result<Join> {
         let Described { inputs, options, .. } = &*self.0;
         let reading = Reading { purpose, workers: workers.clone(), spill_dir: options.spill_dir.clone() };
-        Join::new(inputs.left.source(&reading)?, inputs.right.source(&reading)?, options.clone())
+        let options = JoinOptions { encoding: format.encoding(options.encoding), ..options.clone() };
+        Join::new(inputs.left.source(&reading)?, inputs.right.source(&reading)?, options)
     }
 
     pub fn keep_report(&self, report: Report) {

@@ -33,10 +33,8 @@ pub struct OutputArgs {
 
 pub struct Output {
     pub sink: Box<dyn Sink>,
-    /// Whether it needs types for the columns of CSV inputs.
-    pub is_typed: bool,
-    /// Whether it stores run-end encoding as it is.
-    pub holds_runs: bool,
+    /// A preview shows values as CSV would.
+    pub format: Format,
 }
 
 impl OutputArgs {
@@ -44,12 +42,11 @@ impl OutputArgs {
     pub fn create(&self) -> Result<Output> {
         let path = self.output.as_deref().unwrap_or(Path::new("-"));
         if runjoin_io::is_standard_output(path) && io::stdout().is_terminal() {
-            return Ok(Output { sink: Box::new(Preview::default()), is_typed: false, holds_runs: false });
+            return Ok(Output { sink: Box::new(Preview::default()), format: Format::Csv });
         }
         let format = self.format.map_or_else(|| Format::of_path(path), Ok)?;
         let options =
             WriteOptions { format: Some(format), compression: self.compression, overwrite: self.overwrite };
-        let holds_runs = matches!(format, Format::Arrow | Format::ArrowStream);
-        Ok(Output { sink: runjoin_io::create(path, &options)?, is_typed: !format.is_text(), holds_runs })
+        Ok(Output { sink: runjoin_io::create(path, &options)?, format })
     }
 }

@@ -56,11 +56,11 @@ impl ConvertArgs {
         let is_column = |name: &str| input.schema().column_with_name(name).is_some();
         let options = ConvertOptions {
             encoding: match self.encoding {
-                target if output.holds_runs || target == Target::Plain => target,
+                target if output.format.has_layouts() || target == Target::Plain => target,
                 _ => Target::Keep,
             },
             columns: self.columns.map(|lists| split_names(&lists, is_column).map(String::from).collect()),
-            keep_text: !output.is_typed,
+            keep_text: output.format.is_text(),
             resources: limits.into(),
         };
         let mut converted = Conversion::new(input, &options)?.run(&*output.sink, &cancel)?;

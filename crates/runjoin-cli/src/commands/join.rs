@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use runjoin::{Build, Cancel, Join, JoinKind, JoinOptions, Order, Result, Side, Sides, Strategy};
+use runjoin::{Build, Cancel, Encoding, Join, JoinKind, JoinOptions, Order, Result, Side, Sides, Strategy};
 use runjoin_io::ReadOptions;
 
 use crate::args::{CsvArgs, KeyArgs, OutputArgs, ReportArgs, ResourceArgs, split_names, words};
@@ -55,6 +55,10 @@ pub struct JoinArgs {
     #[arg(long, default_value_t, value_parser = words!(Order), ignore_case = true)]
     order: Order,
 
+    /// The layout of Arrow output: as it came in, the smallest for each column, or readable everywhere
+    #[arg(long, default_value_t, value_parser = words!(Encoding), ignore_case = true)]
+    encoding: Encoding,
+
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
@@ -98,7 +102,7 @@ impl JoinArgs {
 
         let reading = Sides::from_fn(|side| ReadOptions {
             csv: self.csv.options(side),
-            typed: output.is_typed,
+            typed: !output.format.is_text(),
             spill_dir: options.spill_dir.clone(),
         });
         let inputs =
@@ -120,6 +124,7 @@ impl JoinArgs {
             suffix: self.suffix,
             indicator: self.indicator,
             order: self.order,
+            encoding: output.format.encoding(self.encoding),
             strategy: self.plan.strategy,
             build: self.plan.build,
             sorted_hint: Sides { left: self.plan.left_sorted, right: self.plan.right_sorted },

@@ -130,7 +130,7 @@ pub fn take(
                 allowance,
             )
         }
-        (DataType::Dictionary(..), _) if reused || rows.len() > column.len() => {
+        (DataType::Dictionary(..), _) if reused => {
             let encode = || {
                 convert(
                     column.take(&Selection::range(0..column.len()), &mut Allowance::unlimited())?,

@@ -111,8 +111,10 @@ impl Values for Records {
         allowance.spend(total)?;
         let mut bytes = Vec::with_capacity(total);
         for &row in rows.indices() {
-            let row = if row == NO_ROW { 0 } else { row as usize };
-            bytes.extend_from_slice(&self.bytes[row * self.width..][..self.width]);
+            match row {
+                NO_ROW => bytes.resize(bytes.len() + self.width, 0),
+                _ => bytes.extend_from_slice(&self.bytes[row as usize * self.width..][..self.width]),
+            }
         }
         Ok(out.add_buffer(Buffer::from_vec(bytes)))
     }
@@ -133,7 +135,8 @@ impl Values for Bits {
         out: ArrayDataBuilder,
     ) -> Gathered<ArrayDataBuilder> {
         allowance.spend(rows.len() / 8)?;
-        Ok(out.add_buffer(kernels::select_bits(&self.0, rows).sliced()))
+        let bits = kernels::select_bits(&self.0, rows);
+        Ok(out.add_buffer(rows.present().map_or(bits.clone(), |present| &bits & present.inner()).sliced()))
     }
 
     fn identity(&self, row: usize) -> Option<&[u8]> {
@@ -270,9 +273,7 @@ impl Values for Views {
         if !allowance.compact {
             return Ok(out.add_buffer(Buffer::from_vec(views)).add_buffers(self.buffers.iter().cloned()));
         }
-        if let Some(present) = rows.present() {
-            (!present.inner()).set_indices().for_each(|row| views[row] = 0);
-        }
+
         let total: usize = views
             .iter()
             .map(|&view| view as u32)

@@ -1,6 +1,7 @@
 //! The loops that copy values. Unchecked reads and writes measure 1.3 to 3 times faster here.
 #![allow(unsafe_code)]
 
+use std::hint::select_unpredictable;
 use std::mem::MaybeUninit;
 
 use arrow_array::OffsetSizeTrait;
@@ -36,11 +37,16 @@ pub(super) fn finish(builder: ArrayDataBuilder) -> ArrayData {
     unsafe { builder.build_unchecked() }
 }
 
-/// `values[row]` for each row. [`NO_ROW`] gives an arbitrary value. `values` must not be empty.
+/// `values[row]` for each row. [`NO_ROW`] gives the last value. `values` must not be empty.
 pub(crate) fn take<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
+    take_with(values, rows, |_, value| value)
+}
+
+#[inline(always)]
+fn take_with<T: Copy>(values: &[T], rows: &[u32], finish: impl Fn(u32, T) -> T) -> Vec<T> {
     let last = values.len().checked_sub(1).expect("rows are taken from at least one value");
     // SAFETY: the index is clamped to `last`, which exists.
-    let value = |row: u32| unsafe { *values.get_unchecked((row as usize).min(last)) };
+    let value = |row: u32| finish(row, unsafe { *values.get_unchecked((row as usize).min(last)) });
     let mut out = Vec::with_capacity(rows.len());
     if size_of_val(values) > CACHED_BYTES && rows.len() > AHEAD {
         out.extend(rows.iter().zip(&rows[AHEAD..]).map(|(&row, &later)| {
@@ -52,10 +58,16 @@ pub(crate) fn take<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
     out
 }
 
-/// The selected values. A missing row gives an arbitrary value.
-pub(super) fn select<T: Copy>(values: &[T], selection: &Selection) -> Vec<T> {
+/// The selected values. A missing row gives zero, so that no other row's value lies under its null.
+pub(super) fn select<T: Copy + Default>(values: &[T], selection: &Selection) -> Vec<T> {
+    let take = |rows: &[u32]| match selection.has_missing() {
+        true => {
+            take_with(values, rows, |row, value| select_unpredictable(row == NO_ROW, T::default(), value))
+        }
+        false => take(values, rows),
+    };
     match selection.shape() {
-        Shape::Indices(rows) => take(values, rows),
+        Shape::Indices(rows) => take(rows),
         Shape::Range(range) => values[range.start as usize..range.end as usize].to_vec(),
         Shape::Ranges(ranges) => {
             let mut out = Vec::with_capacity(selection.len());
@@ -66,10 +78,7 @@ pub(super) fn select<T: Copy>(values: &[T], selection: &Selection) -> Vec<T> {
         }
         Shape::Repeats { rows, ends } => {
             let mut out = Vec::with_capacity(selection.len());
-            take(values, rows)
-                .into_iter()
-                .zip(ends)
-                .for_each(|(value, &end)| out.resize(end as usize, value));
+            take(rows).into_iter().zip(ends).for_each(|(value, &end)| out.resize(end as usize, value));
             out
         }
     }

@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use arrow_array::{Array, ArrayRef, OffsetSizeTrait, cast::AsArray};
 use arrow_buffer::Buffer;
-use arrow_data::ArrayDataBuilder;
-use arrow_schema::{DataType, UnionFields, UnionMode};
+use arrow_data::{ArrayData, ArrayDataBuilder};
+use arrow_schema::{DataType, Field, FieldRef, UnionFields, UnionMode};
 
 use super::{Allowance, Column, Gathered, NO_ROW, Refusal, Selection, Shape, Values, kernels};
 use crate::error::{Error, Result};
+use crate::runs::value_type;
 use crate::workers::Workers;
 
 pub(super) fn store(data_type: &DataType, chunks: &[ArrayRef], workers: &Workers) -> Result<Box<dyn Values>> {
@@ -17,7 +18,7 @@ pub(super) fn store(data_type: &DataType, chunks: &[ArrayRef], workers: &Workers
         Struct(fields) => {
             let children = fields.iter().enumerate().map(|(i, field)| {
                 let chunks = chunks.iter().map(|chunk| chunk.as_struct().column(i).clone());
-                Column::concat(field.data_type(), chunks.collect(), workers)
+                (field.clone(), Column::concat(field.data_type(), chunks.collect(), workers))
             });
             Box::new(Structs(children.collect()))
         }
@@ -65,8 +66,24 @@ pub(crate) fn list_items(array: &dyn Array) -> Result<(ArrayRef, Vec<Range<usize
     Ok((items.slice(start, end - start), spans))
 }
 
+/// A child's rows. Under a missing parent, one that is declared to have no nulls has zeros instead, unless
+/// its type has no such value.
+fn take_child(
+    field: &Field,
+    child: &Column,
+    rows: &Selection,
+    allowance: &mut Allowance,
+) -> Gathered<ArrayData> {
+    let taken = child.take(rows, allowance)?.into_data();
+    let has_zero = |of: &DataType| !of.is_nested() && value_type(of) == of && of != &DataType::Null;
+    if field.is_nullable() || !rows.has_missing() || !has_zero(field.data_type()) {
+        return Ok(taken);
+    }
+    Ok(kernels::finish(taken.into_builder().nulls(None)))
+}
+
 #[derive(Debug)]
-struct Structs(Vec<Column>);
+struct Structs(Vec<(FieldRef, Column)>);
 
 impl Values for Structs {
     fn take(
@@ -75,14 +92,7 @@ impl Values for Structs {
         allowance: &mut Allowance,
         out: ArrayDataBuilder,
     ) -> Gathered<ArrayDataBuilder> {
-        // A child may be declared to have no nulls, so under a missing row it repeats a real value.
-        let stand_ins = rows.has_missing().then(|| {
-            Selection::of_rows(
-                rows.indices().iter().map(|&row| if row == NO_ROW { 0 } else { row }).collect(),
-            )
-        });
-        let rows = stand_ins.as_ref().unwrap_or(rows);
-        let children = self.0.iter().map(|child| Ok(child.take(rows, allowance)?.into_data()));
+        let children = self.0.iter().map(|(field, child)| take_child(field, child, rows, allowance));
         Ok(out.child_data(children.collect::<Gathered<_>>()?))
     }
 }
@@ -141,8 +151,16 @@ impl Values for Lists {
     ) -> Gathered<ArrayDataBuilder> {
         use DataType::*;
         allowance.spend(8 * rows.len())?;
-        let stand_in = if matches!(self.data_type, FixedSizeList(..)) { self.spans[0].clone() } else { 0..0 };
-        let span = |&row: &u32| self.spans.get(row as usize).unwrap_or(&stand_in).clone();
+        if let (FixedSizeList(item, size), true) = (&self.data_type, rows.has_missing()) {
+            allowance.spend(4 * rows.len() * *size as usize)?;
+            let items_of = |&row: &u32| {
+                (0..*size as u32)
+                    .map(move |item| self.spans.get(row as usize).map_or(NO_ROW, |span| span.start + item))
+            };
+            let items = Selection::new(Shape::Indices(rows.indices().iter().flat_map(items_of).collect()));
+            return Ok(out.add_child_data(take_child(item, &self.items, &items, allowance)?));
+        }
+        let span = |&row: &u32| self.spans.get(row as usize).cloned().unwrap_or(0..0);
         let spans: Vec<Range<u32>> = rows.indices().iter().map(span).collect();
         let buffers = match self.data_type {
             FixedSizeList(..) => Vec::new(),

@@ -178,7 +178,9 @@ impl Recipe {
         }
         let pieces = (1.1 * row_bytes * self.rows() as f64 / self.batch_bytes as f64).ceil().max(1.0);
         self.in_pieces_of(self.rows().div_ceil(pieces as usize), compact, |piece, allowance| {
-            let columns = (0..width).map(|column| piece.take(column, allowance)).collect::<Gathered<_>>()?;
+            let columns = (0..width)
+                .map(|column| piece.make(column, piece.data_type(column), !compact, allowance))
+                .collect::<Gathered<_>>()?;
             let options = RecordBatchOptions::new().with_row_count(Some(piece.rows()));
             let batch = RecordBatch::try_new_with_options(self.layout.schema.clone(), columns, &options);
             Ok(each(batch.map_err(crate::Error::from)?)?)
@@ -214,6 +216,18 @@ impl Recipe {
 
     /// Makes one output column as `to`, another layout of its type. Expanding runs is noted for the report.
     pub fn take_as(&self, column: usize, to: &DataType, allowance: &mut Allowance) -> Gathered<ArrayRef> {
+        self.make(column, to, false, allowance)
+    }
+
+    /// With `may_share`, a dictionary made of a loaded column serves all batches, and so has the values of rows
+    /// that are not in the output too. That must never reach a file.
+    fn make(
+        &self,
+        column: usize,
+        to: &DataType,
+        may_share: bool,
+        allowance: &mut Allowance,
+    ) -> Gathered<ArrayRef> {
         let kept = &self.layout.kept_types[column];
         let expands_runs = kept != to
             && encoding::type_without_runs(to) == *to
@@ -222,7 +236,7 @@ impl Recipe {
         let array = match (self.origin(column), &self.layout.origins[column]) {
             (Some((pick, index)), _) => {
                 let is_loaded = self.streamed().is_none_or(|streamed| !std::ptr::eq(streamed, pick));
-                encoding::take(pick.block.column(index)?, &pick.rows, to, is_loaded, allowance)?
+                encoding::take(pick.block.column(index)?, &pick.rows, to, may_share && is_loaded, allowance)?
             }
             (None, Origin::Column(..)) => gather::nulls_of(to, self.rows(), allowance)?,
             (None, Origin::Key { columns, .. }) => {

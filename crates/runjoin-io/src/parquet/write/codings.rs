@@ -5,21 +5,19 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use runjoin::Result;
-use runjoin::gather::NO_ROW;
+
 use runjoin::source::Block;
 
 use super::flat::{Coding, FlatEncoder};
 use super::schema::OutputColumn;
 
-/// A dictionary this small does no harm in any row group.
+/// A dictionary this small pays in any row group.
 const SMALL_BYTES: usize = 4 << 10;
-/// The rows looked at to tell whether a large dictionary would be used throughout.
-const SAMPLE: usize = 1 << 14;
 
 /// How a block's rows are being picked.
-pub struct Outlook<'a> {
-    /// Those picked now.
-    pub rows: &'a [u32],
+pub struct Outlook {
+    /// How many are picked now.
+    pub rows: usize,
     /// About how many are expected soon; 0 if that is unknown.
     pub to_come: usize,
     /// Whether the block serves many row groups, as a loaded side does.
@@ -78,7 +76,7 @@ impl Codings {
                     state: State::Unknown,
                 }),
             };
-        entry.picked += outlook.rows.len();
+        entry.picked += outlook.rows;
         let picked = entry.picked.max(outlook.to_come);
         // Working it out costs about as much for each row of the block as going without does for each one picked.
         let rows_needed = if outlook.is_reused { block.rows() / 2 } else { block.rows() * 4 };
@@ -99,27 +97,9 @@ impl Codings {
         drop(entries);
 
         let rows = encoder.expected_rows.min(picked);
-        let pays = encoder.is_using(&coding)
+        Ok((encoder.is_using(&coding)
             || coding.dictionary_bytes() <= SMALL_BYTES
-            || match encoder.is_blank() {
-                true => 2 * coding.entries() <= rows && is_spread(&coding, outlook.rows, rows),
-                false => 8 * coding.entries() <= rows,
-            };
-        Ok(pays.then_some(coding))
+            || 2 * coding.entries() <= rows)
+            .then_some(coding))
     }
-}
-
-/// Whether `rows`, the first of `total`, fall on the dictionary as evenly as chance would have them. If they
-/// favour a few entries, a dictionary of only those is smaller.
-fn is_spread(coding: &Coding, rows: &[u32], total: usize) -> bool {
-    if coding.dictionary_bytes() < total / 4 {
-        return true;
-    }
-    let mut codes = coding.codes_of(&rows[..rows.len().min(SAMPLE)]);
-    codes.retain(|&code| code != NO_ROW);
-    let (draws, entries) = (codes.len() as f64, coding.entries() as f64);
-    let mut is_seen = vec![false; coding.entries()];
-    let distinct =
-        codes.iter().filter(|&&code| !std::mem::replace(&mut is_seen[code as usize], true)).count();
-    draws > 0.0 && distinct as f64 >= 0.7 * entries * (1.0 - (-draws / entries).exp())
 }

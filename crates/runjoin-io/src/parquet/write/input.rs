@@ -117,7 +117,8 @@ impl<'a> Gatherer<'a> {
             }
             let may_repeat = codes.is_some() || !is_streamed;
             if let (Some(codings), Shape::Indices(rows), true) = (self.codings, rows.shape(), may_repeat) {
-                let outlook = Outlook { rows, to_come: self.rows_to_come(), is_reused: !is_streamed };
+                let outlook =
+                    Outlook { rows: rows.len(), to_come: self.rows_to_come(), is_reused: !is_streamed };
                 if let Some(coding) = codings.get(index, column, block, source, encoder, outlook)? {
                     self.spend(size_of_val(&rows[..]))?;
                     let codes = coding.codes_of(rows);

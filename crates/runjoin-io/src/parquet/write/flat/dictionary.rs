@@ -1,7 +1,7 @@
 //! The distinct values of a chunk, and of a column that many chunks are picked from.
 
 use std::hash::BuildHasher;
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::LazyLock;
 
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::Field;
@@ -21,7 +21,6 @@ static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 const SMALL_TABLE: usize = 1 << 14;
 
 /// Distinct values, numbered in the order they came. Some readers go wrong if an entry appears twice.
-#[derive(Clone)]
 pub struct Dictionary {
     layout: Layout,
     /// The contents of the dictionary page.
@@ -32,13 +31,14 @@ pub struct Dictionary {
     fingerprints: Vec<u64>,
     /// An open-addressed table of codes, [`NO_ROW`] where it is empty.
     slots: Vec<u32>,
-    page: OnceLock<Result<FinishedPage>>,
+    /// How many of the entries are in `slots`.
+    indexed: usize,
 }
 
 impl Dictionary {
     pub fn new(layout: Layout) -> Self {
-        let (plain, ranks, fingerprints, page) = Default::default();
-        Self { layout, plain, starts: vec![0], ranks, fingerprints, slots: vec![NO_ROW; 16], page }
+        let (plain, ranks, fingerprints, indexed) = Default::default();
+        Self { layout, plain, starts: vec![0], ranks, fingerprints, slots: vec![NO_ROW; 16], indexed }
     }
 
     pub fn len(&self) -> usize {
@@ -70,12 +70,11 @@ impl Dictionary {
         self.starts[code as usize + 1] - self.starts[code as usize] - 4
     }
 
-    /// Its page, compressed only once however many chunks share it.
     pub fn page(&self, compressor: &mut Compressor) -> Result<FinishedPage> {
         let values = self.len() as u32;
         let info =
             PageInfo { kind: kind::DICTIONARY, encoding: encoding::PLAIN, values, ..PageInfo::default() };
-        self.page.get_or_init(|| compressor.page(info, &self.plain)).clone()
+        compressor.page(info, &self.plain)
     }
 
     /// Appends the code of each row of `array` to `codes`, or [`NO_ROW`] for a null. Returns how many were new.
@@ -94,6 +93,9 @@ impl Dictionary {
     /// Appends the code of each of `values` to `codes`. Returns how many were new.
     pub fn add_all<V: Values>(&mut self, values: &V, codes: &mut Vec<u32>) -> usize {
         const BATCH: usize = 256;
+        if self.indexed < self.len() {
+            self.grow();
+        }
         let (hasher, before) = (&*HASHER, self.len());
         let mut fingerprints = [0; BATCH];
         for start in (0..values.len()).step_by(BATCH) {
@@ -119,15 +121,25 @@ impl Dictionary {
                 }
             }));
         }
-        if self.len() > before {
-            self.page.take();
-        }
+
         self.len() - before
     }
 
+    /// Appends the code of each of `entries` of `source` to `codes`. If they are `known_new`, that saves
+    /// looking for them.
+    pub fn add_entries(&mut self, source: &Self, entries: &[u32], known_new: bool, codes: &mut Vec<u32>) {
+        if !known_new {
+            self.add_all(&Picked(source, entries), codes);
+            return;
+        }
+        codes.extend(self.len() as u32..(self.len() + entries.len()) as u32);
+        for entry in entries.iter().map(|&entry| entry as usize) {
+            self.append(source.fingerprints[entry], source.ranks[entry], source.get(entry));
+        }
+    }
+
     #[inline]
-    fn insert(&mut self, slot: usize, fingerprint: u64, rank: u64, value: &[u8]) -> u32 {
-        let code = self.len() as u32;
+    fn append(&mut self, fingerprint: u64, rank: u64, value: &[u8]) {
         if self.layout.width.is_none() {
             self.plain.extend_from_slice(&(value.len() as u32).to_le_bytes());
             self.starts.push(self.plain.len() + value.len());
@@ -135,7 +147,13 @@ impl Dictionary {
         self.plain.extend_from_slice(value);
         self.ranks.push(rank);
         self.fingerprints.push(fingerprint);
-        self.slots[slot] = code;
+    }
+
+    #[inline]
+    fn insert(&mut self, slot: usize, fingerprint: u64, rank: u64, value: &[u8]) -> u32 {
+        let code = self.len() as u32;
+        self.append(fingerprint, rank, value);
+        (self.slots[slot], self.indexed) = (code, self.len());
         if self.len() * if self.slots.len() < SMALL_TABLE { 8 } else { 3 } > self.slots.len() {
             self.grow();
         }
@@ -144,8 +162,8 @@ impl Dictionary {
 
     #[cold]
     fn grow(&mut self) {
-        let (mask, hasher) = (4 * self.slots.len() - 1, &*HASHER);
-        self.slots = vec![NO_ROW; mask + 1];
+        let (mask, hasher) = ((4 * self.slots.len()).max((4 * self.len()).next_power_of_two()) - 1, &*HASHER);
+        (self.slots, self.indexed) = (vec![NO_ROW; mask + 1], self.len());
         for (code, &fingerprint) in self.fingerprints.iter().enumerate() {
             let mut slot = hasher.hash_one(fingerprint) as usize & mask;
             while self.slots[slot] != NO_ROW {
@@ -176,9 +194,30 @@ impl Values for Dictionary {
     }
 }
 
+/// Some entries of a dictionary.
+struct Picked<'a>(&'a Dictionary, &'a [u32]);
+
+impl Values for Picked<'_> {
+    fn len(&self) -> usize {
+        self.1.len()
+    }
+
+    fn get(&self, index: usize) -> &[u8] {
+        self.0.get(self.1[index] as usize)
+    }
+
+    fn rank(&self, index: usize) -> u64 {
+        self.0.ranks[self.1[index] as usize]
+    }
+
+    fn fingerprint(&self, index: usize, _: &RandomState) -> u64 {
+        self.0.fingerprints[self.1[index] as usize]
+    }
+}
+
 /// A column as a dictionary, and the code of each of its rows.
 pub struct Coding {
-    pub(super) dictionary: Arc<Dictionary>,
+    pub(super) dictionary: Dictionary,
     /// [`NO_ROW`] for a null.
     codes: Vec<u32>,
 }
@@ -205,7 +244,7 @@ impl Coding {
                 return None;
             }
         }
-        Some(Self { dictionary: dictionary.into(), codes })
+        Some(Self { dictionary, codes })
     }
 
     /// The code of each of `rows`.
@@ -221,8 +260,7 @@ impl Coding {
         self.dictionary.bytes()
     }
 
-    /// Its dictionary's compressed page is counted as half of the original.
     pub fn memory(&self) -> usize {
-        self.dictionary.memory() + self.dictionary.bytes() / 2 + size_of_val(&self.codes[..])
+        self.dictionary.memory() + size_of_val(&self.codes[..])
     }
 }

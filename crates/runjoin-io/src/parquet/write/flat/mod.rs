@@ -43,10 +43,9 @@ pub struct FlatEncoder {
     page_bytes: usize,
     /// A guess at the rows that the chunk will reach.
     pub expected_rows: usize,
-    /// `None` once it has been given up. A coding's is shared until an entry is added.
-    dictionary: Option<Arc<Dictionary>>,
-    /// The last coding used, and its entries' codes here unless they are the same.
-    coding: (Weak<Coding>, Option<Vec<u32>>),
+    /// `None` once it has been given up.
+    dictionary: Option<Dictionary>,
+    coding: Adopted,
     /// The rows looked up in the dictionary, and how many of them were new to it.
     looked_up: usize,
     added: usize,
@@ -57,6 +56,49 @@ pub struct FlatEncoder {
     page_memory: usize,
 }
 
+/// The last coding used. Only the entries that rows have are taken over: the others are values of rows that are
+/// not in the output, and must not be in the file.
+#[derive(Default)]
+struct Adopted {
+    coding: Weak<Coding>,
+    /// Each entry's code here, or [`UNSEEN`], and then [`NO_ROW`].
+    codes: Vec<u32>,
+    count: usize,
+}
+
+const UNSEEN: u32 = NO_ROW - 1;
+
+impl Adopted {
+    /// Turns entries of `coding` into codes of `dictionary`, adding those that it lacks.
+    fn translate(&mut self, coding: &Arc<Coding>, codes: &mut [u32], dictionary: &mut Dictionary) {
+        let last = coding.entries();
+        if self.coding.as_ptr() != Arc::as_ptr(coding) {
+            *self = Self { coding: Arc::downgrade(coding), codes: vec![UNSEEN; last + 1], count: 0 };
+            self.codes[last] = NO_ROW;
+        }
+        if self.count < last {
+            let (mut fresh, mut count) = (vec![0; codes.len() + 1], 0);
+            for &entry in codes.iter() {
+                let code = &mut self.codes[(entry as usize).min(last)];
+                let is_unseen = *code == UNSEEN;
+                *code = std::hint::select_unpredictable(is_unseen, 0, *code);
+                fresh[count] = entry;
+                count += usize::from(is_unseen);
+            }
+            let mut added = Vec::with_capacity(count);
+            dictionary.add_entries(
+                &coding.dictionary,
+                &fresh[..count],
+                dictionary.len() == self.count,
+                &mut added,
+            );
+            fresh.iter().zip(added).for_each(|(&entry, code)| self.codes[entry as usize] = code);
+            self.count += count;
+        }
+        codes.iter_mut().for_each(|code| *code = self.codes[(*code as usize).min(last)]);
+    }
+}
+
 impl FlatEncoder {
     pub fn new(field: FieldRef, layout: Layout, page_bytes: usize, expected_rows: usize) -> Self {
         Self {
@@ -64,7 +106,7 @@ impl FlatEncoder {
             layout,
             page_bytes,
             expected_rows,
-            dictionary: Some(Dictionary::new(layout).into()),
+            dictionary: Some(Dictionary::new(layout)),
             coding: Default::default(),
             looked_up: 0,
             added: 0,
@@ -80,18 +122,12 @@ impl FlatEncoder {
         self.dictionary.is_some()
     }
 
-    /// Whether it could take a coding's dictionary as its own.
-    pub fn is_blank(&self) -> bool {
-        self.dictionary.as_ref().is_some_and(|dictionary| dictionary.len() == 0)
-    }
-
     pub fn is_using(&self, coding: &Arc<Coding>) -> bool {
-        self.coding.0.as_ptr() == Arc::as_ptr(coding)
+        self.coding.coding.as_ptr() == Arc::as_ptr(coding)
     }
 
     pub fn dictionary_memory(&self) -> usize {
-        let own = self.dictionary.as_ref().filter(|dictionary| Arc::strong_count(dictionary) == 1);
-        own.map_or(0, |dictionary| dictionary.memory()) + self.coding.1.as_deref().map_or(0, size_of_val)
+        self.dictionary.as_ref().map_or(0, Dictionary::memory) + size_of_val(&self.coding.codes[..])
     }
 
     pub fn memory(&self) -> usize {
@@ -120,7 +156,7 @@ impl FlatEncoder {
             self.page.add_rows(part.len(), part.nulls());
             match &mut self.dictionary {
                 Some(dictionary) => {
-                    let (dictionary, codes) = (Arc::make_mut(dictionary), self.page.codes());
+                    let codes = self.page.codes();
                     self.added += with_values!(&flat, values => dictionary.add_all(values, codes));
                     self.looked_up += part.len() - part.null_count();
                     self.judge_dictionary(compressor)?;
@@ -132,7 +168,7 @@ impl FlatEncoder {
     }
 
     fn push_runs(&mut self, values: &ArrayRef, ends: &[u32], compressor: &mut Compressor) -> Result<()> {
-        let dictionary = Arc::make_mut(self.dictionary.as_mut().expect("runs come only with a dictionary"));
+        let dictionary = self.dictionary.as_mut().expect("runs come only with a dictionary");
         let mut codes = Vec::with_capacity(ends.len());
         self.added += dictionary.add_array(values, &self.field, &mut codes)?;
         let (mut run, mut position) = (0, 0);
@@ -160,19 +196,8 @@ impl FlatEncoder {
         mut codes: Vec<u32>,
         compressor: &mut Compressor,
     ) -> Result<()> {
-        if !self.is_using(coding) {
-            let is_blank = self.is_blank();
-            let dictionary = self.dictionary.as_mut().expect("codes come only with a dictionary");
-            self.coding = (Arc::downgrade(coding), None);
-            if is_blank {
-                *dictionary = coding.dictionary.clone();
-            } else {
-                Arc::make_mut(dictionary).add_all(&*coding.dictionary, self.coding.1.insert(Vec::new()));
-            }
-        }
-        if let Some(own) = &self.coding.1 {
-            codes.iter_mut().for_each(|code| *code = own.get(*code as usize).copied().unwrap_or(NO_ROW));
-        }
+        let dictionary = self.dictionary.as_mut().expect("codes come only with a dictionary");
+        self.coding.translate(coding, &mut codes, dictionary);
         let mut rest = &codes[..];
         while !rest.is_empty() {
             let room = self.make_room(size_of::<u32>(), compressor)?;
@@ -225,11 +250,11 @@ impl FlatEncoder {
 
     /// Goes on in plain pages.
     pub fn give_up_dictionary(&mut self, compressor: &mut Compressor) -> Result<()> {
-        let Some(dictionary) = self.dictionary.clone() else { return Ok(()) };
+        let Some(dictionary) = &self.dictionary else { return Ok(()) };
         let is_unused = self.chunk.pages.data.is_empty() && self.is_nearly_unique(0);
-        if !(is_unused && self.page.make_plain(&dictionary, self.layout, 4 * self.page_bytes)) {
-            self.finish_page(compressor)?;
+        if !(is_unused && self.page.make_plain(dictionary, self.layout, 4 * self.page_bytes)) {
             let page = dictionary.page(compressor)?;
+            self.finish_page(compressor)?;
             self.page_memory += page.bytes.len();
             self.chunk.pages.dictionary = Some(page.info);
             self.chunk.pieces.insert(0, Piece::Memory(page.bytes));
@@ -246,12 +271,8 @@ impl FlatEncoder {
         if nulls > 0 && !self.field.is_nullable() {
             return Err(unexpected_null(&self.field));
         }
-        let (mut page, bounds) = self.page.finish(
-            self.layout,
-            self.field.is_nullable(),
-            self.dictionary.as_deref(),
-            compressor,
-        )?;
+        let (mut page, bounds) =
+            self.page.finish(self.layout, self.field.is_nullable(), self.dictionary.as_ref(), compressor)?;
         self.bounds.add_page(bounds, nulls, self.layout);
         page.info.first_row = self.chunk.pages.rows;
         self.chunk.pages.rows += rows;

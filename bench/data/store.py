@@ -19,7 +19,8 @@ def random(seed: int, *purpose: object) -> np.random.Generator:
 
 
 def labels(prefix: str, numbers: object, digits: int = 0) -> pa.Array:
-    text = pc.utf8_lpad(pa.array(numbers).cast(pa.string()), digits, "0")
+    # Padding reserves four bytes a character, which 32-bit offsets may not hold.
+    text = pc.utf8_lpad(pa.array(numbers).cast(pa.large_string()), digits, "0").cast(pa.string())
     return pc.binary_join_element_wise(prefix, text, "")
 
 

@@ -69,19 +69,16 @@ pub fn max_logical_len(data_type: &DataType) -> usize {
     }
 }
 
+/// The value of each run in an REE array's slice, found without reading every run's end.
+pub fn run_values(array: &dyn Array) -> Option<ArrayRef> {
+    (array.as_run_opt::<Int32Type>().map(RunArray::values_slice))
+        .or_else(|| array.as_run_opt::<Int64Type>().map(RunArray::values_slice))
+        .or_else(|| array.as_run_opt::<Int16Type>().map(RunArray::values_slice))
+}
+
 /// The number of runs in an REE array's slice; the number of rows in any other array.
 pub fn physical_len(array: &dyn Array) -> usize {
-    fn count<R: RunEndIndexType>(array: &RunArray<R>) -> usize {
-        if array.is_empty() {
-            0
-        } else {
-            array.get_end_physical_index() + 1 - array.get_start_physical_index()
-        }
-    }
-    (array.as_run_opt::<Int32Type>().map(count))
-        .or_else(|| array.as_run_opt::<Int64Type>().map(count))
-        .or_else(|| array.as_run_opt::<Int16Type>().map(count))
-        .unwrap_or(array.len())
+    run_values(array).map_or(array.len(), |values| values.len())
 }
 
 /// The type of the values that a dictionary or REE type encodes; any other type itself.

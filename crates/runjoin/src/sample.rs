@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use arrow_array::{Array, ArrayRef};
-use arrow_schema::{DataType, Schema};
+use arrow_schema::Schema;
 
 use crate::encoding::{self, Profile};
 use crate::error::Result;
@@ -115,15 +115,22 @@ impl Sample {
         (profile.runs, profile.run_value_bytes) =
             (profile.runs * real_share, profile.run_value_bytes * real_share);
 
-        let (mut values, mut bytes) = (Vec::new(), 0);
+        let mut bytes = 0;
         each_piece(&Selection::range(0..column.len()), |rows, allowance| {
-            let runs = encoding::take(column, rows, &runs_type, false, allowance)?;
-            bytes += plain_bytes(&column.take(rows, &mut Allowance::unlimited())?);
-            values.extend(crate::runs::Runs::of(&runs).map(|runs| runs.values));
+            bytes += plain_bytes(&column.take(rows, allowance)?);
             Ok(())
         })?;
         profile.plain_bytes = output_rows * bytes as f64 / column.len().max(1) as f64;
-        if let Some(DataType::Dictionary(..)) = encoding::dictionary_type(value_type(column.data_type())) {
+        // No dictionary takes less than a byte a row.
+        let may_win = profile.run_value_bytes + 4.0 * profile.runs > output_rows;
+        if may_win && encoding::dictionary_type(value_type(column.data_type())).is_some() {
+            let mut values = Vec::new();
+            each_piece(&Selection::range(0..column.len()), |rows, allowance| {
+                values.extend(crate::runs::run_values(&encoding::take(
+                    column, rows, &runs_type, false, allowance,
+                )?));
+                Ok(())
+            })?;
             let values = Column::concat(value_type(&runs_type), values, &Workers::default()).array()?;
             profile.distinct = self.estimate_distinct(&values)?.min(output_rows);
             profile.distinct_bytes =

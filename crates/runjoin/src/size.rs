@@ -8,7 +8,7 @@ use arrow_data::ArrayData;
 use arrow_schema::DataType;
 use foldhash::HashSet;
 
-use crate::runs::Runs;
+use crate::runs::run_values;
 
 /// The most values read to estimate a length that no offset gives.
 const SAMPLE: usize = 1024;
@@ -70,9 +70,9 @@ fn measure(array: &dyn Array, expanded: bool) -> usize {
             let codes = rows * codes.primitive_width().unwrap_or(0);
             if expanded { share(entries, rows) } else { codes + share(entries, rows.min(entries.len())) }
         }
-        RunEndEncoded(..) => Runs::of(array).map_or(0, |runs| match expanded {
-            true => share(&runs.values, rows),
-            false => 4 * runs.ends.len() + measure(&runs.values, false),
+        RunEndEncoded(..) => run_values(array).map_or(0, |values| match expanded {
+            true => share(&values, rows),
+            false => 4 * values.len() + measure(&values, false),
         }),
         primitive => rows * primitive.primitive_width().unwrap_or(0),
     };

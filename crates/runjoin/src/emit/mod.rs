@@ -10,6 +10,7 @@ use std::sync::Arc;
 use arrow_buffer::BooleanBuffer;
 
 pub use outlet::{Outlet, Output};
+pub use pairs::LONG_STRETCH;
 use pairs::Pairs;
 
 use crate::error::Result;

@@ -15,6 +15,8 @@ use crate::gather::{Allowance, Column, Gathered, Refusal, Selection};
 pub fn distinct_values(array: &ArrayRef) -> Result<(Vec<u32>, Vec<u32>)> {
     fn number<K: Hash + Eq>(array: &dyn Array, key: impl Fn(usize) -> K) -> (Vec<u32>, Vec<u32>) {
         let (mut known, mut firsts, nulls) = (HashMap::default(), Vec::new(), array.logical_nulls());
+        // Growing costs more than the lookups, and room that is not used is not touched.
+        known.reserve(array.len().min(1 << 19));
         let codes = (0..array.len()).map(|row| match &nulls {
             Some(nulls) if nulls.is_null(row) => 0,
             _ => *known.entry(key(row)).or_insert_with(|| {

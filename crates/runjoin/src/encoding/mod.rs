@@ -5,6 +5,7 @@ mod find;
 pub(crate) mod ipc;
 mod profile;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, cast::AsArray, make_array};
@@ -219,17 +220,43 @@ fn runs_of(
     if end_of(values.len() - 1) as usize > max_logical_len(to) {
         return Err(Refusal::TooLarge);
     }
-    let lasts = run_lasts(&values)?;
-    let ends: Vec<u32> = lasts.iter().map(|&last| end_of(last as usize)).collect();
+    let (values, ends) = match ends {
+        Some(ends) if !allowance.compact && seldom_merge(&values)? => (values, Cow::Borrowed(ends)),
+        _ => {
+            let lasts = run_lasts(&values)?;
+            let ends = lasts.iter().map(|&last| end_of(last as usize)).collect();
+            let whole = lasts.len() == values.len() && !allowance.compact;
+            (
+                if whole {
+                    values
+                } else {
+                    Column::new(values).take(&Selection::of_rows(lasts), allowance)?
+                },
+                Cow::Owned(ends),
+            )
+        }
+    };
     allowance.spend(4 * ends.len())?;
-    let whole = lasts.len() == values.len() && !allowance.compact;
-    let values =
-        if whole { values } else { Column::new(values).take(&Selection::of_rows(lasts), allowance)? };
     if &plain_type(values.data_type()) != values.data_type() && values.data_type() != value_field.data_type()
     {
         // Different codes may stand for the same value.
         return runs_of(convert(values, value_field.data_type(), allowance)?, Some(&ends), to, allowance);
     }
     let values = convert(values, value_field.data_type(), allowance)?;
-    Ok(Runs { ends: ends.into_iter().map(|end| end as usize).collect(), values }.into_array(to)?)
+    Ok(gather::run_array(to, &ends, values))
+}
+
+/// Whether the values of many runs so seldom equal their neighbours' that finding those that do would cost
+/// more than the few bytes it saves.
+fn seldom_merge(values: &ArrayRef) -> Gathered<bool> {
+    const WINDOW: usize = 128;
+    const WINDOWS: usize = 4;
+    if values.len() < 8 * WINDOW * WINDOWS {
+        return Ok(false);
+    }
+    let mut runs = 0;
+    for window in 0..WINDOWS {
+        runs += run_lasts(&values.slice(window * values.len() / WINDOWS, WINDOW))?.len();
+    }
+    Ok(16 * runs > 15 * WINDOW * WINDOWS)
 }

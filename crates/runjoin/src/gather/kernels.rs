@@ -20,7 +20,7 @@ const AHEAD: usize = 32;
 
 /// Asks the processor to fetch `values[index]`, which need not exist.
 #[inline(always)]
-pub(crate) fn prefetch<T>(values: &[T], index: usize) {
+pub fn prefetch<T>(values: &[T], index: usize) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch reads nothing and cannot fault, whatever the address.
     unsafe {
@@ -32,7 +32,7 @@ pub(crate) fn prefetch<T>(values: &[T], index: usize) {
 }
 
 /// Finishes an array that a gather has laid out.
-pub(super) fn finish(builder: ArrayDataBuilder) -> ArrayData {
+pub(crate) fn finish(builder: ArrayDataBuilder) -> ArrayData {
     // SAFETY: callers copy whole values from arrays of the same type, whose references were checked.
     unsafe { builder.build_unchecked() }
 }
@@ -190,15 +190,22 @@ fn copy_in_blocks<const BLOCK: usize, In: OffsetSizeTrait, Out: OffsetSizeTrait>
             prefetch(data, later.as_usize() + BLOCK - 1);
         }
         let (start, len) = (start.as_usize(), end.as_usize() - filled);
-        match data.get(start..start + BLOCK) {
-            Some(block) if len <= BLOCK => spare[filled..filled + BLOCK].write_copy_of_slice(block),
-            _ => spare[filled..filled + len].write_copy_of_slice(&data[start..start + len]),
-        };
+        let block = data.get(start..).and_then(<[u8]>::first_chunk::<BLOCK>);
+        match (block, spare[filled..].first_chunk_mut::<BLOCK>()) {
+            (Some(block), Some(slots)) if len <= BLOCK => *slots = block.map(MaybeUninit::new),
+            _ => copy_exactly(&data[start..start + len], &mut spare[filled..filled + len]),
+        }
         filled += len;
     }
     // SAFETY: the strings were written one after another, up to `filled`.
     unsafe { out.set_len(filled) };
     out
+}
+
+/// Apart, or the compiler makes one call to `memcpy` of this and of the copy of a whole block.
+#[inline(never)]
+fn copy_exactly(bytes: &[u8], slots: &mut [MaybeUninit<u8>]) {
+    slots.write_copy_of_slice(bytes);
 }
 
 /// The part of a new vector that one thread fills.
@@ -305,4 +312,31 @@ pub(crate) fn last_bits<T: Copy + PartialEq>(values: &[T]) -> BooleanBuffer {
 pub(crate) fn run_lasts<T: Copy + PartialEq>(values: &[T]) -> Option<Vec<u32>> {
     let lasts = (!values.is_empty()).then(|| last_bits(values))?;
     (lasts.count_set_bits() < values.len()).then(|| set_positions(&lasts, 0))
+}
+
+/// Takes `steps` steps in each of several merges of `own` with `theirs`, which ascend. A lane is a position in
+/// both. Each value of `own` that a lane passes gets in `places` the first of `theirs` that is not less.
+/// Every lane must have `steps` values of both ahead of it.
+#[inline(never)]
+pub(crate) fn merge_lanes<T: Copy + Ord, const LANES: usize>(
+    own: &[T],
+    theirs: &[T],
+    mut lanes: [(usize, usize); LANES],
+    steps: usize,
+    places: &mut [u32],
+) -> [(usize, usize); LANES] {
+    let fits = |&(at, place): &(usize, usize)| at + steps <= own.len() && place + steps <= theirs.len();
+    assert!(lanes.iter().all(fits) && places.len() == own.len());
+    for _ in 0..steps {
+        for (at, place) in &mut lanes {
+            // SAFETY: a step moves a position by one at most, and there is room for `steps` of them.
+            let behind = unsafe {
+                *places.get_unchecked_mut(*at) = *place as u32;
+                theirs.get_unchecked(*place) < own.get_unchecked(*at)
+            };
+            *place += usize::from(behind);
+            *at += usize::from(!behind);
+        }
+    }
+    lanes
 }

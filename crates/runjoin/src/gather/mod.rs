@@ -18,7 +18,9 @@ use arrow_data::{ArrayData, ArrayDataBuilder};
 use arrow_schema::DataType;
 use parking_lot::Mutex;
 
+pub use kernels::prefetch;
 pub(crate) use nested::list_items;
+pub(crate) use run_ends::run_array;
 pub use selection::{NO_ROW, Selection, Shape};
 
 use crate::check;

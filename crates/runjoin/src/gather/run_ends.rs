@@ -1,10 +1,10 @@
 //! Run-end encoded columns: runs are gathered, and rows never expanded.
 
-use arrow_array::{Array, ArrayRef};
-use arrow_data::ArrayDataBuilder;
+use arrow_array::{Array, ArrayRef, Int16Array, Int32Array, Int64Array, make_array};
+use arrow_data::{ArrayData, ArrayDataBuilder};
 use arrow_schema::DataType;
 
-use super::{Allowance, Column, Gathered, NO_ROW, Refusal, Selection, Shape, Values};
+use super::{Allowance, Column, Gathered, NO_ROW, Refusal, Selection, Shape, Values, kernels};
 use crate::runs::{Runs, max_logical_len, spans};
 use crate::workers::Workers;
 
@@ -39,7 +39,7 @@ struct Walk<'a> {
     ends: &'a [u32],
     physical: usize,
     out_physical: Vec<u32>,
-    out_ends: Vec<usize>,
+    out_ends: Vec<u32>,
 }
 
 impl Walk<'_> {
@@ -56,11 +56,11 @@ impl Walk<'_> {
 
     fn append(&mut self, physical: u32, count: usize) {
         match self.out_ends.last_mut() {
-            Some(end) if self.out_physical.last() == Some(&physical) => *end += count,
+            Some(end) if self.out_physical.last() == Some(&physical) => *end += count as u32,
             last => {
                 let start = last.map_or(0, |end| *end);
                 self.out_physical.push(physical);
-                self.out_ends.push(start + count);
+                self.out_ends.push(start + count as u32);
             }
         }
     }
@@ -104,7 +104,25 @@ impl Values for RunEnds {
         }
         allowance.spend(4 * walk.out_ends.len())?;
         let values = self.values.take(&Selection::new(Shape::Indices(walk.out_physical)), allowance)?;
-        let array = Runs { ends: walk.out_ends, values }.into_array(&self.data_type)?;
-        Ok(out.child_data(array.to_data().child_data().to_vec()))
+        Ok(out.child_data(children(&self.data_type, &walk.out_ends, values)))
     }
+}
+
+/// An array of the REE type `data_type`. `ends` increase strictly, one for each of `values`, and fit the type.
+pub(crate) fn run_array(data_type: &DataType, ends: &[u32], values: ArrayRef) -> ArrayRef {
+    let out = ArrayData::builder(data_type.clone()).len(ends.last().map_or(0, |&end| end as usize));
+    make_array(kernels::finish(out.child_data(children(data_type, ends, values))))
+}
+
+fn children(data_type: &DataType, ends: &[u32], values: ArrayRef) -> Vec<ArrayData> {
+    let ends = match max_logical_len(data_type) {
+        most if most == i16::MAX as usize => {
+            Int16Array::from_iter_values(ends.iter().map(|&end| end as i16)).into()
+        }
+        most if most == i32::MAX as usize => {
+            Int32Array::from_iter_values(ends.iter().map(|&end| end as i32)).into()
+        }
+        _ => Int64Array::from_iter_values(ends.iter().map(|&end| end.into())).into(),
+    };
+    vec![ends, values.into_data()]
 }

@@ -15,8 +15,8 @@ use crate::key::{NO_CODE, mix, scale};
 use crate::workers::Workers;
 
 const SLOTS: usize = 5;
-/// At half full, about one bucket in twenty-five overflows into the next.
-const SLOTS_PER_KEY: usize = 2;
+/// With this many keys on average, about one bucket in twelve overflows into the next.
+const KEYS_PER_BUCKET: usize = 3;
 /// Codes this sparse still take no more room in an array than in buckets.
 const DENSE_SPAN_PER_KEY: u64 = 6;
 /// How many lookups ahead their memory is fetched.
@@ -74,13 +74,13 @@ fn zeroed<T: Default + Send>(len: usize, workers: &Workers) -> Result<Vec<T>> {
 
 impl Index {
     /// The most memory that an index and its filter take for each key.
-    pub const BYTES_PER_KEY: usize = SLOTS_PER_KEY * size_of::<Bucket>() / SLOTS + 1 + Filter::BYTES_PER_KEY;
+    pub const BYTES_PER_KEY: usize = size_of::<Bucket>().div_ceil(KEYS_PER_BUCKET) + Filter::BYTES_PER_KEY;
 
     /// Room for `keys` codes, all below `span`.
     pub fn new(keys: usize, span: u64, workers: &Workers) -> Result<Self> {
         Ok(match span <= DENSE_SPAN_PER_KEY * keys as u64 + 4096 {
             true => Self::Dense(zeroed(span as usize + 1, workers)?),
-            false => Self::Sparse(zeroed(keys * SLOTS_PER_KEY / SLOTS + 1, workers)?, OnceLock::new()),
+            false => Self::Sparse(zeroed(keys / KEYS_PER_BUCKET + 1, workers)?, OnceLock::new()),
         })
     }
 
@@ -239,7 +239,7 @@ fn look_up_sparse(buckets: &[Bucket], codes: &[u64], out: &mut [u32]) {
 
 /// Buckets and filter words are both in the order of the hashes, so this reads and writes in sequence.
 fn filter_of(buckets: &[Bucket]) -> Filter {
-    let mut filter = Filter::new(buckets.len() * SLOTS / SLOTS_PER_KEY * Filter::BYTES_PER_KEY);
+    let mut filter = Filter::new(buckets.len() * KEYS_PER_BUCKET * Filter::BYTES_PER_KEY);
     for bucket in buckets {
         let filled = (bucket.state.load(Relaxed) & !OVERFLOWED) as usize;
         for slot in 0..SLOTS {

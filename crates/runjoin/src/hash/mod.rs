@@ -96,11 +96,15 @@ fn join_at(job: &Job, out: &Output, inputs: Sides<Input>, build: Side, depth: us
 
     let mut cut = Cut::new(job, &loaded, depth)?;
     let spilled = Sides::from_fn(|side| Partitions::new(job, &columns[side], &cut));
-    let keys = &columns[build].keys;
+    let (keys, mut lent) = (&columns[build].keys, job.budget.reservation());
     loop {
         cut.keep_less(&loaded);
         let sift = |block| Scatter { cut: &cut, partitions: &spilled[build] }.sift_loaded(block);
         loaded.sift_held(job, &sift)?;
+        if cut.kept_share() == 0.0 {
+            lent.set(job.budget.available());
+            Side::ALL.iter().for_each(|&side| spilled[side].lend(job, lent.bytes()));
+        }
         loaded.read_ahead(job, |usage| !fits(job, usage, keys), Some(&sift))?;
         if loaded.has_ended() && fits(job, loaded.usage(), keys) {
             break;
@@ -124,7 +128,7 @@ fn join_at(job: &Job, out: &Output, inputs: Sides<Input>, build: Side, depth: us
     let pairs: Vec<_> = pairs
         .map(|(partition, (own, theirs))| (cut.is_heavy(partition), Sides::with(build, own, theirs)))
         .collect();
-    drop(cut);
+    drop((cut, lent));
     pairs.into_iter().try_for_each(|(is_heavy, pieces)| {
         join_partition(job, out, &columns, pieces, build, is_heavy || depth == DEEPEST, depth)
     })
@@ -179,5 +183,6 @@ fn probe(
     reservation.set(reservation.bytes() + extra);
     let table = Table::build(job, blocks, &loaded.columns.keys, emitter.needs_pairs())?;
     drop(loaded);
-    Probe { job, emitter, table, loaded: Arc::new(block) }.run(out, streamed, elsewhere)
+    Probe { job, emitter, table, loaded: Arc::new(block), regrouping: Default::default() }
+        .run(out, streamed, elsewhere)
 }

@@ -15,13 +15,15 @@ use crate::input::{Columns, Input};
 use crate::job::Job;
 use crate::key::{Keys, mix, scale};
 use crate::memory::Reservation;
-use crate::size::physical_bytes;
+use crate::size::Footprint;
 use crate::source::Block;
 use crate::spill::{Piece, SpoolWriter};
 use crate::workers::Workers;
 
 /// Pieces smaller than this cost more to describe and to read than to copy.
 const LEAST_PIECE_BYTES: usize = 48 << 10;
+/// More rows than this are gathered from outside the cache.
+const MOST_LENT_BYTES: usize = 12 << 20;
 /// Rows sampled to find heavy keys.
 const SAMPLE_ROWS: usize = 2048;
 /// A key with at least one in this many of the sampled rows gets a partition to itself.
@@ -156,7 +158,7 @@ struct Pending {
 pub struct Partitions {
     columns: Columns,
     writer: SpoolWriter,
-    pending_bytes: usize,
+    pending_bytes: AtomicUsize,
     /// One for each thread at most.
     pending: Mutex<Vec<Pending>>,
     pieces: Mutex<Vec<Vec<Piece>>>,
@@ -167,10 +169,16 @@ impl Partitions {
         Self {
             columns: columns.clone(),
             writer: job.spool_writer(&columns.schema, job.sizes.block_bytes, 0),
-            pending_bytes: 3 * job.sizes.block_bytes,
+            pending_bytes: AtomicUsize::new(3 * job.sizes.block_bytes),
             pending: Mutex::default(),
             pieces: Mutex::new(vec![Vec::new(); cut.partitions + cut.heavy.len()]),
         }
+    }
+
+    /// Lets rows wait in `bytes` of the working memory too, which makes for fewer and larger pieces.
+    pub fn lend(&self, job: &Job, bytes: usize) {
+        // They are copied into one block, and from that into pieces.
+        self.pending_bytes.fetch_add((bytes / (3 * job.sizes.threads)).min(MOST_LENT_BYTES), Relaxed);
     }
 
     /// Takes the entries of `block` that have a partition, and returns a bit for each of the others.
@@ -191,10 +199,18 @@ impl Partitions {
             pending.partitions[usize::from(partition)].push(start as u32..pending.rows as u32);
         }
         pending.bytes += size_of::<Range<u32>>() * entries.len();
-        let arrays = copy_rows(block, keys, entries, &self.columns)?;
-        pending.bytes += arrays.iter().map(|array| physical_bytes(array) + 256).sum::<usize>();
+        let arrays = match entries.len() == keys.len() {
+            true => block.take(
+                &self.columns.schema,
+                &Selection::range(0..block.rows()),
+                &mut Allowance::unlimited(),
+            )?,
+            false => copy_rows(block, keys, entries, &self.columns)?,
+        };
+        let mut footprint = Footprint::default();
+        pending.bytes += arrays.iter().map(|array| footprint.add(array)).sum::<usize>();
         pending.chunks.push(arrays);
-        if pending.bytes >= self.pending_bytes || pending.rows > i32::MAX as usize {
+        if pending.bytes >= self.pending_bytes.load(Relaxed) || pending.rows > i32::MAX as usize {
             self.write(pending)?;
         } else {
             self.pending.lock().push(pending);

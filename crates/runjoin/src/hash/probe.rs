@@ -1,6 +1,7 @@
 //! Streaming one side past a table.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use arrow_array::{Array, ArrayRef, cast::AsArray, new_null_array};
 use arrow_buffer::BooleanBuffer;
@@ -9,14 +10,15 @@ use super::groups::Segment;
 use super::marks::Marks;
 use super::partition::Scatter;
 use super::table::Table;
-use crate::emit::{Emitter, Outlet, Output};
+use crate::emit::{Emitter, LONG_STRETCH, Outlet, Output};
 use crate::error::Result;
 use crate::gather::kernels::{set_positions, take};
-use crate::gather::{self, Selection};
+use crate::gather::{self, Allowance, Selection};
 use crate::input::Input;
 use crate::job::Job;
 use crate::key::KeyReader;
 use crate::matches::Matches;
+use crate::memory::Reservation;
 use crate::source::Block;
 
 /// A loaded side, ready to be probed.
@@ -25,6 +27,15 @@ pub struct Probe<'a> {
     pub emitter: Emitter,
     pub table: Table,
     pub loaded: Arc<Block>,
+    pub regrouping: Regrouping,
+}
+
+/// The loaded rows rearranged so that each key's are side by side, and can be copied rather than gathered.
+/// It is made once the join has given more pairs than that takes.
+#[derive(Default)]
+pub struct Regrouping {
+    pairs: AtomicUsize,
+    block: OnceLock<Option<(Arc<Block>, Reservation)>>,
 }
 
 /// One thread's state.
@@ -97,7 +108,33 @@ impl Probe<'_> {
             false => prober.marks.set(&matches.first),
         }
         self.job.count_matched(self.emitter.streamed, matches.matched_rows());
-        self.emitter.matches(out, block, &self.loaded, self.table.groups.resolve(matches), here.as_ref())
+        let matches = self.table.groups.resolve(matches);
+        match self.regrouped(&matches) {
+            Some(loaded) => {
+                self.emitter.matches(out, block, loaded, Matches { order: None, ..matches }, here.as_ref())
+            }
+            None => self.emitter.matches(out, block, &self.loaded, matches, here.as_ref()),
+        }
+    }
+
+    fn regrouped(&self, matches: &Matches) -> Option<&Arc<Block>> {
+        let (order, counts) = (matches.order?, matches.counts.as_ref()?);
+        let pairs: usize = counts.iter().map(|&count| count as usize).sum();
+        let so_far = self.regrouping.pairs.fetch_add(pairs, Relaxed) + pairs;
+        if pairs < LONG_STRETCH * matches.matched.count_set_bits() || so_far < 2 * order.len() {
+            return None;
+        }
+        let regroup = || {
+            let (mut reservation, bytes) = (self.job.budget.reservation(), self.loaded.bytes().ok()?);
+            let mut allowance = Allowance { bytes: 2 * bytes, compact: false };
+            let rows = reservation
+                .try_grow(allowance.bytes + size_of_val(order))
+                .then(|| Selection::of_rows(order.to_vec()))?;
+            let columns = (0..self.loaded.width())
+                .map(|column| self.loaded.column(column).ok()?.take(&rows, &mut allowance).ok());
+            Some((Arc::new(Block::new(rows.len(), columns.collect::<Option<Vec<_>>>()?)), reservation))
+        };
+        self.regrouping.block.get_or_init(regroup).as_ref().map(|(block, _)| block)
     }
 
     /// Each row's id by way of its dictionary's entries, unless those far outnumber the rows seen.

@@ -186,7 +186,15 @@ impl Input {
 
     /// Gives up the held rows as one block, with the memory reserved for them.
     pub fn take_held(&mut self, job: &Job) -> (Block, Reservation) {
-        self.held.take(job)
+        let is_whole = self.has_ended() && self.usage().rows as u64 == self.read().rows;
+        let (block, reservation) = self.held.take(job);
+        match self.source.batches() {
+            Some([batch]) if is_whole && self.wanted.len() == block.width() => (
+                Block::new(block.rows(), self.wanted.iter().map(|column| batch.column(column.index).clone())),
+                reservation,
+            ),
+            _ => (block, reservation),
+        }
     }
 
     /// The last pass: a function that gives each part in turn, freeing held rows as they go by.

@@ -10,7 +10,7 @@ use super::form::{Form, convert_entries};
 use super::{Keys, NullRule, Part, Values};
 use crate::error::{Error, Result};
 use crate::gather::{Column, Selection, Shape};
-use crate::runs::{Runs, value_type};
+use crate::runs::{Runs, run_values, value_type};
 use crate::source::{Block, ReadAs};
 use crate::spec::{JoinOptions, KeyType, Side, Sides};
 use crate::{check, text};
@@ -309,7 +309,7 @@ impl KeyReader {
 }
 
 fn null_rows(array: &ArrayRef) -> Result<usize> {
-    if !array.is_nullable() {
+    if !run_values(array).as_ref().unwrap_or(array).is_nullable() {
         return Ok(0);
     }
     let Some(runs) = Runs::of(array) else {

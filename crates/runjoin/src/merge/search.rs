@@ -6,6 +6,7 @@ use arrow_buffer::BooleanBuffer;
 use multiversion::multiversion;
 
 use crate::gather::NO_ROW;
+use crate::gather::kernels::merge_lanes;
 use crate::key::{Keys, Part, Values, gallop};
 
 /// From this many loaded keys for each streamed one, galloping beats stepping.
@@ -53,16 +54,10 @@ fn word_places<T: Copy + Ord>(streamed: &[T], loaded: &[T]) -> Vec<u32> {
     let (Some(start), Some(end)) = (streamed.first().map(place_of), streamed.last().map(place_of)) else {
         return Vec::new();
     };
-    if end - start > GAPS * streamed.len() || end == loaded.len() || streamed.len() < 16 * LANES {
+    if end - start > GAPS * streamed.len() || streamed.len() < 16 * LANES {
         return gallop_all(0..streamed.len(), start..end, |entry, place| loaded[place] < streamed[entry]);
     }
     let mut places = vec![0; streamed.len()];
-    let step = |(own, theirs): &mut (usize, usize), places: &mut [u32]| {
-        let behind = loaded[*theirs] < streamed[*own];
-        places[*own] = *theirs as u32;
-        *theirs += usize::from(behind);
-        *own += usize::from(!behind);
-    };
     // Every step moves on in one of the two lists, so cutting the path into equal lengths balances the lanes.
     let length = (streamed.len() + end - start) / LANES;
     let mut lanes: [(usize, usize); LANES] = std::array::from_fn(|lane| {
@@ -70,11 +65,22 @@ fn word_places<T: Copy + Ord>(streamed: &[T], loaded: &[T]) -> Vec<u32> {
         (own, start + lane * length - own)
     });
     let firsts = lanes.map(|(own, _)| own);
-    for _ in 0..length {
-        lanes.iter_mut().for_each(|lane| step(lane, &mut places));
+    let mut left = length;
+    loop {
+        let room = lanes.iter().map(|(own, theirs)| (streamed.len() - own).min(loaded.len() - theirs));
+        let steps = room.fold(left, usize::min);
+        if steps < LANES {
+            break;
+        }
+        lanes = merge_lanes(streamed, loaded, lanes, steps, &mut places);
+        left -= steps;
     }
-    while lanes[LANES - 1].0 < streamed.len() {
-        step(&mut lanes[LANES - 1], &mut places);
+    // What each lane has left is searched for.
+    for (lane, &(own, theirs)) in lanes.iter().enumerate() {
+        let rest = own..firsts.get(lane + 1).copied().unwrap_or(streamed.len()).max(own);
+        let found =
+            gallop_all(rest.clone(), theirs.min(end)..end, |entry, place| loaded[place] < streamed[entry]);
+        places[rest].copy_from_slice(&found);
     }
     // A lane may end on its way to the place of the next lane's first key.
     firsts.into_iter().for_each(|own| places[own] = place_of(&streamed[own]) as u32);

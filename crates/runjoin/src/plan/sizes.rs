@@ -96,7 +96,7 @@ impl Sizes {
         let threads =
             wanted.min((free * 2 / 3 / least_thread).min(demands.cores).max(free / 2 / comfortable)).max(1);
 
-        let spare = (free * 2 / 3 / threads).saturating_sub(least_thread).min(free / 3 / threads);
+        let spare = (free * 2 / 3 / threads).saturating_sub(least_thread).min(free * 2 / 5 / threads);
         let extra_wanted = left.extra_part_bytes + right.extra_part_bytes;
         let extra = extra_wanted.min(spare / 2);
         let spare = spare - extra;

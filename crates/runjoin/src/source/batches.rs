@@ -125,6 +125,10 @@ impl Source for TableSource {
         })
     }
 
+    fn batches(&self) -> Option<&[RecordBatch]> {
+        Some(&self.batches)
+    }
+
     fn scan(&self, request: &ScanRequest) -> Result<Box<dyn Scan>> {
         Ok(Box::new(TableScan { parts: self.parts(request), request: Arc::new(request.clone()) }))
     }

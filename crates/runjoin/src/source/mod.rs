@@ -9,6 +9,7 @@ mod block;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
+use arrow_array::RecordBatch;
 use arrow_schema::{DataType, SchemaRef};
 
 pub use batches::{StreamSource, TableSource};
@@ -32,6 +33,12 @@ pub trait Source: Send + Sync {
 
     /// Starts to read. A source with [`Access::Once`] refuses a second scan with an error.
     fn scan(&self, request: &ScanRequest) -> Result<Box<dyn Scan>>;
+
+    /// All rows, if they are in memory as they would be scanned. A side that is loaded whole is then not copied
+    /// together from the slices that its parts are.
+    fn batches(&self) -> Option<&[RecordBatch]> {
+        None
+    }
 
     /// Sentences for the report, such as how many lines were skipped. Asked for after the join.
     fn notes(&self) -> Vec<String> {

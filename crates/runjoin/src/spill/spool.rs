@@ -1,18 +1,21 @@
 //! Pieces of a side, written by many threads and read back as a source.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use arrow_schema::SchemaRef;
 use parking_lot::Mutex;
 
 use super::file::{Extent, SpillArea, SpillFile};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::gather::{Allowance, Selection, in_pieces};
 use crate::memory::{Budget, Reservation};
 use crate::plan::Weight;
 use crate::size::{Footprint, physical_bytes};
 use crate::source::{Access, Block, Facts, Part, Scan, ScanColumn, ScanRequest, Source};
+
+/// The files of one writer.
+const MOST_FILES: usize = 8;
 
 /// Some rows, of about one block.
 #[derive(Clone, Debug)]
@@ -34,14 +37,15 @@ impl Piece {
     }
 }
 
-/// Makes [`Piece`]s: in memory up to an allowance, and after that in one file.
+/// Makes [`Piece`]s: in memory up to an allowance, and after that on disk.
 pub struct SpoolWriter {
     schema: SchemaRef,
     area: Arc<SpillArea>,
     budget: Budget,
     piece_bytes: usize,
     memory: Mutex<(usize, Footprint)>,
-    file: OnceLock<Result<Arc<SpillFile>>>,
+    /// Writes to one file wait for each other in the kernel, so threads that write at once get one each.
+    files: [Mutex<Option<Arc<SpillFile>>>; MOST_FILES],
 }
 
 impl SpoolWriter {
@@ -59,7 +63,7 @@ impl SpoolWriter {
             budget: budget.clone(),
             piece_bytes,
             memory,
-            file: OnceLock::new(),
+            files: Default::default(),
         }
     }
 
@@ -92,11 +96,15 @@ impl SpoolWriter {
         if let Some(reservation) = self.reserve(&arrays) {
             return Ok(piece(Place::Memory(Arc::new((arrays, reservation)))));
         }
-        let file = self
-            .file
-            .get_or_init(|| self.area.create(&self.schema).map(Arc::new))
-            .as_ref()
-            .map_err(Error::clone)?;
+        let mut slot = self
+            .files
+            .iter()
+            .find_map(Mutex::try_lock)
+            .unwrap_or_else(|| self.files[bytes % MOST_FILES].lock());
+        let file = match &mut *slot {
+            Some(file) => file,
+            none => none.insert(Arc::new(self.area.create(&self.schema)?)),
+        };
         let extent = file.write(rows, arrays, bytes)?;
         Ok(piece(Place::Disk(file.clone(), extent)))
     }

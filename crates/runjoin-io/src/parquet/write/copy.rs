@@ -121,7 +121,7 @@ impl Copying {
             && self.sources.iter().enumerate().all(is_same)
     }
 
-    /// The chunks of a column of the part. Pages that are rewritten take their size from `memory`.
+    /// The chunks of a column of the part. Pages that are read or rewritten take their size from `memory`.
     pub fn chunks(
         &self,
         source: usize,
@@ -140,6 +140,14 @@ impl Copying {
                 {
                     *memory -= bytes;
                     drop_dictionary(file, stored, width, &mut chunk, compressor)?;
+                }
+                // Lanes read in parallel, while the file is written by one at a time.
+                for piece in &mut chunk.pieces {
+                    if let Piece::Stored { storage, range, .. } = piece
+                        && let Some(left) = memory.checked_sub((range.end - range.start) as usize)
+                    {
+                        (*piece, *memory) = (Piece::Memory(storage.read(range.clone())?), left);
+                    }
                 }
                 Ok(chunk)
             };

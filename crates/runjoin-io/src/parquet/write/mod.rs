@@ -78,7 +78,7 @@ const LANE_BYTES: usize = 4 << 20;
 const FLAT_COLUMN_BYTES: usize = 24 << 10;
 const GENERAL_COLUMN_BYTES: usize = 128 << 10;
 /// Enough for row groups of the usual 2^20 rows at the usual widths.
-const AMPLE_LANE_BYTES: usize = 160 << 20;
+const AMPLE_LANE_BYTES: usize = 256 << 20;
 
 impl ParquetSink {
     /// A sink that writes to `destination`.

@@ -7,7 +7,7 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::Field;
 use foldhash::fast::RandomState;
 use runjoin::Result;
-use runjoin::gather::{Allowance, Column, NO_ROW, Selection};
+use runjoin::gather::{Allowance, Column, NO_ROW, Selection, prefetch};
 
 use super::values::{Flat, Layout, Values, is_hash, with_values};
 use super::{DICTIONARY_BYTES, STEP};
@@ -19,6 +19,8 @@ use crate::parquet::write::schema::{OutputColumn, to_stored};
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 /// A table with fewer slots is kept sparse, so that nearly every value is found at the first try.
 const SMALL_TABLE: usize = 1 << 14;
+/// A larger table is not in a core's own cache.
+const CACHED_SLOTS: usize = 1 << 16;
 
 /// Distinct values, numbered in the order they came. Some readers go wrong if an entry appears twice.
 pub struct Dictionary {
@@ -104,6 +106,15 @@ impl Dictionary {
             (start..)
                 .zip(&mut *fingerprints)
                 .for_each(|(index, out)| *out = values.fingerprint(index, hasher));
+            if self.slots.len() > CACHED_SLOTS {
+                let slots = fingerprints
+                    .iter()
+                    .map(|&fingerprint| hasher.hash_one(fingerprint) as usize & (self.slots.len() - 1));
+                slots.clone().for_each(|slot| prefetch(&self.slots, slot));
+                slots.for_each(|slot| {
+                    prefetch(&self.fingerprints, (self.slots[slot] as usize).min(self.len()))
+                });
+            }
             codes.extend((start..).zip(&*fingerprints).map(|(index, &fingerprint)| {
                 let mut slot = hasher.hash_one(fingerprint) as usize;
                 loop {
@@ -133,7 +144,14 @@ impl Dictionary {
             return;
         }
         codes.extend(self.len() as u32..(self.len() + entries.len()) as u32);
-        for entry in entries.iter().map(|&entry| entry as usize) {
+        const AHEAD: usize = 12;
+        let entry_at = |position: usize| entries[position.min(entries.len() - 1)] as usize;
+        for (position, entry) in entries.iter().map(|&entry| entry as usize).enumerate() {
+            prefetch(&source.starts, entry_at(position + 2 * AHEAD));
+            let later = entry_at(position + AHEAD);
+            prefetch(&source.fingerprints, later);
+            prefetch(&source.ranks, later);
+            prefetch(source.plain(later), 0);
             self.append(source.fingerprints[entry], source.ranks[entry], source.get(entry));
         }
     }
@@ -244,6 +262,8 @@ impl Coding {
                 return None;
             }
         }
+        // Nothing more is looked up in it.
+        (dictionary.slots, dictionary.indexed) = (vec![NO_ROW; 16], 0);
         Some(Self { dictionary, codes })
     }
 

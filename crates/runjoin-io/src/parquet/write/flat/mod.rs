@@ -228,12 +228,14 @@ impl FlatEncoder {
         Ok(room(self).max(1))
     }
 
-    /// Whether over four fifths of the values will be distinct by the time there are `rows`. Among values drawn
-    /// at random, repeats grow with the square of their number.
+    /// Whether there will be too few rows for each distinct value by the time there are `rows`: under one for
+    /// text, and under two for numbers, whose codes are not much smaller than they are. Among values drawn at
+    /// random, repeats grow with the square of their number.
     fn is_nearly_unique(&self, rows: usize) -> bool {
         let (looked_up, repeats) =
             (self.looked_up as u128, self.looked_up.saturating_sub(self.added) as u128);
-        5 * repeats * looked_up.max(rows as u128) < looked_up * looked_up
+        let factor = if self.layout.width.is_some() { 1 } else { 2 };
+        factor * repeats * looked_up.max(rows as u128) < looked_up * looked_up && 2 * repeats < looked_up
     }
 
     fn judge_dictionary(&mut self, compressor: &mut Compressor) -> Result<()> {

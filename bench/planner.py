@@ -1,6 +1,7 @@
 """The planner's choice against every forced one, over a grid of sizes, orders, skews and match rates."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 
 from bench import processes
@@ -14,6 +15,8 @@ ORDERS = {"shuffled": "shuffled", "nearly": "nearly sorted", "sorted": "sorted"}
 LEFT_ROWS = 8 * M
 RIGHT_ROWS = (8_000, 80_000, 800_000, 8 * M, 24 * M)
 MOST_SLOWDOWN = 1.15
+# The margin is narrower than the scatter of a few runs.
+LEAST_RUNS = 8
 
 
 def _shapes(order: str, left: int, right: int) -> Iterator[Workload]:
@@ -29,7 +32,8 @@ def run(settings: Settings, results: Results) -> None:
     curves: dict[str, dict[str, list[tuple[float, float]]]] = {title: {} for title in ORDERS.values()}
     for order, right in product(ORDERS, map(settings.rows, RIGHT_ROWS)):
         for position, workload in enumerate(_shapes(order, settings.rows(LEFT_ROWS), right)):
-            measured = [measure(Job(workload, settings, "runjoin", variant)) for variant in VARIANTS]
+            steady = replace(workload, least_runs=LEAST_RUNS)
+            measured = [measure(Job(steady, settings, "runjoin", variant)) for variant in VARIANTS]
             auto, hash_left, hash_right, merge = times = [m.seconds for m in measured]
             slowdowns.append(auto / min(hash_left, hash_right, merge))
             print(f"  {workload.name:<52}{''.join(f'{duration(t):>12}' for t in times)}  {slowdowns[-1]:.2f}")

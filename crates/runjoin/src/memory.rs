@@ -1,6 +1,9 @@
 //! One budget for a join, with reservations that release on drop.
 
-use std::path::PathBuf;
+use std::fs::{File, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
@@ -50,6 +53,13 @@ pub fn default_spill_dir() -> PathBuf {
     let on_disk = PathBuf::from("/var/tmp");
     let usable = std::env::var_os("TMPDIR").is_none() && tempfile::tempfile_in(&on_disk).is_ok();
     if usable { on_disk } else { std::env::temp_dir() }
+}
+
+/// A new file in `folder` that has no name, and that only its owner can open.
+pub fn private_file(folder: impl AsRef<Path>) -> io::Result<File> {
+    let file = tempfile::tempfile_in(folder)?;
+    file.set_permissions(Permissions::from_mode(0o600))?;
+    Ok(file)
 }
 
 /// The refusal for something that cannot be cut: `what` needs a limit of at least `needed` bytes.

@@ -48,7 +48,7 @@ impl Spool {
     }
 
     fn new_file(&self, name: &str) -> Result<File> {
-        tempfile::tempfile_in(self.folder()).map_err(|cause| self.failure(name, &cause))
+        runjoin::memory::private_file(self.folder()).map_err(|cause| self.failure(name, &cause))
     }
 
     fn fill(

@@ -21,7 +21,8 @@ use crate::spill::{Piece, SpoolWriter};
 use crate::workers::Workers;
 
 /// Pieces smaller than this cost more to describe and to read than to copy.
-const LEAST_PIECE_BYTES: usize = 48 << 10;
+const LEAST_PIECE_BYTES: usize = 64 << 10;
+const LEAST_COLUMN_BYTES: usize = 2 << 10;
 /// More rows than this are gathered from outside the cache.
 const MOST_LENT_BYTES: usize = 12 << 20;
 /// Rows sampled to find heavy keys.
@@ -49,7 +50,10 @@ impl Cut {
     /// A cut for `loaded`, whose held rows fill the memory. Each `depth` has unrelated hashes.
     pub fn new(job: &Job, loaded: &Input, depth: usize) -> Result<Self> {
         let overflow = 1.0 / progress(loaded);
-        let most = (4 * job.sizes.block_bytes / LEAST_PIECE_BYTES).clamp(8, 256);
+        let least_piece = LEAST_PIECE_BYTES.max(LEAST_COLUMN_BYTES * loaded.columns.schema.fields().len());
+        let most = ((3 * job.sizes.block_bytes + job.sizes.working / (3 * job.sizes.threads)).min(16 << 20)
+            / least_piece)
+            .clamp(4, 256);
         let expected_keys = (loaded.usage().entries as f64 * overflow) as usize;
         let mut reservation = job.budget.reservation();
         reservation.set((expected_keys * Filter::BYTES_PER_KEY).min(job.sizes.working / 8));

@@ -111,7 +111,7 @@ impl Rehearsal {
         let sorts = options.strategy == Strategy::Merge || options.order == Order::Key;
         let streamed = match situation.required_build() {
             _ if !options.kind.gives_pairs() || options.order == Order::Left => Side::Left,
-            _ if sorts => situation.merge_streamed(),
+            _ if sorts => situation.merge_streamed(None),
             Some((build, _)) => build.other(),
             None => situation.smaller().other(),
         };

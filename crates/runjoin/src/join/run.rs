@@ -240,7 +240,12 @@ impl<'a> Planner<'a> {
             Sides { left: left.into_rereadable(self.job)?, right: right.into_rereadable(self.job)? };
         self.survey(Side::Left)?;
         self.survey(Side::Right)?;
-        let streamed = self.situation().merge_streamed();
+        let situation = self.situation();
+        let (small, large) = (situation.smaller(), situation.smaller().other());
+        let repeat = |side: Side| sort::keys_repeat(self.job, &self.inputs[side]);
+        let are_sorted = situation.found == Sides::from_fn(|_| Found::Stretches(1));
+        let streamed =
+            situation.merge_streamed((are_sorted && repeat(small)? && !repeat(large)?).then_some(small));
         Ok((self, Plan::Merge { streamed }))
     }
 

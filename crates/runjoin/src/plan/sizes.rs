@@ -93,11 +93,12 @@ impl Sizes {
         let wanted = if options.stress.batch_rows.is_some() { asked } else { asked.min(useful) };
         // Threads beyond the cores only take turns, so they are not worth a smaller table.
         let comfortable = per_thread(8 * BLOCK_BYTES.start(), least_lane);
-        let threads =
-            wanted.min((free * 2 / 3 / least_thread).min(demands.cores).max(free / 2 / comfortable)).max(1);
-
-        let spare = (free * 2 / 3 / threads).saturating_sub(least_thread).min(free * 2 / 5 / threads);
         let extra_wanted = left.extra_part_bytes + right.extra_part_bytes;
+        // A thread whose readers are starved gains less than it takes from the others.
+        let fed = least_thread + extra_wanted.min(free / 4);
+        let threads = wanted.min((free * 2 / 3 / fed).min(demands.cores).max(free / 2 / comfortable)).max(1);
+
+        let spare = (free * 2 / 3 / threads).saturating_sub(least_thread).min(free / 2 / threads);
         let extra = extra_wanted.min(spare / 2);
         let spare = spare - extra;
         let lane_bytes = most_lane.min(least_lane + spare / 2).max(least_lane);

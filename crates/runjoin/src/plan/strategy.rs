@@ -151,12 +151,17 @@ impl Situation<'_> {
     }
 
     /// The side whose blocks a merge passes through, while it searches the other's.
-    pub fn merge_streamed(&self) -> Side {
+    /// `referring` is the side whose keys repeat, if only one's do: each of its rows then appears once at most,
+    /// so that its columns need not be gathered.
+    pub fn merge_streamed(&self, referring: Option<Side>) -> Side {
+        // Threads share out the streamed side, so a much shorter one would leave them idle.
+        let rows = |side: Side| self.weights[side].map_or(0, |weight| weight.rows);
+        let is_long_enough = |side: &Side| LOPSIDED * rows(*side) >= rows(side.other());
         match (self.options.kind, self.options.order) {
             (JoinKind::Semi | JoinKind::Anti, _) | (JoinKind::Left, Order::Key) => Side::Left,
             (JoinKind::Right, Order::Key) => Side::Right,
             (_, Order::Left) if self.merge_keeps_left_order() => Side::Left,
-            _ => self.smaller().other(),
+            _ => referring.filter(is_long_enough).unwrap_or(self.smaller().other()),
         }
     }
 }

@@ -22,10 +22,9 @@ fn walk_share(job: &Job) -> usize {
     job.sizes.working / 3
 }
 
-pub(super) fn piece_bytes(job: &Job) -> usize {
-    (walk_share(job) / (job.sizes.threads * COPIES_IN_A_WALK * FAN_IN))
-        .max(32 << 10)
-        .min(job.sizes.block_bytes)
+pub(super) fn piece_bytes(job: &Job, columns: &Columns) -> usize {
+    let least = (32 << 10).max(columns.schema.fields().len() << 10);
+    (walk_share(job) / (job.sizes.threads * COPIES_IN_A_WALK * FAN_IN)).max(least).min(job.sizes.block_bytes)
 }
 
 type Written = (Piece, Bound, Bound);
@@ -49,7 +48,7 @@ pub fn sort(job: &Job, mut input: Input) -> Result<Ordered> {
             let (piece_bytes, in_memory) = if input.has_ended() {
                 (job.sizes.block_bytes, job.spool_share())
             } else {
-                (piece_bytes(job), 0)
+                (piece_bytes(job, &columns), 0)
             };
             (piece_bytes, job.spool_writer(&columns.schema, piece_bytes, in_memory))
         });
@@ -117,7 +116,7 @@ pub fn reduce(job: &Job, mut side: Ordered) -> Result<Ordered> {
         job.decide("too many sorted stretches to read at once were merged on disk first");
         let mut reservation = job.budget.reservation();
         reservation.set(job.sizes.threads * (fan_in - 1) * side.stretch_bytes);
-        let writer = job.spool_writer(&side.columns.schema, piece_bytes(job), 0);
+        let writer = job.spool_writer(&side.columns.schema, piece_bytes(job, &side.columns), 0);
         let group = side.stretches.len().div_ceil(side.stretches.len().div_ceil(fan_in));
         let merged = job.workers.map(side.stretches.chunks(group), |group: &[Stretch]| {
             let (mut walk, mut written) = (Walk::new(&side, group.iter().map(Vec::as_slice)), Vec::new());

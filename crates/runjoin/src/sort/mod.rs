@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use external::{reduce, sort};
-pub use survey::{held_rows_ascend, nulls_come_first, survey};
+pub use survey::{held_rows_ascend, keys_repeat, nulls_come_first, survey};
 pub use walk::{Span, Walk};
 
 use crate::error::Result;
@@ -70,8 +70,11 @@ pub struct Share {
 impl Ordered {
     /// `input`, which is known to consist of `stretches`.
     pub fn new(job: &Job, input: &Input, stretches: Vec<Stretch>) -> Result<Self> {
-        let block_bytes =
-            if stretches.len() > 1 { external::piece_bytes(job) } else { job.sizes.block_bytes };
+        let block_bytes = if stretches.len() > 1 {
+            external::piece_bytes(job, &input.columns)
+        } else {
+            job.sizes.block_bytes
+        };
         let mut reservation = job.budget.reservation();
         reservation
             .set(stretches.iter().flatten().map(|part| 8 + part.first.bytes() + part.last.bytes()).sum());

@@ -74,3 +74,10 @@ pub fn nulls_come_first(job: &Job, input: &Input) -> Result<bool> {
     }
     Ok(false)
 }
+
+/// Whether `input`, which is in key order, has a key twice in its first block. Not for a stream.
+pub fn keys_repeat(job: &Job, input: &Input) -> Result<bool> {
+    let Some(mut part) = input.scan_keys(job)?.part(0)? else { return Ok(false) };
+    let Some(block) = part.next()? else { return Ok(false) };
+    Ok(input.columns.keys.read(&block)?.with_whole_runs()?.len() < block.rows())
+}

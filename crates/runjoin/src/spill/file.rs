@@ -9,14 +9,15 @@ use std::sync::{Arc, OnceLock};
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_buffer::{Buffer, MutableBuffer};
+use arrow_ipc::MetadataVersion;
 use arrow_ipc::reader::StreamDecoder;
-use arrow_ipc::writer::StreamWriter;
+use arrow_ipc::writer::{IpcWriteOptions, StreamWriter};
 use arrow_schema::{Field, Schema, SchemaRef};
 
 use crate::encoding;
 use crate::error::{Error, Result};
 use crate::gather::Allowance;
-use crate::memory::default_spill_dir;
+use crate::memory::{default_spill_dir, private_file};
 use crate::spec::JoinOptions;
 
 /// The folder that a join spills to, and the count of what it wrote there.
@@ -47,7 +48,7 @@ impl SpillArea {
     }
 
     pub(super) fn create(self: &Arc<Self>, schema: &SchemaRef) -> Result<SpillFile> {
-        let file = self.attempt("create", || tempfile::tempfile_in(self.folder()))?;
+        let file = self.attempt("create", || private_file(self.folder()))?;
         let stored =
             schema.fields().iter().map(|field| Field::new("", encoding::ipc_type(field.data_type()), true));
         let stored = Arc::new(Schema::new(stored.collect::<Vec<_>>()));
@@ -94,7 +95,11 @@ impl SpillFile {
             &options,
         )?;
         let encoded = Vec::with_capacity(bytes + bytes / 16 + 512 * (batch.num_columns() + 1));
-        let mut writer = StreamWriter::try_new(encoded, batch.schema_ref())?;
+        let mut writer = StreamWriter::try_new_with_options(
+            encoded,
+            batch.schema_ref(),
+            IpcWriteOptions::try_new(16, false, MetadataVersion::V5)?,
+        )?;
         writer.write(batch)?;
         let encoded = writer.into_inner()?;
         let extent = Extent { offset: self.len.fetch_add(encoded.len() as u64, Relaxed), len: encoded.len() };

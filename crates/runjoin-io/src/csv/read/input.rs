@@ -54,7 +54,7 @@ impl Input {
                 &cause,
             )
         };
-        let mut spool = tempfile::tempfile_in(folder).map_err(failed)?;
+        let mut spool = runjoin::memory::private_file(folder).map_err(failed)?;
         let mut decoder = encoding.new_decoder_without_bom_handling();
         let mut is_valid = true;
         for window in self.windows(self.start..self.len) {

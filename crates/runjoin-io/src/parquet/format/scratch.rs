@@ -28,7 +28,7 @@ impl Scratch {
     /// Adds `bytes`, and says where they are.
     pub fn append(&mut self, bytes: &[u8]) -> Result<Range<u64>> {
         if self.file.is_none() {
-            let made = tempfile::tempfile_in(self.folder.get_or_insert_with(default_spill_dir));
+            let made = runjoin::memory::private_file(self.folder.get_or_insert_with(default_spill_dir));
             self.file = Some(made.map_err(|cause| self.failed(cause))?.into());
         }
         self.file.as_deref().expect("it was made").write_all(bytes).map_err(|cause| self.failed(cause))?;

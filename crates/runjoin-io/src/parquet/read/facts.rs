@@ -9,7 +9,7 @@ use crate::parquet::format::Decoded;
 use crate::parquet::format::page::{PageInfo, Pages, UNSUSPICIOUS_BYTES, encoding};
 
 /// The least that a part is allowed for open cursors. Columns that do not fit are parked.
-pub const CURSOR_BYTES: usize = 8 << 20;
+pub const CURSOR_BYTES: usize = 3 << 20;
 /// What a cursor takes apart from its pages.
 const CURSOR_OVERHEAD: usize = 16 << 10;
 /// The chunks of a column that are sampled when they record no decoded size.

@@ -175,7 +175,9 @@ impl GroupWriter {
         self.group.encoders.resize_with(self.columns.each.len(), || None);
         if self.group.encoders[column].is_none() && !self.is_copied(column) {
             let copied = self.group.copy.as_ref().map_or(0, |copy| copy.sources.iter().flatten().count());
-            let share = self.group_bytes / (8 * (self.columns.descriptor.num_columns() - copied));
+            // Beside copied chunks, the row group is as long as the input's, and its pages must not be too many.
+            let parts = if copied > 0 { 4 } else { 8 };
+            let share = self.group_bytes / (parts * (self.columns.descriptor.num_columns() - copied));
             let (page_bytes, stored) =
                 (share.clamp(LEAST_PAGE_BYTES, PAGE_BYTES), &self.columns.each[column].stored);
             self.group.encoders[column] = Some(match self.columns.each[column].flat {
@@ -264,7 +266,9 @@ impl GroupWriter {
         if self.group.copy.is_some() || is_small {
             self.free_memory()?;
         }
-        if self.memory() > self.group_bytes { self.close(send) } else { Ok(()) }
+        // Giving up a copy costs far more memory than the page index that has outgrown its share.
+        let most = self.group_bytes + if self.group.copy.is_some() { self.group_bytes / 2 } else { 0 };
+        if self.memory() > most { self.close(send) } else { Ok(()) }
     }
 
     /// Gets back within the limit without ending the row group, as far as the flat columns allow.

@@ -74,8 +74,8 @@ struct Shares {
 }
 
 /// The least for a lane, before what each of its columns adds.
-const LANE_BYTES: usize = 4 << 20;
-const FLAT_COLUMN_BYTES: usize = 24 << 10;
+const LANE_BYTES: usize = 2 << 20;
+const FLAT_COLUMN_BYTES: usize = 16 << 10;
 const GENERAL_COLUMN_BYTES: usize = 128 << 10;
 /// Enough for row groups of the usual 2^20 rows at the usual widths.
 const AMPLE_LANE_BYTES: usize = 256 << 20;

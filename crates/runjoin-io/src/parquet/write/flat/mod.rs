@@ -286,7 +286,12 @@ impl FlatEncoder {
 
     /// Moves the finished pages out of memory.
     pub fn set_pages_aside(&mut self, scratch: &mut Scratch) -> Result<()> {
-        for piece in &mut self.chunk.pieces {
+        // Those in memory are the latest, and perhaps the dictionary, which comes first.
+        let latest =
+            self.chunk.pieces.iter().rev().take_while(|piece| matches!(piece, Piece::Memory(_))).count();
+        let earlier = self.chunk.pieces.len() - latest;
+        let (earlier, latest) = self.chunk.pieces.split_at_mut(earlier);
+        for piece in earlier.iter_mut().take(1).chain(latest) {
             if let Piece::Memory(bytes) = piece {
                 let range = scratch.append(bytes)?;
                 *piece = Piece::Stored { name: "a temporary file".into(), storage: scratch.storage(), range };

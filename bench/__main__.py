@@ -9,13 +9,13 @@ from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import compare, limits, planner
+from bench import compare, encodings, limits, planner
 from bench.engines import ENGINES
 from bench.model import ROOT, Failure, Settings
 from bench.results import Results
 from bench.workloads import FAMILIES
 
-STUDIES = {"planner": planner.run, "limits": limits.run}
+STUDIES = {"planner": planner.run, "limits": limits.run, "encodings": encodings.run}
 PEER_PACKAGES = ("duckdb", "polars", "datafusion", "pyarrow", "chdb-core")
 
 
@@ -78,7 +78,8 @@ def main() -> int:
     if not args.no_install:
         in_memory = {w.in_memory for ws in chosen.values() for w in ws if "runjoin" in settings.engines}
         _install(
-            module=True in in_memory or "planner" in names, command=False in in_memory or "limits" in names
+            module=True in in_memory or bool(names & {"planner", "encodings"}),
+            command=False in in_memory or "limits" in names,
         )
     # Children inherit this, so that no engine's background threads get cores of their own.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: settings.threads])

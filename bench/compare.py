@@ -67,7 +67,7 @@ def _try_variants(engine: str, workload: Workload, settings: Settings, results: 
         best = min(done, key=lambda m: m.seconds)
         details = [best.variant] if len(done) > 1 else []
         details += [f"{best.answer.rows:,} rows"] if best.answer else []
-        details += [f"wrote {size(best.output_bytes)}"] if best.output_bytes else []
+        details += [f"gave {size(best.output_bytes)}"] if best.output_bytes else []
         if best.report and best.report["spilled_bytes"]:
             details.append(f"spilled {size(best.report['spilled_bytes'])}")
         print(f"  {engine:<11}{duration(best.seconds):>10}{size(best.peak_bytes):>12}  {', '.join(details)}")

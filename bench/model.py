@@ -115,6 +115,8 @@ class Measurement:
     answer: Answer | None = None
     output_bytes: int | None = None
     report: dict[str, Any] | None = None
+    run_columns: int = 0
+    """How many columns of runjoin's result in memory are run-end encoded."""
 
 
 class Failure(Exception):

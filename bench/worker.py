@@ -37,6 +37,10 @@ def in_memory(job: Job) -> Measurement:
     # The peak restarts from here: the engine's own tables, and nothing of their conversion.
     Path("/proc/self/clear_refs").write_text("5")
     measurement, result = _best_run(job, join, lambda: None)
+    if job.engine == "runjoin":
+        table = pa.table(result)
+        measurement.output_bytes = table.get_total_buffer_size()
+        measurement.run_columns = sum(map(pa.types.is_run_end_encoded, table.schema.types))
     if job.settings.check:
         from bench import checksum
 

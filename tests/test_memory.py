@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -34,6 +35,14 @@ sys.exit(os.waitstatus_to_exitcode(status))
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's figures for a process")
 
 
+def within(mib, words):
+    """Runs the command under a limit, and checks that it held."""
+    words = [sys.executable, "-S", "-c", MEASURE, COMMAND, *words, "--memory", f"{mib}MiB"]
+    done = subprocess.run(words, capture_output=True, text=True)
+    assert int(done.stdout.split()[-1]) <= mib * MIB
+    return done
+
+
 @pytest.fixture
 def spill(tmp_path):
     (tmp_path / "spill").mkdir()
@@ -46,12 +55,11 @@ def limited(tmp_path, spill):
 
     def run(left, right, *options, mib=64, output=os.devnull):
         report = tmp_path / "report.json"
-        words = [COMMAND, "join", left, right, "--on", "k", "-o", output, "--overwrite", "--quiet"]
-        words += ["--memory", f"{mib}MiB", "--spill-dir", spill, "--report", report, *options]
+        words = ["join", left, right, "--on", "k", "-o", output, "--overwrite", "--quiet"]
+        words += ["--spill-dir", spill, "--report", report, *options]
         words += ["--format", "arrows"] if output == os.devnull else []
-        done = subprocess.run([sys.executable, "-S", "-c", MEASURE, *words], capture_output=True, text=True)
+        done = within(mib, words)
         assert (done.returncode, done.stderr) == (0, "")
-        assert int(done.stdout) <= mib * MIB
         assert not list(spill.iterdir())
         return json.loads(report.read_text())
 
@@ -63,6 +71,11 @@ def limited(tmp_path, spill):
 def parquet(path, columns, **options):
     pq.write_table(pa.table(columns), path, **options)
     return path
+
+
+def write_arrow(table, path):
+    with pa.ipc.new_file(path, table.schema) as writer:
+        writer.write_table(table)
 
 
 def repeated_text(path, keys, text):
@@ -192,11 +205,31 @@ def test_text_keys_in_other_formats(limited, tmp_path, suffix):
     if suffix == "csv":
         pa.csv.write_csv(table, side)
     else:
-        with pa.ipc.new_file(side, table.schema) as writer:
-            writer.write_table(table)
+        write_arrow(table, side)
     assert limited(side, side, output=out)["spilled_bytes"] > 0
     joined = pa.csv.read_csv(out) if suffix == "csv" else pa.ipc.open_file(out).read_all()
     assert joined["v"] == joined["v_right"] and np.array_equal(np.sort(joined["v"]), np.arange(2 * M))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "arrow", "parquet"])
+@pytest.mark.parametrize("tool", ["join", "convert"])
+def test_a_huge_row_is_refused_unread_with_a_limit_that_is_enough(tmp_path, suffix, tool):
+    table, huge = pa.table({"k": [7, 9, 7], "s": ["x" * (40 * MIB), "a", "b"]}), tmp_path / f"huge.{suffix}"
+    {"csv": pa.csv.write_csv, "arrow": write_arrow, "parquet": pq.write_table}[suffix](table, huge)
+    other = [parquet(tmp_path / "other.parquet", {"k": [7]}), "--on", "k"] if tool == "join" else []
+    words = [tool, huge, *other, "-o", tmp_path / "out.arrow"]
+    refused = within(64, words)
+    assert refused.returncode == 1
+    [needed] = re.findall(r"set --memory to (\d+)MiB", refused.stderr)
+    assert within(int(needed), words).returncode == 0
+
+
+def test_very_long_keys_are_sorted_within_the_limit(limited, tmp_path):
+    keys = pa.array([f"{number * 7919 % 1500}" + "x" * 100_000 for number in range(1500)])
+    side = tmp_path / "side.arrow"
+    write_arrow(pa.table({"k": keys}), side)
+    assert limited(side, side, "--strategy", "merge")["output_rows"] == 1500
+    assert within(64, ["verify", side, side, "--ignore-order"]).returncode == 0
 
 
 def spilling_words(unique, spill, out):

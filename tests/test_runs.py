@@ -88,3 +88,18 @@ def test_bad_arguments(left):
         runjoin.encode(left, encoding="rle")
     with pytest.raises(runjoin.ArgumentTypeError, match="__arrow_c_stream__"):
         runjoin.inspect([1, 2])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"order": "key"}, {"strategy": "merge"}, {"how": "full"}, {"how": "left", "indicator": True}],
+    ids=str,
+)
+def test_five_billion_rows_in_unsorted_runs_stay_runs(options):
+    ends = pa.array([2_500_000_000, 5_000_000_000], pa.int64())
+    left = pa.table({"k": pa.RunEndEncodedArray.from_arrays(ends, [2, 1])})
+    right = pa.table({"k": [1, 2], "v": ["a", "b"]})
+    joined = runjoin.join(left, right, on="k", encoding="auto", **options).to_arrow()
+    assert len(joined) == 5_000_000_000 and joined.get_total_buffer_size() < 1 << 20
+    if "order" in options:
+        assert [joined["v"][row].as_py() for row in (2_499_999_999, 2_500_000_000)] == ["a", "b"]

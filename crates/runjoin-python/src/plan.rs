@@ -1,7 +1,6 @@
 //! A join that has been described, and the ways to read it.
 
-use std::sync::{Arc, LazyLock, OnceLock};
-use std::thread;
+use std::sync::{Arc, OnceLock};
 
 use arrow_array::RecordBatchIterator;
 use arrow_schema::{FieldRef, SchemaRef};
@@ -9,7 +8,8 @@ use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
 use runjoin::encoding::type_without_runs;
-use runjoin::workers::Workers;
+use runjoin::memory::RowLimit;
+use runjoin::workers::{Workers, cores};
 use runjoin::{Cancel, Join, JoinOptions, Report, Result, Sides};
 use runjoin_io::Format;
 
@@ -144,7 +144,12 @@ impl Plan {
     /// The join for one read, in the layouts that suit `format`.
     fn join_as(&self, purpose: Purpose, format: Format, workers: &Workers) -> Result<Join> {
         let Described { inputs, options, .. } = &*self.0;
-        let reading = Reading { purpose, workers: workers.clone(), spill_dir: options.spill_dir.clone() };
+        let reading = Reading {
+            purpose,
+            workers: workers.clone(),
+            spill_dir: options.spill_dir.clone(),
+            row_limit: RowLimit::new(options.memory, options.threads),
+        };
         let options = JoinOptions { encoding: format.encoding(options.encoding), ..options.clone() };
         Join::new(inputs.left.source(&reading)?, inputs.right.source(&reading)?, options)
     }
@@ -162,10 +167,7 @@ impl Plan {
     }
 
     fn workers(&self, cancel: &Cancel) -> Workers {
-        // Counting the cores reads the cgroup's files, which a small join would notice.
-        static CORES: LazyLock<usize> =
-            LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
-        Workers::new(self.0.options.threads.unwrap_or(*CORES), cancel)
+        Workers::new(self.0.options.threads.unwrap_or_else(cores), cancel)
     }
 
     fn prepare(&self, py: Python<'_>, purpose: Purpose) -> PyResult<Join> {

@@ -43,8 +43,12 @@ pub fn inspect(input: Input, keywords: &Bound<'_, PyDict>) -> PyResult<String> {
 
 /// Every value will be read, so it is checked as for a file.
 fn source_of(input: &Input, resources: &Resources, cancel: &Cancel) -> Result<Arc<dyn Source>> {
-    let threads =
-        resources.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+    let threads = resources.threads.unwrap_or_else(runjoin::workers::cores);
     let (workers, spill_dir) = (Workers::new(threads, cancel), resources.spill_dir.clone());
-    input.source(&Reading { purpose: Purpose::TypedFile, workers, spill_dir })
+    input.source(&Reading {
+        purpose: Purpose::TypedFile,
+        workers,
+        spill_dir,
+        row_limit: runjoin::memory::RowLimit::new(resources.memory, resources.threads),
+    })
 }

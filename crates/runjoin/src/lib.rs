@@ -7,9 +7,10 @@
 
 pub mod error;
 
-pub mod memory;
 pub mod spec;
 pub mod workers;
+
+pub mod memory;
 
 pub mod check;
 pub mod report;

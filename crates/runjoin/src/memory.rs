@@ -10,6 +10,7 @@ use std::sync::{Arc, LazyLock};
 use bytesize::ByteSize;
 
 use crate::error::{Error, Result};
+use crate::workers::cores;
 
 /// The smallest memory limit that a join accepts.
 pub const MIN_LIMIT: usize = 64 << 20;
@@ -66,6 +67,45 @@ pub fn private_file(folder: impl AsRef<Path>) -> io::Result<File> {
 pub fn too_large(what: impl std::fmt::Display, needed: usize) -> Error {
     let needed = needed.div_ceil(1 << 20);
     Error::Memory(format!("{what} is too large for the memory limit; set --memory to {needed}MiB or more"))
+}
+
+/// How large one row may be under a memory limit. Readers check before they allocate. The default is no limit.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RowLimit {
+    limit: Option<usize>,
+    threads: usize,
+}
+
+impl RowLimit {
+    /// Each thread has a row as it is read, gathered, encoded and queued, and a loaded side has it too.
+    const COPIES: usize = 4;
+    /// Threads that are given less than this each do not all work.
+    const THREAD_BYTES: usize = 32 << 20;
+
+    /// The limit for `memory` bytes and `threads`, each of which has its default if `None`.
+    pub fn new(memory: Option<usize>, threads: Option<usize>) -> Self {
+        Self { limit: Some(memory.unwrap_or_else(default_limit)), threads: threads.unwrap_or_else(cores) }
+    }
+
+    /// Refuses a row of `bytes`, naming a memory limit that is enough for it.
+    pub fn check(self, bytes: usize) -> Result<()> {
+        let Some(limit) = self.limit else { return Ok(()) };
+        let working = Self { threads: self.threads.min(limit / Self::THREAD_BYTES), ..self };
+        match working.needed_for(bytes) <= limit {
+            true => Ok(()),
+            false => Err(too_large(format_args!("a row of {}", format_size(bytes)), self.needed_for(bytes))),
+        }
+    }
+
+    /// The memory limit under which a row of `bytes` passes.
+    pub(crate) fn needed_for(self, bytes: usize) -> usize {
+        bytes.saturating_mul(Self::COPIES * (self.threads + 1)).saturating_add(MIN_LIMIT / 2)
+    }
+
+    /// Whether `bytes` can be held for a moment, before the limit has been shared out.
+    pub(crate) fn has_room_for(self, bytes: usize) -> bool {
+        self.limit.is_none_or(|limit| bytes <= limit / 3)
+    }
 }
 
 /// The bytes that a join may hold. Clones share one count.

@@ -9,6 +9,7 @@ use crate::encoding::{self, Profile};
 use crate::error::Result;
 use crate::gather::{Allowance, Column, Selection, Shape, in_pieces, kernels};
 use crate::key::gallop;
+use crate::memory::RowLimit;
 use crate::plan::Weight;
 use crate::runs::value_type;
 use crate::size::{physical_bytes, plain_bytes};
@@ -31,15 +32,19 @@ pub struct Sample {
 }
 
 impl Sample {
-    /// A sample of `columns`, which have the types in `schema`. `None` for a source that can be read only once.
+    /// A sample of `columns`, which have the types in `schema`. `None` for a source that can be read only once, or
+    /// whose pages are too large to risk reading.
     pub fn of(
         source: &dyn Source,
         columns: &[ScanColumn],
         key_columns: usize,
         schema: &Schema,
+        row_limit: RowLimit,
     ) -> Result<Option<Self>> {
         let facts = source.facts(columns)?;
-        let Some(weight) = Weight::of(&facts).filter(|_| facts.access != Access::Once) else {
+        let Some(weight) = Weight::of(&facts)
+            .filter(|_| facts.access != Access::Once && row_limit.has_room_for(facts.part_bytes))
+        else {
             return Ok(None);
         };
         let in_memory = facts.access == Access::InMemory;
@@ -50,6 +55,7 @@ impl Sample {
         let scan = source.scan(&ScanRequest {
             columns: columns.to_vec(),
             key_columns,
+            row_limit,
             block_rows,
             block_bytes,
             useful_keys: Vec::new(),

@@ -3,13 +3,19 @@
 //! Threads are scoped to one step of one join rather than pooled: a worker may block on a slow consumer,
 //! which may itself be another join, and a shared pool would deadlock there.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::thread;
 
 use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
+
+/// The cores that this process may use. Counting them reads the cgroup's files, so it is done once.
+pub fn cores() -> usize {
+    static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+    *CORES
+}
 
 /// Stops a join from another thread. Clones share one state.
 #[derive(Clone, Debug, Default)]

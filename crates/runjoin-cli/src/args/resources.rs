@@ -32,8 +32,7 @@ impl ResourceArgs {
     /// Fits the process to the memory limit. Gives options that keep to it, and the threads to open inputs.
     pub fn claim(&self, cancel: &Cancel) -> (JoinOptions, Workers) {
         let limit = self.memory.unwrap_or_else(memory::default_limit);
-        let threads =
-            self.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from);
+        let threads = self.threads.map_or_else(runjoin::workers::cores, usize::from);
         let options = JoinOptions {
             memory: Some(limit),
             memory_held_back: process::prepare_for(limit),
@@ -54,4 +53,10 @@ fn parse_limit(text: &str) -> Result<usize> {
         }
         limit => Ok(limit),
     }
+}
+
+/// What opening an input may use.
+pub fn read_options(limits: &JoinOptions) -> runjoin_io::ReadOptions {
+    let row_limit = memory::RowLimit::new(limits.memory, limits.threads);
+    runjoin_io::ReadOptions { spill_dir: limits.spill_dir.clone(), row_limit, ..Default::default() }
 }

@@ -7,7 +7,7 @@ use runjoin::tools::{Conversion, ConvertOptions, Target};
 use runjoin::{Cancel, Result};
 use runjoin_io::ReadOptions;
 
-use crate::args::{OneCsvArgs, OutputArgs, ResourceArgs, split_names, words};
+use crate::args::{OneCsvArgs, OutputArgs, ResourceArgs, read_options, split_names, words};
 use crate::terminal;
 
 const EXAMPLES: &str = "\
@@ -50,8 +50,7 @@ impl ConvertArgs {
         let (limits, workers) = self.resources.claim(&cancel);
         let output = self.output.create()?;
         // The hash is of CSV's values in their types, even where its text is what is written.
-        let reading =
-            ReadOptions { csv: self.csv.options(), typed: true, spill_dir: limits.spill_dir.clone() };
+        let reading = ReadOptions { csv: self.csv.options(), typed: true, ..read_options(&limits) };
         let input = runjoin_io::open(&self.input, &reading, &workers)?;
         let is_column = |name: &str| input.schema().column_with_name(name).is_some();
         let options = ConvertOptions {

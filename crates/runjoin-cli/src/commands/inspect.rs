@@ -10,7 +10,7 @@ use runjoin::tools::{self, ColumnInspection, Inspection, RunLengths};
 use runjoin::{Cancel, Result};
 use runjoin_io::ReadOptions;
 
-use crate::args::{OneCsvArgs, ResourceArgs};
+use crate::args::{OneCsvArgs, ResourceArgs, read_options};
 use crate::terminal;
 
 /// Show each column's runs, order, and size and cost in each layout
@@ -33,8 +33,7 @@ impl InspectArgs {
     pub fn run(self) -> Result<()> {
         let cancel = Cancel::default();
         let (limits, workers) = self.resources.claim(&cancel);
-        let reading =
-            ReadOptions { csv: self.csv.options(), typed: true, spill_dir: limits.spill_dir.clone() };
+        let reading = ReadOptions { csv: self.csv.options(), typed: true, ..read_options(&limits) };
         let found =
             tools::inspect(runjoin_io::open(&self.file, &reading, &workers)?, &limits.into(), &cancel)?;
         let text: String = match self.json {

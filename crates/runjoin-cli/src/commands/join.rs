@@ -6,7 +6,7 @@ use clap::Args;
 use runjoin::{Build, Cancel, Encoding, Join, JoinKind, JoinOptions, Order, Result, Side, Sides, Strategy};
 use runjoin_io::ReadOptions;
 
-use crate::args::{CsvArgs, KeyArgs, OutputArgs, ReportArgs, ResourceArgs, split_names, words};
+use crate::args::{CsvArgs, KeyArgs, OutputArgs, ReportArgs, ResourceArgs, read_options, split_names, words};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -103,7 +103,7 @@ impl JoinArgs {
         let reading = Sides::from_fn(|side| ReadOptions {
             csv: self.csv.options(side),
             typed: !output.format.is_text(),
-            spill_dir: options.spill_dir.clone(),
+            ..read_options(&options)
         });
         let inputs =
             runjoin_io::open_both(Sides { left: &self.left, right: &self.right }, &reading, &workers)?;

@@ -8,7 +8,7 @@ use runjoin::tools::{self, VerifyOptions};
 use runjoin::{Cancel, Error, Result, Side, Sides};
 use runjoin_io::ReadOptions;
 
-use crate::args::{CsvArgs, ResourceArgs};
+use crate::args::{CsvArgs, ResourceArgs, read_options};
 use crate::terminal;
 
 const EXAMPLES: &str = "\
@@ -46,7 +46,7 @@ impl VerifyArgs {
         let reading = Sides::from_fn(|side| ReadOptions {
             csv: self.csv.options(side),
             typed: true,
-            spill_dir: limits.spill_dir.clone(),
+            ..read_options(&limits)
         });
         let paths = Sides { left: &*self.first, right: &*self.second };
         let inputs = runjoin_io::open_both(paths, &reading, &workers)?;

@@ -6,16 +6,40 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, RecordBatchReader};
 use arrow_ipc::reader::{FileReader, StreamReader};
-use arrow_schema::Fields;
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use arrow_schema::{DataType, Field, Fields, Schema, TimeUnit};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+};
+use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
 use runjoin_testkit::{Value, ensure, read};
 
 use crate::scratch::Scratch;
 
+/// The parquet crate's reader, spared two faults of its own.
+fn parquet_reader(path: &Path, file: File) -> ParquetRecordBatchReader {
+    let stored = ParquetMetaDataReader::new().parse_and_finish(&file).unwrap();
+    // It reads nothing if the footer's total is 0, whatever the row groups hold.
+    let (head, rows) =
+        (stored.file_metadata(), stored.row_groups().iter().map(|group| group.num_rows()).sum());
+    let pairs = head.key_value_metadata().cloned();
+    let head = FileMetaData::new(head.version(), rows, None, pairs, head.schema_descr_ptr(), None);
+    let mut options = ArrowReaderOptions::new();
+    if path.ends_with("int96_from_spark.parquet") {
+        // It takes these as nanoseconds, which some of them overflow.
+        let field = Field::new("a", DataType::Timestamp(TimeUnit::Microsecond, None), true);
+        options = options.with_schema(Arc::new(Schema::new(vec![field])));
+    }
+    let metadata = ArrowReaderMetadata::try_new(
+        Arc::new(ParquetMetaData::new(head, stored.row_groups().to_vec())),
+        options,
+    );
+    ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata.unwrap()).build().unwrap()
+}
+
 fn contents(path: &Path) -> (Fields, Vec<Vec<Value>>) {
     let file = File::open(path).unwrap();
     let reader: Box<dyn RecordBatchReader> = match path.extension().unwrap().to_str().unwrap() {
-        "parquet" => Box::new(ParquetRecordBatchReaderBuilder::try_new(file).unwrap().build().unwrap()),
+        "parquet" => Box::new(parquet_reader(path, file)),
         "arrow" | "arrow_file" => Box::new(FileReader::try_new(file, None).unwrap()),
         _ => Box::new(StreamReader::try_new(file, None).unwrap()),
     };

@@ -28,6 +28,8 @@ pub struct CsvFile {
     pub file: crate::Stored,
     /// Where a UTF-8 copy goes if the text has another encoding, instead of the default spill folder.
     pub spill_dir: Option<PathBuf>,
+    /// How long a row may be.
+    pub row_limit: runjoin::memory::RowLimit,
 }
 
 /// Reads a separator as people write it: one ASCII character, `\t` or `tab`.

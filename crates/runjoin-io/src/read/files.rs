@@ -67,6 +67,7 @@ fn survey(source: &dyn Source, shapes: &Mutex<Vec<Shape>>) -> Result<(usize, usi
     let columns = all.chunks(1).map(|column| source.facts(column)).collect::<Result<Vec<_>>>()?;
     let (block_rows, block_bytes) = (1 << 16, 1 << 24);
     let request = ScanRequest {
+        row_limit: Default::default(),
         columns: all,
         key_columns: 0,
         block_rows,

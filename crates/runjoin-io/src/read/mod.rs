@@ -37,6 +37,8 @@ pub struct ReadOptions {
     pub typed: bool,
     /// The folder for copies of pipes and compressed files; [`runjoin::memory::default_spill_dir`] if `None`.
     pub spill_dir: Option<PathBuf>,
+    /// How long a row of CSV may be. Opening reads rows, before any join knows of them.
+    pub row_limit: runjoin::memory::RowLimit,
 }
 
 /// Opens a file, a folder, a glob, a pipe or `-` (standard input) as one table.
@@ -94,6 +96,7 @@ impl Found {
                 let files = inputs.into_iter().map(|input| CsvFile {
                     name: input.name,
                     file: input.bytes,
+                    row_limit: options.row_limit,
                     spill_dir: options.spill_dir.clone(),
                 });
                 let source =

@@ -22,7 +22,12 @@ type Rows = Vec<Vec<Option<String>>>;
 fn file(name: &str, bytes: impl AsRef<[u8]>) -> CsvFile {
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(bytes.as_ref()).unwrap();
-    CsvFile { name: name.into(), file: Stored::new(file).unwrap(), spill_dir: None }
+    CsvFile {
+        name: name.into(),
+        file: Stored::new(file).unwrap(),
+        spill_dir: None,
+        row_limit: Default::default(),
+    }
 }
 
 fn open_with(
@@ -42,6 +47,7 @@ fn open(bytes: impl AsRef<[u8]>, typed: bool) -> Result<CsvSource> {
 /// The blocks in order, having read the parts from the last to the first.
 fn blocks(source: &CsvSource, columns: Vec<ScanColumn>) -> Result<Vec<Block>> {
     let request = ScanRequest {
+        row_limit: Default::default(),
         columns,
         key_columns: 1,
         block_rows: 5,

@@ -65,6 +65,7 @@ pub fn blocks(source: &dyn Source, block_rows: usize, block_bytes: usize) -> Res
     source.facts(&columns)?;
     let key_columns = columns.len().min(1);
     let scan = source.scan(&ScanRequest {
+        row_limit: Default::default(),
         columns,
         key_columns,
         block_rows,

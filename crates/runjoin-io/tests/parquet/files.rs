@@ -57,6 +57,7 @@ pub fn open(bytes: &[u8]) -> Result<ParquetSource> {
 pub fn request(source: &ParquetSource, block_rows: usize, block_bytes: usize) -> ScanRequest {
     let columns = (0..source.schema().fields().len()).map(ScanColumn::declared).collect();
     ScanRequest {
+        row_limit: Default::default(),
         columns,
         key_columns: 0,
         block_rows,

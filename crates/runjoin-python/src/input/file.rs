@@ -52,7 +52,12 @@ impl File {
         if let Some(opened) = latest.as_ref().filter(serves) {
             return Ok(opened.source.clone());
         }
-        let options = ReadOptions { csv: self.csv.clone(), typed, spill_dir: reading.spill_dir.clone() };
+        let options = ReadOptions {
+            csv: self.csv.clone(),
+            typed,
+            spill_dir: reading.spill_dir.clone(),
+            row_limit: reading.row_limit,
+        };
         let source = runjoin_io::open(&self.path, &options, &reading.workers)?;
         *latest = Some(Opened { source: source.clone(), typed, version });
         Ok(source)

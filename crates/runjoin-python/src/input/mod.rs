@@ -26,6 +26,7 @@ pub struct Reading {
     pub purpose: Purpose,
     /// These carry the read's cancellation.
     pub workers: Workers,
+    pub row_limit: runjoin::memory::RowLimit,
     pub spill_dir: Option<PathBuf>,
 }
 

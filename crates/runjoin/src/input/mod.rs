@@ -9,7 +9,7 @@ mod tally;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use arrow_schema::SchemaRef;
+use arrow_schema::{DataType, SchemaRef};
 use parking_lot::Mutex;
 
 pub use held::Usage;
@@ -19,7 +19,7 @@ pub use tally::Tally;
 use crate::error::Result;
 use crate::job::Job;
 use crate::key::KeyReader;
-use crate::memory::Reservation;
+use crate::memory::{Reservation, RowLimit};
 use crate::plan::Weight;
 use crate::source::{Access, Block, Facts, Part, Scan, ScanColumn, ScanRequest, Source};
 use crate::spill::{Piece, Spool};
@@ -99,6 +99,7 @@ impl Input {
             columns: self.wanted[..width].to_vec(),
             key_columns: self.columns.key_columns,
             block_rows: job.sizes.block_rows,
+            row_limit: job.sizes.row_limit,
             block_bytes,
             useful_keys,
             extra_part_bytes: (self.facts.extra_part_bytes as f64 * extra_part_share).round() as usize,
@@ -106,11 +107,11 @@ impl Input {
         };
         let scan = self.source.scan(&request)?;
         let numbered = width == self.wanted.len() && width < self.columns.schema.fields().len();
-        let checks_rows = self.facts.access != Access::InMemory;
+        let row_limit =
+            if self.facts.access == Access::InMemory { RowLimit::default() } else { job.sizes.row_limit };
+        let numbered = numbered.then_some(job.sizes.block_bytes.max(8 * job.sizes.block_rows) / 8);
         Ok(match &self.tally {
-            Some(tally) => {
-                tally.watch(scan, &self.columns.keys, numbered, checks_rows.then(|| job.sizes.clone()))
-            }
+            Some(tally) => tally.watch(scan, &self.columns.keys, numbered, row_limit),
             None => scan.into(),
         })
     }
@@ -168,9 +169,12 @@ impl Input {
         }
         let scan = self.current_scan(job, Vec::new())?;
         let borrowed = self.facts.access == Access::InMemory && sift.is_none();
-        let workers = job.workers.at_most(
-            self.facts.rows.map_or(usize::MAX, |rows| if borrowed { 1 } else { (rows >> 10) as usize }),
-        );
+        let keys = &self.columns.schema.fields()[..self.columns.key_columns];
+        // Blocks of runs may have 2^31 rows each, and only one such may come after `enough`.
+        let has_long_blocks = self.facts.rows.is_none_or(|rows| rows > i32::MAX as u64)
+            && keys.iter().all(|key| matches!(key.data_type(), DataType::RunEndEncoded(..)));
+        let useful = self.facts.rows.map_or(usize::MAX, |rows| (rows >> 10) as usize);
+        let workers = job.workers.at_most(if borrowed || has_long_blocks { 1 } else { useful });
         self.held.read_ahead(job, &workers, &*scan, borrowed, &enough, sift)
     }
 

@@ -1,12 +1,14 @@
 //! Counting, numbering and vetting an input's rows as they are read.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use crate::error::Result;
+use crate::gather::Selection;
 use crate::key::KeyReader;
-use crate::plan::Sizes;
+use crate::memory::RowLimit;
 use crate::report::SideReport;
 use crate::source::{Block, Part, Scan};
 
@@ -19,17 +21,17 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// `scan`, counted. With `numbered`, blocks get a last column that ascends through the input.
-    /// With `sizes`, a row too large for them is refused.
+    /// `scan`, counted. With `numbered`, blocks have that many rows at most, and a last column that ascends
+    /// through the input.
     pub(super) fn watch(
         self: &Arc<Self>,
         scan: Box<dyn Scan>,
         keys: &KeyReader,
-        numbered: bool,
-        sizes: Option<Sizes>,
+        numbered: Option<usize>,
+        row_limit: RowLimit,
     ) -> Arc<dyn Scan> {
         let scan = self.scan.lock().insert(scan.into()).clone();
-        Arc::new(Arc::new(Watched { tally: self.clone(), scan, keys: keys.clone(), numbered, sizes }))
+        Arc::new(Arc::new(Watched { tally: self.clone(), scan, keys: keys.clone(), numbered, row_limit }))
     }
 
     /// The counts, once every part has been read to its end.
@@ -50,13 +52,19 @@ struct Watched {
     tally: Arc<Tally>,
     scan: Arc<dyn Scan>,
     keys: KeyReader,
-    numbered: bool,
-    sizes: Option<Sizes>,
+    numbered: Option<usize>,
+    row_limit: RowLimit,
 }
 
 impl Scan for Arc<Watched> {
     fn part(&self, index: usize) -> Result<Option<Box<dyn Part>>> {
-        let watch = |part| WatchedPart { watched: self.clone(), part, index, counts: SideReport::default() };
+        let watch = |part| WatchedPart {
+            watched: self.clone(),
+            part,
+            index,
+            counts: SideReport::default(),
+            rest: None,
+        };
         Ok(self.scan.part(index)?.map(|part| Box::new(watch(part)) as _))
     }
 }
@@ -66,12 +74,14 @@ struct WatchedPart {
     part: Box<dyn Part>,
     index: usize,
     counts: SideReport,
+    /// What is left of a block that was too long to number.
+    rest: Option<Block>,
 }
 
 impl Part for WatchedPart {
     fn next(&mut self) -> Result<Option<Block>> {
-        let block = loop {
-            match self.part.next()? {
+        let mut block = loop {
+            match self.rest.take().map_or_else(|| self.part.next(), |rest| Ok(Some(rest)))? {
                 Some(block) if block.rows() == 0 => {}
                 Some(block) => break block,
                 None => {
@@ -83,14 +93,22 @@ impl Part for WatchedPart {
                 }
             }
         };
-        if let (1, Some(sizes)) = (block.rows(), &self.watched.sizes) {
-            sizes.check_row(block.bytes()?)?;
+        if block.rows() == 1 {
+            self.watched.row_limit.check(block.bytes()?)?;
+        }
+        if let Some(most) = self.watched.numbered.filter(|&most| block.rows() > most) {
+            let slice = |rows: Range<usize>| {
+                let columns = (0..block.width())
+                    .map(|column| block.column(column)?.take_all(&Selection::range(rows.clone())));
+                Ok::<_, crate::Error>(Block::new(rows.len(), columns.collect::<Result<Vec<_>>>()?))
+            };
+            (block, self.rest) = (slice(0..most)?, Some(slice(most..block.rows())?));
         }
         let first_number = (self.index as i64) << 36 | self.counts.rows as i64;
         let (null_keys, unreadable_keys) = self.watched.keys.count_missing(&block)?;
         self.counts.rows += block.rows() as u64;
         self.counts.null_keys += null_keys as u64;
         self.counts.unreadable_keys += unreadable_keys as u64;
-        Ok(Some(if self.watched.numbered { block.numbered_from(first_number) } else { block }))
+        Ok(Some(if self.watched.numbered.is_some() { block.numbered_from(first_number) } else { block }))
     }
 }

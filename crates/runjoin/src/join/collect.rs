@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 
 use crate::error::Result;
-use crate::output::{Lane, Outbox, OutputInfo, Recipe, Sink};
+use crate::output::{Lane, Outbox, Recipe, Sink};
 use crate::size::physical_bytes;
 
 /// Makes batches in the lanes, and calls a function on each in the output's order.
@@ -19,16 +19,8 @@ impl BatchSink {
 }
 
 impl Sink for BatchSink {
-    fn start(&self, _: &OutputInfo) -> Result<()> {
-        Ok(())
-    }
-
     fn lane(&self) -> Result<Box<dyn Lane>> {
         Ok(Box::new(self.clone()))
-    }
-
-    fn finish(&self) -> Result<()> {
-        Ok(())
     }
 }
 

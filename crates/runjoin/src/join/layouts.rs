@@ -10,6 +10,7 @@ use crate::encoding::{Layout, plain_type, runs_type};
 use crate::error::Result;
 use crate::gather::{NO_ROW, Selection};
 use crate::key::{Keys, scale};
+use crate::memory::RowLimit;
 use crate::output::Origin;
 use crate::plan::{Situation, Weight};
 use crate::sample::{Sample, collapsed};
@@ -46,6 +47,7 @@ struct Rehearsal {
     output_rows: f64,
     /// The streamed side cannot be sampled, but its type says that its keys come in runs.
     assumes_runs: bool,
+    indicator_has_runs: bool,
 }
 
 /// The rows of a sample, grouped by key.
@@ -98,6 +100,7 @@ impl Rehearsal {
                 wanted,
                 columns.key_columns,
                 &columns.schema.project(&(0..wanted.len()).collect::<Vec<_>>())?,
+                RowLimit::new(options.memory, options.threads),
             )
         })?;
         let weights = Sides::try_from_fn(|side| Ok(Weight::of(&sources[side].facts(&bound.wanted[side])?)))?;
@@ -129,6 +132,9 @@ impl Rehearsal {
                 .map(|sample| sample.of_rows)
                 .fold(0.0, f64::max),
             assumes_runs: samples[streamed].is_none() && keys_have_runs,
+            indicator_has_runs: keys_have_runs
+                || !options.kind.gives_pairs()
+                || !options.kind.keeps_unmatched(streamed),
             samples,
         };
         if let Sides { left: Some(left), right: Some(right) } = &rehearsal.samples
@@ -139,6 +145,9 @@ impl Rehearsal {
                 Sides { left: (left, &left_keys), right: (right, &right_keys) }.split(streamed);
             let (rows, share) = pair_up(own, theirs, options, streamed, sorts && !own.1.keys.ascend());
             rehearsal.output_rows = rows.0.len() as f64 / share;
+            // A run of the indicator takes about as much as four of its codes.
+            let changes = rows.1.windows(2).filter(|pair| (pair[0] == NO_ROW) != (pair[1] == NO_ROW)).count();
+            rehearsal.indicator_has_runs |= theirs.0.is_complete() && 4 * changes < rows.1.len();
             rehearsal.rows = Sides::with(streamed, collapsed(rows.0), collapsed(rows.1));
         }
         Ok(rehearsal)
@@ -149,7 +158,8 @@ impl Rehearsal {
             Origin::Column(side, column) => (side, column),
             Origin::Key { columns, .. } => (self.streamed, columns[self.streamed]),
             Origin::Indicator { .. } => {
-                return Ok(Layout::Dictionary.data_type(kept).unwrap_or(kept.clone()));
+                let layout = if self.indicator_has_runs { Layout::Runs } else { Layout::Dictionary };
+                return Ok(layout.data_type(kept).unwrap_or(kept.clone()));
             }
         };
         Ok(match &self.samples[side] {

@@ -11,7 +11,7 @@ use crate::gather::{Selection, Shape};
 use crate::input::{Columns, Input};
 use crate::job::Job;
 use crate::key::KeyReader;
-use crate::output::{Lane, Outbox, OutputColumns, OutputInfo, Pick, Recipe, Sink};
+use crate::output::{Lane, Outbox, OutputColumns, Pick, Recipe, Sink};
 use crate::sort;
 use crate::spec::{Side, Sides};
 use crate::spill::{Piece, SpoolWriter};
@@ -72,16 +72,8 @@ pub fn sorted(
 struct SpoolSink(Arc<(SpoolWriter, Mutex<Vec<Piece>>)>);
 
 impl Sink for SpoolSink {
-    fn start(&self, _: &OutputInfo) -> Result<()> {
-        Ok(())
-    }
-
     fn lane(&self) -> Result<Box<dyn Lane>> {
         Ok(Box::new(self.clone()))
-    }
-
-    fn finish(&self) -> Result<()> {
-        Ok(())
     }
 }
 

@@ -1,7 +1,7 @@
 //! Measuring the inputs, following the plan, and changing it when a measurement says so.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use super::{Prepared, reorder};
@@ -14,10 +14,8 @@ use crate::output::{OutputInfo, Sink};
 use crate::plan::{Demands, Found, Method, Situation, Sizes, Weight};
 use crate::report::Report;
 use crate::spec::{Build, Order, Side, Sides, Strategy};
-use crate::workers::Cancel;
+use crate::workers::{Cancel, cores};
 use crate::{hash, sort};
-
-static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
 
 /// A join between its first measurement and its first output row.
 struct Planner<'a> {
@@ -51,7 +49,7 @@ fn open(
     })?;
     let sizes = Sizes::new(
         options,
-        &Demands { inputs: Sides::from_fn(|side| &inputs[side].facts), lane_bytes, cores: *CORES },
+        &Demands { inputs: Sides::from_fn(|side| &inputs[side].facts), lane_bytes, cores: cores() },
     )?;
     Ok((inputs, sizes))
 }

@@ -12,8 +12,8 @@ use super::{Keys, Part, Values};
 pub struct Bound(Box<[u8]>);
 
 impl Bound {
-    pub fn bytes(&self) -> usize {
-        size_of::<Self>() + self.0.len()
+    pub fn len(&self) -> usize {
+        self.0.len()
     }
 }
 

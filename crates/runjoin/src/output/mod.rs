@@ -39,13 +39,17 @@ pub trait Sink: Send + Sync {
     }
 
     /// Called once, before any lane is opened.
-    fn start(&self, info: &OutputInfo) -> Result<()>;
+    fn start(&self, _info: &OutputInfo) -> Result<()> {
+        Ok(())
+    }
 
     /// Opens the way in for one thread. A join may open and close lanes several times.
     fn lane(&self) -> Result<Box<dyn Lane>>;
 
     /// Called once, after the last commit has run.
-    fn finish(&self) -> Result<()>;
+    fn finish(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// One thread's way into a [`Sink`]. Lanes encode in parallel, and write through an [`Outbox`].

@@ -127,8 +127,9 @@ impl Recipe {
             Origin::Key { columns, .. } => {
                 let side = if self.picks.left.is_some() { Side::Left } else { Side::Right };
                 let (pick, index) = (complete(side)?, columns[side]);
-                (pick.block.column(index).ok()?.data_type() == &self.layout.kept_types[column])
-                    .then_some((pick, index))
+                (value_type(pick.block.column(index).ok()?.data_type())
+                    == value_type(&self.layout.kept_types[column]))
+                .then_some((pick, index))
             }
         }
     }
@@ -137,10 +138,11 @@ impl Recipe {
     pub(crate) fn costs_by_run(&self) -> bool {
         (0..self.layout.origins.len()).all(|column| {
             let has_runs = matches!(self.data_type(column), DataType::RunEndEncoded(..));
-            let keeps_layout = self.data_type(column) == &self.layout.kept_types[column];
+            let is_key = matches!(self.layout.origins[column], Origin::Key { interchangeable: false, .. });
+            let keeps_layout = !is_key && self.data_type(column) == &self.layout.kept_types[column];
             match self.origin(column) {
                 Some((pick, _)) => has_runs || (keeps_layout && matches!(pick.rows.shape(), Shape::Range(_))),
-                None => has_runs && matches!(self.layout.origins[column], Origin::Column(..)),
+                None => has_runs && !matches!(self.layout.origins[column], Origin::Key { .. }),
             }
         })
     }
@@ -287,10 +289,25 @@ impl Recipe {
 
     /// Rows of [`WORDS`].
     fn indicator(&self, left_rows_match: bool) -> Selection {
-        let (left, right) = (self.has_row(Side::Left), self.has_row(Side::Right));
-        let words = (0..self.rows())
-            .map(|row| u32::from(left(row)) + 2 * u32::from(left_rows_match || right(row)) - 1);
-        Selection::of_rows(words.collect())
+        let word = |has: Sides<bool>| u32::from(has.left) + 2 * u32::from(left_rows_match || has.right) - 1;
+        let is_picked = Sides::from_fn(|side| self.picks[side].is_some());
+        let partial = |side: Side| {
+            Some((side, self.picks[side].as_ref().filter(|pick| pick.rows.has_missing())?.rows.shape()))
+        };
+        Selection::new(match (partial(Side::Left), partial(Side::Right)) {
+            (None, None) => Shape::Repeats { rows: vec![word(is_picked)], ends: vec![self.rows() as u32] },
+            (Some((side, Shape::Repeats { rows, ends })), None)
+            | (None, Some((side, Shape::Repeats { rows, ends }))) => {
+                let words = rows.iter().map(|&row| word(Sides::with(side, row != NO_ROW, true)));
+                Shape::Repeats { rows: words.collect(), ends: ends.clone() }
+            }
+            _ => {
+                let has = Sides::from_fn(|side| self.has_row(side));
+                Shape::Indices(
+                    (0..self.rows()).map(|row| word(Sides::from_fn(|side| has[side](row)))).collect(),
+                )
+            }
+        })
     }
 }
 

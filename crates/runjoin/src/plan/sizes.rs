@@ -10,7 +10,7 @@
 use std::ops::RangeInclusive;
 
 use crate::error::{Error, Result};
-use crate::memory::{MIN_LIMIT, default_limit, format_size, too_large};
+use crate::memory::{MIN_LIMIT, RowLimit, default_limit, format_size, too_large};
 use crate::source::Facts;
 use crate::spec::{JoinOptions, Sides};
 
@@ -36,9 +36,7 @@ pub struct Demands<'a> {
 /// How large things may be.
 #[derive(Clone, Debug)]
 pub struct Sizes {
-    /// The limit, less what the caller holds back.
-    pub usable: usize,
-    pub held_back: usize,
+    pub row_limit: RowLimit,
     pub threads: usize,
     pub block_rows: usize,
     pub block_bytes: usize,
@@ -70,7 +68,8 @@ impl Sizes {
 
     pub fn new(options: &JoinOptions, demands: &Demands) -> Result<Self> {
         let Sides { left, right } = demands.inputs;
-        let held_back = options.memory_held_back;
+        let (held_back, row_limit) =
+            (options.memory_held_back, RowLimit::new(options.memory, options.threads));
         let usable = options.memory.unwrap_or_else(default_limit).saturating_sub(held_back);
         let (held, readers) = (left.held_bytes + right.held_bytes, left.part_bytes + right.part_bytes);
         let (least_lane, most_lane) = demands.lane_bytes.clone().into_inner();
@@ -83,7 +82,12 @@ impl Sizes {
                 most if most == readers => "a row, page or compressed buffer of an input",
                 _ => "a row group of this many columns",
             };
-            return Err(too_large(what, (held + least_thread + MIN_WORKING + held_back) / 4 * 5));
+            // A page may be a single row, and a reader holds it twice.
+            let for_rows = row_limit.needed_for(left.part_bytes.max(right.part_bytes) / 2);
+            return Err(too_large(
+                what,
+                for_rows.max((held + least_thread + MIN_WORKING + held_back) / 4 * 5),
+            ));
         }
 
         let free = usable - held;
@@ -107,8 +111,7 @@ impl Sizes {
         let block_bytes = enough.min(BLOCK_BYTES.start() + spare / 2 / BLOCKS_PER_THREAD);
         let fixed = held + threads * (per_thread(block_bytes, lane_bytes) + extra);
         Ok(Self {
-            usable,
-            held_back,
+            row_limit,
             threads,
             block_rows: options.stress.batch_rows.unwrap_or(BLOCK_ROWS.min(block_bytes / 32)).max(1),
             block_bytes,
@@ -119,14 +122,5 @@ impl Sizes {
             remark: (threads < wanted)
                 .then(|| format!("{threads} of {wanted} threads work: more would not fit in memory")),
         })
-    }
-
-    /// Refuses a single row that would overrun the limit as it is read, gathered and written.
-    pub fn check_row(&self, bytes: usize) -> Result<()> {
-        let copies = 4 * (self.threads + 1);
-        if bytes <= self.block_bytes || bytes * copies <= self.usable {
-            return Ok(());
-        }
-        Err(too_large(format!("a row of {}", format_size(bytes)), (bytes * copies + self.held_back) / 4 * 5))
     }
 }

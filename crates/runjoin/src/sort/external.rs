@@ -10,7 +10,7 @@ use crate::input::{Columns, Input, Usage};
 use crate::job::Job;
 use crate::key::{Bound, Keys};
 use crate::source::Block;
-use crate::spill::{Piece, SpoolWriter};
+use crate::spill::{Piece, Spool, SpoolWriter};
 
 /// Of a stretch's block, a walk has the block itself, its share of the merged ones, and their keys.
 pub(super) const COPIES_IN_A_WALK: usize = 4;
@@ -27,14 +27,36 @@ pub(super) fn piece_bytes(job: &Job, columns: &Columns) -> usize {
     (walk_share(job) / (job.sizes.threads * COPIES_IN_A_WALK * FAN_IN)).max(least).min(job.sizes.block_bytes)
 }
 
-type Written = (Piece, Bound, Bound);
+/// Pieces whose keys ascend, with the first and the last key.
+type Written = (Vec<Piece>, Bound, Bound);
+
+/// The keys noted for pieces stay in memory, so they may take one part in this many of what the pieces do.
+const BYTES_FOR_A_NOTED_BYTE: u64 = 128;
+
+/// Adds `more`, joining pieces whose keys are too long to be noted for each.
+fn append(written: &mut Vec<Written>, more: impl IntoIterator<Item = Written>) {
+    for (pieces, first, last) in more {
+        match written.last_mut() {
+            Some((own, own_first, own_last))
+                if *own_last <= first
+                    && Spool::weigh(own).bytes
+                        < BYTES_FOR_A_NOTED_BYTE * (own_first.len() + own_last.len()) as u64 =>
+            {
+                own.extend(pieces);
+                *own_last = last;
+            }
+            _ => written.push((pieces, first, last)),
+        }
+    }
+}
 
 /// Sorts `input`. Rows with equal keys come in no particular order.
 pub fn sort(job: &Job, mut input: Input) -> Result<Ordered> {
     let columns = input.columns.clone();
+    // Long keys may each be noted twice, as the first and the last of a piece.
     let extra = |usage: &Usage| {
         usage.concat_bytes()
-            + usage.key_bytes
+            + usage.key_bytes * if usage.key_bytes > 256 * usage.rows { 3 } else { 1 }
             + usage.entries * (BYTES_PER_ENTRY + 16 * columns.keys.part_count())
     };
     let is_full = |usage: &Usage| {
@@ -65,8 +87,12 @@ pub fn sort(job: &Job, mut input: Input) -> Result<Ordered> {
         let order = permutation(&keys, false, &workers)?;
         let step =
             (order.len() / (bytes + bytes / 8).div_ceil(*piece_bytes).max(1)).clamp(1, job.sizes.block_rows);
-        written.extend(
-            workers.map(order.chunks(step), |entries| write(writer, &block, &keys, entries))?.concat(),
+        append(
+            &mut written,
+            workers
+                .map(order.chunks(step), |entries| write(writer, &block, &keys, entries))?
+                .into_iter()
+                .flatten(),
         );
     }
     reduce(job, of_written(job, &columns, written)?)
@@ -92,17 +118,17 @@ fn bounded(pieces: Vec<Piece>, mut key_at: impl FnMut(usize) -> Bound) -> Vec<Wr
     let bounded = pieces.into_iter().map(|piece| {
         let first = key_at(end);
         end += piece.rows();
-        (piece, first, key_at(end - 1))
+        (vec![piece], first, key_at(end - 1))
     });
     bounded.collect()
 }
 
 fn of_written(job: &Job, columns: &Columns, written: Vec<Written>) -> Result<Ordered> {
-    let parts = written
-        .into_iter()
-        .enumerate()
-        .map(|(part, (piece, first, last))| (piece, PartKeys { part, first, last }));
-    let (pieces, parts): (Vec<_>, Vec<_>) = parts.unzip();
+    let (mut pieces, mut parts) = (Vec::new(), Vec::new());
+    for (own, first, last) in written {
+        parts.push(PartKeys { parts: pieces.len()..pieces.len() + own.len(), first, last });
+        pieces.extend(own);
+    }
     Ordered::new(job, &Input::of_pieces(columns, pieces)?, chain(parts))
 }
 
@@ -123,10 +149,10 @@ pub fn reduce(job: &Job, mut side: Ordered) -> Result<Ordered> {
             while let Some(span) = walk.next()? {
                 job.workers.check()?;
                 let pieces = writer.write(&span.block, &Selection::range(0..span.block.rows()))?;
-                written.extend(bounded(pieces, |row| span.keys.bound(span.keys.entry_of(row))));
+                append(&mut written, bounded(pieces, |row| span.keys.bound(span.keys.entry_of(row))));
             }
             Ok(written)
         })?;
-        side = of_written(job, &side.columns, merged.concat())?;
+        side = of_written(job, &side.columns, merged.into_iter().flatten().collect())?;
     }
 }

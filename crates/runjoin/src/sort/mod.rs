@@ -21,10 +21,10 @@ use crate::job::Job;
 use crate::key::Bound;
 use crate::source::Scan;
 
-/// A part of a scan whose keys ascend.
+/// A part of a scan, or several in a row, whose keys ascend.
 #[derive(Clone, Debug)]
 pub struct PartKeys {
-    part: usize,
+    parts: Range<usize>,
     first: Bound,
     last: Bound,
 }
@@ -76,8 +76,13 @@ impl Ordered {
             job.sizes.block_bytes
         };
         let mut reservation = job.budget.reservation();
-        reservation
-            .set(stretches.iter().flatten().map(|part| 8 + part.first.bytes() + part.last.bytes()).sum());
+        reservation.set(
+            stretches
+                .iter()
+                .flatten()
+                .map(|part| size_of::<PartKeys>() + part.first.len() + part.last.len())
+                .sum(),
+        );
         Ok(Self {
             columns: input.columns.clone(),
             scan: input.scan_freely(job, block_bytes)?,

@@ -31,7 +31,7 @@ pub fn survey(job: &Job, input: &Input) -> Result<Option<Vec<Stretch>>> {
     let parts = parts
         .into_iter()
         .enumerate()
-        .filter_map(|(part, keys)| keys.map(|(first, last)| PartKeys { part, first, last }));
+        .filter_map(|(part, keys)| keys.map(|(first, last)| PartKeys { parts: part..part + 1, first, last }));
     Ok((!unordered.into_inner()).then(|| chain(parts)).filter(|stretches| stretches.len() <= MOST_STRETCHES))
 }
 

@@ -39,6 +39,8 @@ impl Span {
 struct Strand<'a> {
     /// From the open part on.
     parts: &'a [PartKeys],
+    /// How many parts of the scan within the first of `parts` have been read.
+    done: usize,
     open: Option<Box<dyn Part>>,
     /// A block, and its first entry that has not been given.
     current: Option<(Span, usize)>,
@@ -51,10 +53,11 @@ impl Strand<'_> {
         while let Some(expected) = self.parts.first() {
             let starts_part = self.open.is_none();
             if starts_part {
-                self.open = Some(side.scan.part(expected.part)?.ok_or_else(changed)?);
+                self.open = Some(side.scan.part(expected.parts.start + self.done)?.ok_or_else(changed)?);
             }
             let Some(block) = self.open.as_mut().map(|part| part.next()).transpose()?.flatten() else {
-                (self.parts, self.open) = (&self.parts[1..], None);
+                (self.done, self.open) = ((self.done + 1) % expected.parts.len(), None);
+                self.parts = &self.parts[usize::from(self.done == 0)..];
                 continue;
             };
             let span = Span::new(side, block, starts_part)?;
@@ -79,7 +82,7 @@ pub struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     pub(super) fn new(side: &'a Ordered, stretches: impl Iterator<Item = &'a [PartKeys]>) -> Self {
-        let strands = stretches.map(|parts| Strand { parts, open: None, current: None }).collect();
+        let strands = stretches.map(|parts| Strand { parts, done: 0, open: None, current: None }).collect();
         Self { side, strands, floor: None, merged: VecDeque::new() }
     }
 
@@ -88,7 +91,7 @@ impl<'a> Walk<'a> {
         for strand in &mut self.strands {
             let passed = strand.parts.partition_point(|part| part.last < *floor);
             if passed > 0 {
-                (strand.parts, strand.open) = (&strand.parts[passed..], None);
+                (strand.parts, strand.done, strand.open) = (&strand.parts[passed..], 0, None);
             }
             strand.current.take_if(|(span, _)| span.last < *floor);
         }
@@ -116,7 +119,13 @@ impl<'a> Walk<'a> {
         }
         let lasts =
             self.strands.iter().filter_map(|strand| strand.current.as_ref().map(|(span, _)| &span.last));
-        let Some(limit) = lasts.min().cloned() else { return Ok(()) };
+        let Some(mut limit) = lasts.min().cloned() else { return Ok(()) };
+        let open = || self.strands.iter().filter_map(|strand| strand.current.as_ref());
+        // Runs may be too long for one block together. They then go a key and a strand at a time.
+        let one_strand = open().map(|(span, _)| span.block.rows()).sum::<usize>() > i32::MAX as usize;
+        if one_strand {
+            limit = open().map(|(span, start)| span.keys.bound(*start)).fold(limit, Bound::min);
+        }
         let schema = &self.side.columns.schema;
         let (mut chunks, mut keys, mut rows) = (Vec::new(), Vec::new(), 0);
         for strand in &mut self.strands {
@@ -126,11 +135,6 @@ impl<'a> Walk<'a> {
             let end = span.keys.first_after(&limit).max(*start);
             keys.push(span.keys.slice(*start..end)?);
             let taken = span.keys.rows_of(std::mem::replace(start, end)..end);
-            if rows + taken.len() > i32::MAX as usize {
-                return Err(Error::Data(
-                    "runs of this length cannot be merged from several sorted stretches".into(),
-                ));
-            }
             rows += taken.len();
             chunks.push(span.block.take(
                 schema,
@@ -138,6 +142,9 @@ impl<'a> Walk<'a> {
                 &mut Allowance::unlimited(),
             )?);
             strand.current.take_if(|(span, start)| *start == span.keys.len());
+            if one_strand && rows > 0 {
+                break;
+            }
         }
         let block = Block::concat(schema, rows, chunks, &Workers::default());
         let keys = Keys::concat(&keys.iter().collect::<Vec<_>>(), &Workers::default())?;

@@ -16,6 +16,7 @@ pub use batches::{StreamSource, TableSource};
 pub use block::{Block, Deferred};
 
 use crate::error::Result;
+use crate::memory::RowLimit;
 
 /// One input of a join.
 pub trait Source: Send + Sync {
@@ -119,6 +120,8 @@ pub struct ScanRequest {
     pub block_rows: usize,
     /// The most decoded bytes in a block, unless it is a single row.
     pub block_bytes: usize,
+    /// For a source to check a single row that is larger than that, before it reads it.
+    pub row_limit: RowLimit,
     /// For each key column, or none at all: values outside this range are of no use, so the scan may leave
     /// out rows that have them, or nulls. Given only for signed integers, dates and timestamps, as stored.
     pub useful_keys: Vec<Option<RangeInclusive<i64>>>,

@@ -16,6 +16,7 @@ use crate::error::{Error, Result};
 use crate::gather::Selection;
 use crate::job::Job;
 use crate::join::{BatchSink, position, unknown_column};
+use crate::memory::RowLimit;
 use crate::memory::format_size;
 use crate::output::{OutputColumns, OutputInfo, Sink};
 use crate::report::{Decoded, format_count};
@@ -102,7 +103,7 @@ impl Conversion {
         let written = if as_written { typed.iter().map(text).collect() } else { typed.clone() };
         let kept = pass::schema_of(&*source, &written);
         let layout = OutputColumns::of_block(kept.clone());
-        let mut layout = layout.with_types(output_types(&*source, &written, &kept, options.encoding)?);
+        let mut layout = layout.with_types(output_types(&*source, &written, &kept, options)?);
         let metadata =
             if options.columns.is_none() { source.schema().metadata().clone() } else { Default::default() };
         layout.schema = Arc::new(Schema::clone(&layout.schema).with_metadata(metadata));
@@ -190,10 +191,15 @@ fn output_types(
     source: &dyn Source,
     columns: &[ScanColumn],
     kept: &Schema,
-    target: Target,
+    options: &ConvertOptions,
 ) -> Result<Vec<DataType>> {
-    let sample =
-        if target == Target::Auto { Sample::of(source, columns, columns.len(), kept)? } else { None };
+    let (target, row_limit) =
+        (options.encoding, RowLimit::new(options.resources.memory, options.resources.threads));
+    let sample = if target == Target::Auto {
+        Sample::of(source, columns, columns.len(), kept, row_limit)?
+    } else {
+        None
+    };
     let types = kept.fields().iter().map(|field| field.data_type()).enumerate().map(|(column, kept)| {
         let layout = match (target, &sample) {
             (Target::Auto, Some(sample)) => {

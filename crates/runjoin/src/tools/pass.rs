@@ -12,7 +12,7 @@ use crate::gather::Selection;
 use crate::input::{Columns, Input};
 use crate::job::Job;
 use crate::key::KeyReader;
-use crate::output::{Lane, Outbox, OutputColumns, OutputInfo, Pick, Recipe, Sink};
+use crate::output::{Lane, Outbox, OutputColumns, Pick, Recipe, Sink};
 use crate::plan::{Demands, Sizes};
 use crate::source::{Block, Facts, ReadAs, ScanColumn, Source};
 use crate::spec::{JoinOptions, Side, Sides, Stress};
@@ -26,7 +26,7 @@ pub struct Resources {
     pub memory: Option<usize>,
     /// The part of `memory` that the caller uses itself.
     pub memory_held_back: usize,
-    /// The folder for spill files; the system's temporary folder if `None`.
+    /// The folder for spill files; [`crate::memory::default_spill_dir`] if `None`.
     pub spill_dir: Option<PathBuf>,
     /// Settings that drive small inputs down the paths of large ones.
     #[doc(hidden)]
@@ -58,7 +58,7 @@ pub fn sizes(
 ) -> Result<Sizes> {
     let nothing = Facts { rows: Some(0), bytes: Some(0), ..Facts::default() };
     let inputs = Sides { left: &first.facts, right: second.map_or(&nothing, |input| &input.facts) };
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let cores = crate::workers::cores();
     Sizes::new(options, &Demands { inputs, lane_bytes, cores })
 }
 
@@ -140,16 +140,8 @@ type Visit = dyn Fn(&Recipe, &mut dyn Outbox) -> Result<()> + Send + Sync;
 struct Visitor(Arc<Visit>);
 
 impl Sink for Visitor {
-    fn start(&self, _: &OutputInfo) -> Result<()> {
-        Ok(())
-    }
-
     fn lane(&self) -> Result<Box<dyn Lane>> {
         Ok(Box::new(self.clone()))
-    }
-
-    fn finish(&self) -> Result<()> {
-        Ok(())
     }
 }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use encoding_rs::{DecoderResult, Encoding, UTF_8};
-use runjoin::memory::default_spill_dir;
+use runjoin::memory::{RowLimit, default_spill_dir};
 use runjoin::{Error, Result};
 
 use crate::Stored;
@@ -26,12 +26,13 @@ pub struct Input {
     pub start: u64,
     pub len: u64,
     file: Stored,
+    row_limit: RowLimit,
 }
 
 impl Input {
     /// Text in another encoding, by its byte-order mark or else by `encoding`, goes through a temporary file.
     pub fn open(file: CsvFile, encoding: Option<&'static Encoding>) -> Result<Self> {
-        let input = Self::new(file.name, file.file);
+        let input = Self::new(file.name, file.file, file.row_limit);
         let (encoding, mark) =
             Encoding::for_bom(&input.read(0..3)?).unwrap_or((encoding.unwrap_or(UTF_8), 0));
         let input = Self { start: mark as u64, ..input };
@@ -42,8 +43,8 @@ impl Input {
         }
     }
 
-    fn new(name: String, file: Stored) -> Self {
-        Self { name, start: 0, len: file.len(), file }
+    fn new(name: String, file: Stored, row_limit: RowLimit) -> Self {
+        Self { name, start: 0, len: file.len(), file, row_limit }
     }
 
     fn transcoded(self, encoding: &'static Encoding, folder: &Path) -> Result<Self> {
@@ -69,14 +70,17 @@ impl Input {
                 break;
             }
         }
-        let input = Self::new(self.name.clone(), Stored::new(spool).map_err(failed)?);
+        let input = Self::new(self.name.clone(), Stored::new(spool).map_err(failed)?, self.row_limit);
         let fault = format!("the text is not {}; {NAME_THE_ENCODING}", encoding.name());
         if is_valid { Ok(input) } else { Err(input.fault(input.len, fault)) }
     }
 
     /// The bytes in `range`, or as many of them as the file has.
     pub fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; range.end.min(self.len).saturating_sub(range.start) as usize];
+        let len = range.end.min(self.len).saturating_sub(range.start) as usize;
+        // Only one long row makes a read much longer than a part.
+        self.row_limit.check(len)?;
+        let mut bytes = vec![0; len];
         let read = self.file.read_exact_at(&mut bytes, range.start);
         read.map_err(|cause| Error::io(format_args!("cannot read {}", self.name), &cause))?;
         Ok(bytes)

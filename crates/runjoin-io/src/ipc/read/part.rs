@@ -104,6 +104,12 @@ impl IpcPart {
                 excess => len = len.div_ceil(excess.min(8)),
             }
         }
+        if len == 1 {
+            let bytes = columns.iter().map(|column| {
+                column.bytes(rows.start..rows.start + 1).map_err(|error| in_column(column, error))
+            });
+            request.row_limit.check(bytes.sum::<Result<usize>>()?)?;
+        }
         Ok(len)
     }
 }

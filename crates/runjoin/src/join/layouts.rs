@@ -13,12 +13,15 @@ use crate::key::{Keys, scale};
 use crate::memory::RowLimit;
 use crate::output::Origin;
 use crate::plan::{Situation, Weight};
+use crate::runs::value_type;
 use crate::sample::{Sample, collapsed};
 use crate::source::Source;
 use crate::spec::{Encoding, JoinOptions, Order, Side, Sides, Strategy};
 
 /// A rehearsal's output is thinned to about this many rows.
 const MOST_ROWS: usize = 1 << 15;
+/// A lookup costs about as much as giving this many rows does.
+const USES_A_LOOKUP: f64 = 16.0;
 /// More repeats of a row than this change no choice.
 const MOST_REPEATS: usize = 256;
 
@@ -166,7 +169,14 @@ impl Rehearsal {
             None => kept.clone(),
             Some(_) if self.assumes_runs => runs_type(kept),
             Some(sample) => {
-                let layout = sample.profile(column, &self.rows[side], self.output_rows)?.best(kept);
+                let mut profile = sample.profile(column, &self.rows[side], self.output_rows)?;
+                // A new dictionary of numbers saves a few bytes a row, and costs a lookup for each row of its side.
+                let is_new =
+                    value_type(kept).primitive_width().is_some() && !matches!(kept, DataType::Dictionary(..));
+                if is_new && USES_A_LOOKUP * sample.of_rows > self.output_rows {
+                    profile.distinct_bytes = f64::INFINITY;
+                }
+                let layout = profile.best(kept);
                 layout.data_type(kept).unwrap_or(kept.clone())
             }
         })

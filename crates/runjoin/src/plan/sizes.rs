@@ -22,6 +22,8 @@ const BLOCK_BYTES: RangeInclusive<usize> = 128 << 10..=16 << 20;
 const BLOCK_ROWS: usize = 1 << 16;
 /// Below this many input rows, starting a thread costs more than it saves.
 const ROWS_PER_THREAD: u64 = 4096;
+/// Once the threads have this much to spare, most of any more serves better as working memory.
+const AMPLE_BYTES: usize = 96 << 20;
 /// The least working memory with which every strategy still makes progress.
 const MIN_WORKING: usize = 4 << 20;
 
@@ -102,7 +104,9 @@ impl Sizes {
         let fed = least_thread + extra_wanted.min(free / 4);
         let threads = wanted.min((free * 2 / 3 / fed).min(demands.cores).max(free / 2 / comfortable)).max(1);
 
-        let spare = (free * 2 / 3 / threads).saturating_sub(least_thread).min(free / 2 / threads);
+        let spare = (free * 2 / 3 / threads)
+            .saturating_sub(least_thread)
+            .min((free / 2).min(AMPLE_BYTES + free / 8) / threads);
         let extra = extra_wanted.min(spare / 2);
         let spare = spare - extra;
         let lane_bytes = most_lane.min(least_lane + spare / 2).max(least_lane);

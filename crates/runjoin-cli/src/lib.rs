@@ -3,10 +3,13 @@
 //! `commands` has a file a command, `args` the groups of options that they share, `terminal` what people
 //! see, and `process` the allocator and the process's memory.
 
-mod args;
+// These two are public for `runjoin-sql`, which takes the same options and shows rows in the same way.
+#[doc(hidden)]
+pub mod args;
 mod commands;
 mod process;
-mod terminal;
+#[doc(hidden)]
+pub mod terminal;
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
@@ -22,9 +25,18 @@ const BAD_USAGE: u8 = 2;
 ///
 /// Ctrl-C needs no handler: every file being written has no name, so the system removes it.
 pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
+    run_command(args, commands::Cli::run)
+}
+
+/// Parses `args` as a `C`, runs it, tells of any failure, and returns the exit status.
+#[doc(hidden)]
+pub fn run_command<C: Parser>(
+    args: impl IntoIterator<Item = OsString>,
+    run: impl FnOnce(C) -> runjoin::Result<()>,
+) -> u8 {
     runjoin::error::silence_contained_panics();
-    let outcome = match commands::Cli::try_parse_from(args) {
-        Ok(cli) => cli.run(),
+    let outcome = match C::try_parse_from(args) {
+        Ok(cli) => run(cli),
         Err(refusal) if refusal.use_stderr() => {
             terminal::tell(refusal.to_string().lines());
             return BAD_USAGE;

@@ -1,0 +1,56 @@
+//! What a plan needs in order to be right when each partition runs in a process of its own.
+
+use std::sync::Arc;
+
+use ballista_core::config::BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK;
+use ballista_core::extension::SessionConfigExt;
+use datafusion::common::JoinType;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::joins::NestedLoopJoinExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary};
+use datafusion::prelude::SessionConfig;
+
+/// The client submits a finished physical plan, so Ballista's adaptive planner never sees it.
+pub fn planning_config(partitions: usize) -> SessionConfig {
+    SessionConfig::new_with_ballista()
+        .with_target_partitions(partitions)
+        // A task then takes one slot of an executor, and one slot's share of its memory.
+        .set_usize(BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK, 1)
+}
+
+/// Makes one task of a nested-loop join that must know which left rows matched.
+///
+/// Its partitions share that knowledge through memory, so as separate tasks each would give the rows that it
+/// alone did not match.
+#[derive(Debug)]
+pub struct GatherForNestedLoops;
+
+impl PhysicalOptimizerRule for GatherForNestedLoops {
+    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
+        use JoinType::{Full, Left, LeftAnti, LeftMark, LeftSemi};
+        let gather = |node: Arc<dyn ExecutionPlan>| match node.downcast_ref::<NestedLoopJoinExec>() {
+            Some(join)
+                if matches!(join.join_type(), Left | Full | LeftSemi | LeftAnti | LeftMark)
+                    && join.right().output_partitioning().partition_count() > 1 =>
+            {
+                let right = Arc::new(CoalescePartitionsExec::new(join.right().clone()));
+                let inputs = vec![join.left().clone(), right];
+                replace_children_if_necessary(node, inputs).map(Transformed::yes)
+            }
+            _ => Ok(Transformed::no(node)),
+        };
+        plan.transform_up(gather).data()
+    }
+
+    fn name(&self) -> &str {
+        "gather_for_nested_loops"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}

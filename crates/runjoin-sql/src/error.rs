@@ -1,0 +1,27 @@
+//! Between DataFusion's errors and runjoin's, whose kinds decide the exit status.
+
+use datafusion::error::DataFusionError;
+use runjoin::Error;
+
+pub fn from_datafusion(error: DataFusionError) -> Error {
+    // Messages are shown as one line.
+    let line = |error: &DataFusionError| error.strip_backtrace().lines().collect::<Vec<_>>().join(" ");
+    match error.find_root() {
+        root @ DataFusionError::External(cause) => {
+            cause.downcast_ref::<Error>().cloned().unwrap_or_else(|| Error::Data(line(root)))
+        }
+        DataFusionError::SQL(cause, _) => Error::Usage(cause.to_string()),
+        root @ (DataFusionError::Plan(_)
+        | DataFusionError::SchemaError(..)
+        | DataFusionError::NotImplemented(_)
+        | DataFusionError::Configuration(_)) => Error::Usage(line(root)),
+        root @ DataFusionError::ResourcesExhausted(_) => {
+            Error::Memory(format!("the query needs a larger --memory: {}", line(root)))
+        }
+        root => Error::Data(line(root)),
+    }
+}
+
+pub fn to_datafusion(error: Error) -> DataFusionError {
+    DataFusionError::External(Box::new(error))
+}

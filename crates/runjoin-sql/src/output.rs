@@ -1,0 +1,137 @@
+//! Results go where `runjoin join` sends its rows, through the same sinks.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{AsArray, RecordBatch, RecordBatchIterator, RecordBatchOptions};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::arrow::error::ArrowError;
+use datafusion::execution::SendableRecordBatchStream;
+use futures::{StreamExt, TryStreamExt};
+use runjoin::memory::MIN_LIMIT;
+use runjoin::report::format_count;
+use runjoin::tools::{Conversion, ConvertOptions, Resources, Target};
+use runjoin::{Cancel, Error, JoinOptions, Result, StreamSource};
+use runjoin_cli::args::{Output, OutputArgs};
+use runjoin_cli::terminal;
+use tokio::sync::mpsc;
+
+use crate::error::from_datafusion;
+use crate::machine::blocking;
+
+/// Beside DataFusion's pool, the writer may take one part in this many of the limit.
+const WRITER_DIVISOR: usize = 4;
+/// Batches that wait for the writer, so that the query goes on meanwhile.
+const QUEUED_BATCHES: usize = 2;
+
+pub struct Results {
+    args: OutputArgs,
+    /// The first result's, made early so that a query does not run only to find that it cannot be written.
+    first: Option<Output>,
+    resources: Resources,
+    quiet: bool,
+}
+
+impl Results {
+    /// For `count` results, one after another.
+    pub fn new(args: OutputArgs, count: usize, limits: JoinOptions, quiet: bool) -> Result<Self> {
+        let first = args.create()?;
+        let is_file = args.output.as_deref().is_some_and(|path| !runjoin_io::is_standard_output(path));
+        if (is_file || !first.format.is_text()) && count != 1 {
+            return Err(Error::Usage(format!("the output holds one result, and the SQL gives {count}")));
+        }
+        let memory = limits.memory.map(|limit| (limit / WRITER_DIVISOR).max(MIN_LIMIT));
+        let resources = Resources { memory, memory_held_back: 0, ..limits.into() };
+        Ok(Self { args, first: Some(first), resources, quiet })
+    }
+
+    /// Unless `keep_views`, the view types that DataFusion reads text as are given as plain ones.
+    pub async fn write_rows(&mut self, mut rows: SendableRecordBatchStream, keep_views: bool) -> Result<()> {
+        let output = self.first.take().map_or_else(|| self.args.create(), Ok)?;
+        let schema = output_schema(&rows.schema(), keep_views);
+        let (sender, mut receiver) = mpsc::channel(QUEUED_BATCHES);
+        let wanted = schema.clone();
+        // The end is a message of its own, so that a query that breaks off never passes for a complete one.
+        let query = tokio::spawn(async move {
+            loop {
+                let next = rows.next().await.map(|batch| conform(&batch.map_err(from_datafusion)?, &wanted));
+                let is_last = !matches!(next, Some(Ok(_)));
+                if sender.send(next).await.is_err() || is_last {
+                    break;
+                }
+            }
+        });
+        let broken = || Some(Err(Error::Data("the query broke off".into()).into()));
+        let batches = std::iter::from_fn(move || receiver.blocking_recv().unwrap_or_else(broken)).fuse();
+        let source = Arc::new(StreamSource::new(RecordBatchIterator::new(batches, schema)));
+        let options = ConvertOptions {
+            encoding: Target::Keep,
+            resources: self.resources.clone(),
+            ..Default::default()
+        };
+        let written =
+            blocking(move || Conversion::new(source, &options)?.run(&*output.sink, &Cancel::default()));
+        let written = written.await;
+        query.abort();
+        let rows = written?.rows;
+        if let Some(path) = self.args.output.as_deref().filter(|path| !runjoin_io::is_standard_output(path)) {
+            let noun = if rows == 1 { "row" } else { "rows" };
+            self.tell([format!("wrote {} {noun} to {}", format_count(rows), path.display())]);
+        }
+        Ok(())
+    }
+
+    /// Prints what EXPLAIN gives as text, since a table would cut it short. A file gets its rows.
+    pub async fn write_plans(&mut self, plans: SendableRecordBatchStream) -> Result<()> {
+        if self.args.output.is_some() {
+            return self.write_rows(plans, false).await;
+        }
+        let mut text = String::new();
+        for batch in plans.try_collect::<Vec<_>>().await.map_err(from_datafusion)? {
+            let (kinds, plans) = (batch.column(0).as_string::<i32>(), batch.column(1).as_string::<i32>());
+            for (kind, plan) in kinds.iter().flatten().zip(plans.iter().flatten()) {
+                text += &format!("{}:\n", terminal::escape(kind));
+                text.extend(plan.lines().map(|line| format!("  {}\n", terminal::escape(line))));
+            }
+        }
+        terminal::print(text.as_bytes())
+    }
+
+    pub fn tell(&self, lines: impl IntoIterator<Item = String>) {
+        if !self.quiet {
+            terminal::tell(lines);
+        }
+    }
+}
+
+pub fn is_view(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Utf8View | DataType::BinaryView)
+}
+
+/// SQL lets columns of different tables share a name, which files do not: later ones get runjoin's suffix.
+fn output_schema(schema: &Schema, keep_views: bool) -> SchemaRef {
+    let suffix = JoinOptions::default().suffix;
+    let mut given = HashSet::new();
+    let fields = schema.fields().iter().map(|field| {
+        let mut name = field.name().clone();
+        while given.contains(&name) || (name != *field.name() && schema.column_with_name(&name).is_some()) {
+            name += &suffix;
+        }
+        given.insert(name.clone());
+        let data_type = match field.data_type() {
+            DataType::Utf8View if !keep_views => DataType::Utf8,
+            DataType::BinaryView if !keep_views => DataType::Binary,
+            other => other.clone(),
+        };
+        Field::clone(field).with_name(name).with_data_type(data_type)
+    });
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}
+
+fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch, ArrowError> {
+    let columns = batch.columns().iter().zip(schema.fields());
+    let columns = columns.map(|(column, field)| cast(column, field.data_type())).collect::<Result<_, _>>()?;
+    let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    RecordBatch::try_new_with_options(schema.clone(), columns, &rows)
+}

@@ -1,0 +1,181 @@
+//! Statements, from their text to their rows.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use ballista_core::optimizer::ballista_default_optimizer_rules;
+use ballista_core::planner::scans_only_information_schema;
+use datafusion::common::TableReference;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::execute_stream;
+use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::sql::parser::{DFParser, Statement};
+use datafusion::sql::sqlparser::ast::Statement as Sql;
+use datafusion::sql::sqlparser::dialect::dialect_from_str;
+use runjoin::workers::Workers;
+use runjoin::{Error, Result, Source};
+use runjoin_io::ReadOptions;
+
+use crate::cluster::{Client, GatherForNestedLoops};
+use crate::error::from_datafusion;
+use crate::output::{Results, is_view};
+use crate::tables;
+
+/// Adds runjoin's settings to `config`.
+pub fn add_defaults(config: &mut SessionConfig, on_cluster: bool) {
+    let options = config.options_mut();
+    options.catalog.information_schema = true;
+    let _ = on_cluster; //RUNJOIN
+}
+
+/// Statements that have been parsed and not yet run.
+pub struct Statements(Vec<Statement>);
+
+impl Statements {
+    /// How many of them give rows.
+    pub fn results(&self) -> usize {
+        self.0.iter().filter(|statement| gives_rows(statement)).count()
+    }
+}
+
+fn gives_rows(statement: &Statement) -> bool {
+    let Statement::Statement(sql) = statement else { return matches!(statement, Statement::Explain(_)) };
+    match &**sql {
+        Sql::Query(query) => query.body.as_select().is_none_or(|select| select.into.is_none()),
+        Sql::Execute { .. }
+        | Sql::Explain { .. }
+        | Sql::ExplainTable { .. }
+        | Sql::ShowColumns { .. }
+        | Sql::ShowCreate { .. }
+        | Sql::ShowFunctions { .. }
+        | Sql::ShowTables { .. }
+        | Sql::ShowVariable { .. } => true,
+        _ => false,
+    }
+}
+
+/// DataFusion's own readers and writers keep none of runjoin's rules for files.
+fn refuse_files(statement: &Statement) -> Result<()> {
+    match statement {
+        Statement::CreateExternalTable(_) => {
+            Err(Error::Usage("give files with --table NAME=PATH, not CREATE EXTERNAL TABLE".into()))
+        }
+        Statement::CopyTo(_) => Err(Error::Usage("write a result with -o FILE, not COPY".into())),
+        Statement::Explain(explain) => refuse_files(&explain.statement),
+        Statement::Statement(_) | Statement::Reset(_) => Ok(()),
+    }
+}
+
+pub struct Session<'a> {
+    context: SessionContext,
+    cluster: Option<&'a Client>,
+    sources: Vec<Arc<dyn Source>>,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(config: SessionConfig, environment: Arc<RuntimeEnv>, cluster: Option<&'a Client>) -> Self {
+        let state = SessionStateBuilder::new()
+            .with_default_features()
+            .with_config(config)
+            .with_runtime_env(environment);
+        let mut state = state; //INSTALL
+        if cluster.is_some() {
+            state = state
+                .with_optimizer_rules(ballista_default_optimizer_rules())
+                .with_physical_optimizer_rule(Arc::new(GatherForNestedLoops));
+        }
+        Self { context: SessionContext::new_with_state(state.build()), cluster, sources: Vec::new() }
+    }
+
+    pub fn parse(&self, sql: &str) -> Result<Statements> {
+        let name = self.context.copied_config().options().sql_parser.dialect;
+        let dialect =
+            dialect_from_str(name).ok_or_else(|| Error::Usage(format!("no dialect is named {name}")))?;
+        let statements = DFParser::parse_sql_with_dialect(sql, &*dialect).map_err(from_datafusion)?;
+        if statements.is_empty() {
+            return Err(Error::Usage("the SQL has no statement".into()));
+        }
+        statements.iter().try_for_each(refuse_files)?;
+        Ok(Statements(statements.into()))
+    }
+
+    /// Opens each path as a table under its name, and under that name in lower case if it is free.
+    pub async fn add_tables(
+        &mut self,
+        tables: Vec<(String, PathBuf)>,
+        reading: &ReadOptions,
+        workers: &Workers,
+    ) -> Result<()> {
+        for (at, (name, path)) in tables.iter().enumerate() {
+            if tables[..at].iter().any(|(earlier, _)| earlier == name) {
+                return Err(Error::Usage(format!("the table {name:?} is given twice")));
+            }
+            let location = tables::Location::new(path, reading, self.cluster.is_some())?;
+            let (table, source) = tables::open(location, reading, workers, &self.context.state()).await?;
+            self.sources.push(source);
+            let lower = name.to_lowercase();
+            let is_free = tables.iter().filter(|(other, _)| other.to_lowercase() == lower).count() == 1;
+            for name in [name].into_iter().chain((is_free && lower != *name).then_some(&lower)) {
+                let name = TableReference::bare(name.as_str());
+                self.context.register_table(name, table.clone()).map_err(from_datafusion)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// What the tables' readers have to say, such as lines skipped.
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        self.sources.iter().flat_map(|source| source.notes()).map(|note| format!("note: {note}"))
+    }
+
+    pub async fn run(&self, statements: Statements, results: &mut Results) -> Result<()> {
+        let schemas: Vec<_> = self.sources.iter().map(|source| source.schema()).collect();
+        let has_views =
+            schemas.iter().flat_map(|schema| schema.fields()).any(|field| is_view(field.data_type()));
+        for statement in statements.0 {
+            let gives_rows = gives_rows(&statement);
+            let plan = self.plan(statement).await?;
+            // This carries out what only changes the session, such as CREATE VIEW and SET.
+            let frame = self.context.execute_logical_plan(plan).await.map_err(from_datafusion)?;
+            match frame.logical_plan() {
+                _ if !gives_rows => drop(frame.collect().await.map_err(from_datafusion)?),
+                plan @ (LogicalPlan::Explain(_) | LogicalPlan::Analyze(_)) => {
+                    results.write_plans(self.execute(plan).await?).await?;
+                }
+                plan => results.write_rows(self.execute(plan).await?, has_views).await?,
+            }
+        }
+        Ok(())
+    }
+
+    /// SQL folds unquoted names to lower case. Where that finds no column, they are taken as written.
+    async fn plan(&self, statement: Statement) -> Result<LogicalPlan> {
+        let mut state = self.context.state();
+        let refusal = match state.statement_to_plan(statement.clone()).await {
+            Ok(plan) => return Ok(plan),
+            Err(refusal) => refusal,
+        };
+        state.config_mut().options_mut().sql_parser.enable_ident_normalization = false;
+        state.statement_to_plan(statement).await.map_err(|_| from_datafusion(refusal))
+    }
+
+    async fn execute(&self, plan: &LogicalPlan) -> Result<SendableRecordBatchStream> {
+        let state = self.context.state();
+        let physical = async |plan| state.create_physical_plan(plan).await.map_err(from_datafusion);
+        let is_local = || {
+            Ok::<_, Error>(
+                matches!(plan, LogicalPlan::Explain(_) | LogicalPlan::DescribeTable(_))
+                    || scans_only_information_schema(plan).map_err(from_datafusion)?,
+            )
+        };
+        match (self.cluster, plan) {
+            (Some(cluster), LogicalPlan::Analyze(analyze)) => {
+                cluster.analyze(physical(&analyze.input).await?, state.config()).await
+            }
+            (Some(cluster), _) if !is_local()? => cluster.run(physical(plan).await?, state.config()).await,
+            _ => execute_stream(physical(plan).await?, state.task_ctx()).map_err(from_datafusion),
+        }
+    }
+}

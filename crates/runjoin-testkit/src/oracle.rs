@@ -15,16 +15,25 @@ pub type Pair = Sides<Option<usize>>;
 pub struct Answer {
     /// The output in the left input's order, then the rows that only the right has.
     pub pairs: Vec<Pair>,
+    /// The rows that match nothing.
+    pub unmatched: Sides<Vec<usize>>,
     /// The counts for the report.
     pub counts: Sides<SideReport>,
     /// For each input row, its key's place in ascending order among the keys of both sides.
     pub ranks: Sides<Vec<usize>>,
 }
 
-/// Joins two tables, given the key columns of each row.
-pub fn join(keys: &Sides<Vec<Vec<Value>>>, kind: JoinKind, nulls_equal: bool) -> Answer {
+/// Joins two tables, given the key columns of each row, and whether a left and a right row pass the condition.
+pub fn join(
+    keys: &Sides<Vec<Vec<Value>>>,
+    kind: JoinKind,
+    nulls_equal: bool,
+    passes: impl Fn(usize, usize) -> bool,
+) -> Answer {
     let has_null = |key: &Vec<Value>| key.contains(&Value::Null);
     let ranks = ranks(keys);
+    let (mut right_key_matched, mut unmatched) =
+        (vec![false; keys.right.len()], Sides::<Vec<usize>>::default());
     let (mut pairs, mut right_matched) = (Vec::new(), vec![false; keys.right.len()]);
     let mut counts = Sides::from_fn(|side| SideReport {
         rows: keys[side].len() as u64,
@@ -37,11 +46,18 @@ pub fn join(keys: &Sides<Vec<Vec<Value>>>, kind: JoinKind, nulls_equal: bool) ->
             let rank = ranks.left[left];
             matches.extend(ranks.right.iter().enumerate().filter(|(_, r)| **r == rank).map(|(row, _)| row));
         }
-        matches.iter().for_each(|&right| right_matched[right] = true);
+        matches.iter().for_each(|&right| right_key_matched[right] = true);
         counts.left.matched_rows += u64::from(!matches.is_empty());
+        matches.retain(|&right| passes(left, right));
+        matches.iter().for_each(|&right| right_matched[right] = true);
+        unmatched.left.extend(matches.is_empty().then_some(left));
+        if kind == JoinKind::Mark {
+            matches.truncate(1);
+        }
         let left = Some(left);
         match (kind, matches.is_empty()) {
-            (JoinKind::Left | JoinKind::Full | JoinKind::Anti, true) | (JoinKind::Semi, false) => {
+            (JoinKind::Left | JoinKind::Full | JoinKind::Anti | JoinKind::Mark, true)
+            | (JoinKind::Semi, false) => {
                 pairs.push(Pair { left, right: None });
             }
             (JoinKind::Semi | JoinKind::Anti, _) => {}
@@ -49,12 +65,13 @@ pub fn join(keys: &Sides<Vec<Vec<Value>>>, kind: JoinKind, nulls_equal: bool) ->
         }
     }
     for (right, matched) in right_matched.into_iter().enumerate() {
-        counts.right.matched_rows += u64::from(matched);
+        counts.right.matched_rows += u64::from(right_key_matched[right]);
+        unmatched.right.extend((!matched).then_some(right));
         if !matched && matches!(kind, JoinKind::Right | JoinKind::Full) {
             pairs.push(Pair { left: None, right: Some(right) });
         }
     }
-    Answer { pairs, counts, ranks }
+    Answer { pairs, unmatched, counts, ranks }
 }
 
 /// Numbers the distinct keys, so that the nested loop compares machine integers.

@@ -3,18 +3,26 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use arrow_schema::SchemaRef;
+use arrow_schema::{DataType, SchemaRef};
 use parking_lot::Mutex;
 
 use crate::memory::Budget;
 use crate::output::DecodingLog;
 use crate::plan::Sizes;
-use crate::spec::{JoinOptions, Side, Sides};
+use crate::spec::{Condition, JoinOptions, Side, Sides};
 use crate::spill::{SpillArea, SpoolWriter};
 use crate::workers::{Cancel, Workers};
 
+/// A condition, and for each column that it reads: its side, its position in that side's blocks, and its type.
+#[derive(Clone, Debug)]
+pub struct BoundCondition {
+    pub condition: Condition,
+    pub columns: Vec<(Side, usize, DataType)>,
+}
+
 pub struct Job<'a> {
     pub options: &'a JoinOptions,
+    pub condition: Option<BoundCondition>,
     pub sizes: Sizes,
     /// The working memory.
     pub budget: Budget,
@@ -30,7 +38,11 @@ impl<'a> Job<'a> {
     pub fn new(options: &'a JoinOptions, sizes: Sizes, cancel: &Cancel) -> Self {
         Self {
             options,
-            budget: Budget::new(sizes.working),
+            condition: None,
+            budget: match options.host.clone().filter(|_| options.stress.working_bytes.is_none()) {
+                Some(host) => Budget::lent(host, sizes.fixed, sizes.working),
+                None => Budget::new(sizes.working),
+            },
             workers: Workers::new(sizes.threads, cancel),
             spill: SpillArea::new(options),
             matched_rows: Sides::default(),

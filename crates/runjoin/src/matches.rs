@@ -1,14 +1,18 @@
 //! What step 2 of a join gives: ranges of streamed rows against ranges of loaded rows.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use arrow_buffer::BooleanBuffer;
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 
-use crate::gather::kernels::present_bits;
+use crate::gather::kernels::{present_bits, set_positions};
+use crate::gather::{Selection, Shape};
 use crate::key::Keys;
+use crate::source::Block;
+use crate::spec::Side;
 
 /// The matches of consecutive entries (rows or runs) of a streamed block.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Matches<'a> {
     /// The streamed rows covered.
     pub rows: Range<u32>,
@@ -46,20 +50,89 @@ impl<'a> Matches<'a> {
         self
     }
 
-    /// The streamed rows of an entry.
+    /// The streamed entries.
     #[inline]
-    pub fn rows_of(&self, entry: usize) -> Range<u32> {
+    pub fn entries(&self) -> Entries<'a> {
+        Entries { first_row: self.rows.start, ends: self.ends, origin: 0 }
+    }
+}
+
+/// Rows of either side, of which it is now known whether they match. Each row is settled once.
+#[derive(Clone, Copy, Debug)]
+pub struct Settled<'a> {
+    pub side: Side,
+    pub block: &'a Arc<Block>,
+    pub entries: Entries<'a>,
+    /// A bit for each entry.
+    pub matched: &'a BooleanBuffer,
+    /// Entries that are not set here are being joined elsewhere. `None` if there are none.
+    pub here: Option<&'a BooleanBuffer>,
+}
+
+impl Settled<'_> {
+    /// Those of the `chosen` entries that are settled here.
+    pub fn among(&self, chosen: BooleanBuffer) -> BooleanBuffer {
+        self.here.map(|here| &chosen & here).unwrap_or(chosen)
+    }
+}
+
+/// Consecutive rows of a block, taken one by one or in runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Entries<'a> {
+    pub first_row: u32,
+    /// The row after each entry's last, counted from `origin`, if entries are runs.
+    pub ends: Option<&'a [u32]>,
+    pub origin: u32,
+}
+
+impl<'a> Entries<'a> {
+    /// One entry for each row from `first_row` on.
+    pub fn rows_from(first_row: u32) -> Self {
+        Self { first_row, ends: None, origin: 0 }
+    }
+
+    pub fn of(keys: &'a Keys, entries: Range<usize>) -> Self {
+        let first_row = keys.row_of(entries.start);
+        Self { first_row, ends: keys.ends.as_ref().map(|ends| &ends[entries]), origin: 0 }
+    }
+
+    #[inline]
+    pub fn rows(self, entry: usize) -> Range<u32> {
         match self.ends {
-            None => self.rows.start + entry as u32..self.rows.start + entry as u32 + 1,
-            Some(ends) => entry.checked_sub(1).map_or(self.rows.start, |before| ends[before])..ends[entry],
+            None => self.first_row + entry as u32..self.first_row + entry as u32 + 1,
+            Some(ends) => {
+                let start = entry.checked_sub(1).map_or(self.first_row, |before| self.origin + ends[before]);
+                start..self.origin + ends[entry]
+            }
         }
     }
 
-    /// How many streamed rows have a match.
-    pub fn matched_rows(&self) -> u64 {
+    /// How many rows the `chosen` entries have.
+    pub fn count(self, chosen: &BooleanBuffer) -> u64 {
         match self.ends {
-            None => self.matched.count_set_bits() as u64,
-            Some(_) => self.matched.set_indices().map(|entry| self.rows_of(entry).len() as u64).sum(),
+            None => chosen.count_set_bits() as u64,
+            Some(_) => chosen.set_indices().map(|entry| self.rows(entry).len() as u64).sum(),
         }
+    }
+
+    /// The rows of the `chosen` entries.
+    pub fn select(self, chosen: &BooleanBuffer) -> Selection {
+        match self.ends {
+            _ if !chosen.is_empty() && !chosen.has_false() => {
+                Selection::new(Shape::Range(self.first_row..self.rows(chosen.len() - 1).end))
+            }
+            None => Selection::of_ascending(set_positions(chosen, self.first_row)),
+            Some(_) => Selection::of_ranges(chosen.set_indices().map(|entry| self.rows(entry))),
+        }
+    }
+
+    /// A bit for each row, from one for each entry.
+    pub fn spread(self, bits: &BooleanBuffer) -> BooleanBuffer {
+        if self.ends.is_none() {
+            return bits.clone();
+        }
+        let mut rows = BooleanBufferBuilder::new(bits.len());
+        bits.iter().enumerate().for_each(|(entry, bit)| rows.append_n(self.rows(entry).len(), bit));
+        rows.finish()
     }
 }

@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use runjoin::spec::Condition;
 use runjoin::{JoinKind, JoinOptions, Side, Sides};
 
 use crate::generate::{Gen, nearest, plain};
@@ -87,7 +89,7 @@ impl Case {
             left: format!("k{key}"),
             right: format!("{}{key}", random.pick(&["k", "r"])),
         };
-        let options = JoinOptions {
+        let mut options = JoinOptions {
             on: (0..types.len()).map(names).collect(),
             kind: random.pick(JoinKind::ALL),
             nulls_equal: random.one_in(3),
@@ -125,8 +127,36 @@ impl Case {
             let fields = fields.collect();
             with_payload(random, side, fields, keys)
         });
+
+        options.condition = random.one_in(3).then(|| {
+            let columns =
+                Side::ALL.iter().map(|&side| (side, random.below(tables[side].schema.fields().len())));
+            condition(columns.collect())
+        });
         Self { tables, options }
     }
+
+    /// Whether a left and a right row pass the condition, if there is one.
+    pub fn passes(&self, left: usize, right: usize) -> bool {
+        let rows = Sides { left, right };
+        let value = |&(side, column): &(Side, usize)| &self.tables[side].rows[rows[side]][column];
+        self.options.condition.as_ref().is_none_or(|condition| passes(condition.columns.iter().map(value)))
+    }
+}
+
+/// True of about a third of all lists of values.
+fn passes<'a>(values: impl Iterator<Item = &'a Value>) -> bool {
+    let mut hasher = DefaultHasher::new();
+    values.for_each(|value| value.hash(&mut hasher));
+    hasher.finish().is_multiple_of(3)
+}
+
+fn condition(columns: Vec<(Side, usize)>) -> Condition {
+    let test = |arrays: Vec<ArrayRef>, pairs: usize| {
+        let values: Vec<_> = arrays.iter().map(|array| read::values(array)).collect();
+        Ok((0..pairs).map(|pair| passes(values.iter().map(|column| &column[pair]))).collect())
+    };
+    Condition { columns, test: Arc::new(test) }
 }
 
 /// The size of an inner join, without making it.

@@ -116,10 +116,10 @@ pub(super) fn output_columns(case: &Case, found: &Schema) -> Result<Vec<OutputCo
         };
         right[r] = None;
     }
-    if !matches!(case.options.kind, JoinKind::Semi | JoinKind::Anti) {
+    if case.options.kind.gives_pairs() {
         left.extend(right.into_iter().flatten());
     }
-    if case.options.indicator {
+    if case.options.indicator || case.options.kind == JoinKind::Mark {
         left.push(OutputColumn { field: Field::new("_match", Utf8, false), content: Content::Indicator });
     }
     Ok(left)

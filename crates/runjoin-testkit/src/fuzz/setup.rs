@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use runjoin::spec::Stress;
+use runjoin::spec::{Nulls, Stress};
 use runjoin::{Build, Encoding, Join, JoinOptions, Order, Sides, Strategy};
 
 use super::Case;
@@ -50,6 +50,7 @@ impl Setup {
         }
         options.threads = Some(1 + random.below(4));
         options.sorted_hint = Sides::from_fn(|_| random.one_in(3));
+        options.guaranteed_order = random.one_in(3).then_some(Nulls::Last);
         // Larger cases get larger budgets, so that all take about as many steps.
         let scale = 1 + (case.tables.left.rows.len() + case.tables.right.rows.len()) / 25;
         // With no room at all every row gets files of its own, which only the smallest cases can afford.
@@ -104,7 +105,7 @@ impl fmt::Display for Setup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let JoinOptions { strategy, build, order, encoding, threads, sorted_hint, stress, .. } =
             &self.options;
-        write!(f, "encoding {encoding}, ")?;
+        write!(f, "encoding {encoding}, guaranteed {:?}, ", self.options.guaranteed_order)?;
         write!(f, "{strategy}, build {build}, order {order}, threads {threads:?}, hints {sorted_hint:?}, ")?;
         write!(f, "{stress:?}, streamed {}, selection {:?}", self.streamed, self.selection_seed)?;
         write!(f, "\n  {:?} with {:?}", self.deliveries.left, self.deliveries.right)

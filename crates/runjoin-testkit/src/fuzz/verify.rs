@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::SchemaRef;
-use runjoin::{Build, Cancel, JoinKind, Order, Report, Side, Strategy};
+use runjoin::{Build, Cancel, Error, JoinKind, Order, Report, Side, Strategy};
 
 use super::columns::{OutputColumn, output_columns};
 use super::{Case, PLANS, Setup};
@@ -29,7 +29,10 @@ fn failed(error: impl std::fmt::Display) -> String {
 impl<'a> Expected<'a> {
     /// Asks the oracle.
     pub fn of(case: &'a Case) -> Result<Self, String> {
-        let answer = oracle::join(&case.keys(), case.options.kind, case.options.nulls_equal);
+        let answer =
+            oracle::join(&case.keys(), case.options.kind, case.options.nulls_equal, |left, right| {
+                case.passes(left, right)
+            });
         let schema =
             Setup::plain(case, PLANS[0], Order::Any).join(case, None).map_err(failed)?.schema().clone();
         let columns = output_columns(case, &schema)?;
@@ -42,6 +45,11 @@ impl<'a> Expected<'a> {
         &self.rows
     }
 
+    /// The oracle's answer.
+    pub fn answer(&self) -> &Answer {
+        &self.answer
+    }
+
     /// Runs the join, and checks its schema, batches, rows, order and report.
     pub fn check(&self, setup: &Setup) -> Result<(), String> {
         let mut selected: Vec<usize> = (0..self.columns.len()).collect();
@@ -52,9 +60,14 @@ impl<'a> Expected<'a> {
             selected.iter().map(|&column| self.columns[column].field.name().clone()).collect()
         });
         let indicator = self.columns.len() - 1;
-        if setup.options.indicator && !selected.contains(&indicator) {
+        if (setup.options.indicator || setup.options.kind == JoinKind::Mark) && !selected.contains(&indicator)
+        {
             selected.push(indicator);
         }
+        let mut setup = setup.clone();
+        let is_sorted = |&side: &Side| self.answer.ranks[side].is_sorted();
+        setup.options.guaranteed_order.take_if(|_| !Side::ALL.iter().all(is_sorted));
+        let setup = &setup;
         let join = setup.join(self.case, select).map_err(failed)?;
         let schema = join.schema().clone();
         ensure!(
@@ -67,12 +80,16 @@ impl<'a> Expected<'a> {
             .zip(schema.fields())
             .try_for_each(|(&column, field)| self.columns[column].check(field, setup.options.encoding))?;
 
-        let (batches, report) = match setup.streamed {
+        let (batches, report) = match setup.streamed && setup.options.condition.is_none() {
             true => (join.stream(&Cancel::default()).collect::<Result<_, _>>().map_err(failed)?, None),
-            false => join
-                .collect(&Cancel::default())
-                .map(|(batches, report)| (batches, Some(report)))
-                .map_err(failed)?,
+            false => match join.collect(&Cancel::default()) {
+                Err(Error::Usage(refusal))
+                    if setup.options.condition.is_some() && refusal.contains("key order") =>
+                {
+                    return Ok(());
+                }
+                outcome => outcome.map(|(batches, report)| (batches, Some(report))).map_err(failed)?,
+            },
         };
         let checks = || {
             batches.iter().try_for_each(|batch| check_batch(batch, &schema))?;
@@ -159,7 +176,11 @@ impl<'a> Expected<'a> {
         };
         let may_merge = options.strategy == Strategy::Merge
             || (options.strategy, options.build) == (Strategy::Auto, Build::Auto);
-        if may_merge && Side::ALL.iter().all(is_sorted_table) {
+        if may_merge
+            && options.condition.is_none()
+            && options.guaranteed_order.is_none()
+            && Side::ALL.iter().all(is_sorted_table)
+        {
             // Rows that only the right has must wait for the end, which may take a sort and the disk.
             let holds_back =
                 options.order == Order::Left && matches!(options.kind, JoinKind::Right | JoinKind::Full);

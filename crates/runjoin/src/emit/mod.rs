@@ -1,5 +1,6 @@
 //! Step 3 of a join: the join kind turns matches into recipes. No strategy looks at the kind itself.
 
+mod condition;
 mod outlet;
 mod pairs;
 mod turns;
@@ -9,53 +10,110 @@ use std::sync::Arc;
 
 use arrow_buffer::BooleanBuffer;
 
-pub use outlet::{Outlet, Output};
+pub use condition::Passed;
+pub use outlet::{Destination, Outlet, Output};
 pub use pairs::LONG_STRETCH;
 use pairs::Pairs;
 
 use crate::error::Result;
 use crate::gather::kernels::{set_positions, take};
 use crate::gather::{NO_ROW, Selection, Shape};
-use crate::matches::Matches;
+use crate::job::BoundCondition;
+use crate::matches::{Matches, Settled};
 use crate::output::Pick;
 use crate::source::Block;
-use crate::spec::{JoinKind, Side, Sides};
+use crate::spec::{Side, Sides};
 
-/// A join kind, seen from the side that is streamed.
+/// A join kind as data, seen from the side that is streamed.
 #[derive(Clone, Copy, Debug)]
-pub struct Emitter {
-    kind: JoinKind,
+pub struct Emitter<'a> {
     pub streamed: Side,
+    pub condition: Option<&'a BoundCondition>,
+    pairs: bool,
+    alone: Sides<Alone>,
 }
 
-impl Emitter {
-    pub fn new(kind: JoinKind, streamed: Side) -> Self {
-        Self { kind, streamed }
+/// What becomes of a side's rows apart from their pairs.
+#[derive(Clone, Copy, Debug, Default)]
+struct Alone {
+    /// Those that match are in the output, once each.
+    matched: bool,
+    /// Those that match nothing are in the output.
+    unmatched: bool,
+    /// Those that match nothing have an output of their own.
+    set_aside: bool,
+}
+
+impl<'a> Emitter<'a> {
+    pub fn new(out: &Output<'a>, streamed: Side) -> Self {
+        let kind = out.job.options.kind;
+        let alone = Sides::from_fn(|side| Alone {
+            matched: kind.keeps_matched_alone(side),
+            unmatched: kind.keeps_unmatched(side),
+            set_aside: out.sets_aside(side),
+        });
+        Self { streamed, condition: out.job.condition.as_ref(), pairs: kind.gives_pairs(), alone }
+    }
+
+    /// The same work in two passes that each settle only the rows they stream: this side's with the pairs,
+    /// and then the other's, if any are wanted.
+    pub fn in_two_passes(self) -> (Self, Option<Self>) {
+        let only = |side: Side| Sides::with(side, self.alone[side], Alone::default());
+        let loaded = self.streamed.other();
+        let second = Self { streamed: loaded, pairs: false, alone: only(loaded), ..self };
+        (Self { alone: only(self.streamed), ..self }, self.needs_lone(loaded).then_some(second))
     }
 
     /// Whether it matters which loaded rows a streamed row matches, and not just that it does.
     pub fn needs_pairs(self) -> bool {
-        self.kind.gives_pairs()
+        self.pairs || self.condition.is_some()
     }
 
-    /// Whether streamed rows that match nothing are in the output.
-    pub fn needs_unmatched_streamed(self) -> bool {
-        self.kind.keeps_unmatched(self.streamed)
+    /// Whether rows of `side` that match nothing go anywhere.
+    pub fn needs_unmatched(self, side: Side) -> bool {
+        self.alone[side].unmatched || self.alone[side].set_aside
     }
 
-    /// Which loaded rows are in the output by themselves, if any: those that matched, or those that did not.
-    pub fn lone_loaded(self) -> Option<bool> {
-        let loaded = self.streamed.other();
-        let matched = self.kind.keeps_matched_alone(loaded);
-        (matched || self.kind.keeps_unmatched(loaded)).then_some(matched)
+    /// Whether any rows of `side` go anywhere by themselves.
+    pub fn needs_lone(self, side: Side) -> bool {
+        self.alone[side].matched || self.needs_unmatched(side)
     }
 
-    /// Emits the loaded rows that [`Self::lone_loaded`] asked for.
-    pub fn loaded_alone(self, out: &mut Outlet, block: &Arc<Block>, rows: Selection) -> Result<()> {
-        out.push(self.streamed, Sides::with(self.streamed, None, Some(Pick { block: block.clone(), rows })))
+    /// Whether loaded rows that match nothing are in the output itself.
+    pub fn gives_unmatched_loaded(self) -> bool {
+        self.alone[self.streamed.other()].unmatched
+    }
+
+    /// Emits the rows that go by themselves, now that it is known which have `matched`.
+    pub fn lone_rows(self, out: &mut Outlet, rows: &Settled) -> Result<()> {
+        self.set_aside(out, rows)?;
+        let (alone, pick) = (self.alone[rows.side], |chosen| pick(rows, chosen));
+        let (own, theirs) = match (alone.matched, alone.unmatched) {
+            (false, false) => return Ok(()),
+            (true, false) => (pick(rows.matched.clone()), None),
+            (false, true) => (pick(!rows.matched), None),
+            // The other side's pick is never read: it only tells the two sorts of rows apart.
+            (true, true) => {
+                let own = pick(BooleanBuffer::new_set(rows.matched.len()));
+                let (matched, first) = (rows.entries.spread(rows.matched), rows.entries.first_row);
+                let mark = |&row: &u32| if matched.value((row - first) as usize) { 0 } else { NO_ROW };
+                let marks = Selection::new(Shape::Indices(own.rows.indices().iter().map(mark).collect()));
+                (own, Some(Pick { block: rows.block.clone(), rows: marks }))
+            }
+        };
+        out.push(self.streamed, Sides::with(rows.side, Some(own), theirs))
+    }
+
+    /// The part of [`Self::lone_rows`] that is no concern of the output itself.
+    pub fn set_aside(self, out: &mut Outlet, rows: &Settled) -> Result<()> {
+        match self.alone[rows.side].set_aside {
+            true => out.push_unmatched(rows.side, self.streamed, pick(rows, !rows.matched)),
+            false => Ok(()),
+        }
     }
 
     /// Emits what `matches` give. Entries not set in `here` are being joined elsewhere, and are left out.
+    /// With a condition, `passed_loaded` hears of the loaded rows that pass it.
     pub fn matches(
         self,
         out: &mut Outlet,
@@ -63,77 +121,37 @@ impl Emitter {
         loaded: &Arc<Block>,
         mut matches: Matches,
         here: Option<&BooleanBuffer>,
+        passed_loaded: impl FnMut(&[u32]),
     ) -> Result<()> {
-        let gives_matched = self.needs_pairs() || self.kind.keeps_matched_alone(self.streamed);
-        let kept = match (gives_matched, self.needs_unmatched_streamed(), here) {
-            (false, false, _) => return Ok(()),
-            (true, false, _) => Some(matches.matched.clone()),
-            (true, true, here) => here.cloned(),
-            (false, true, None) => Some(!&matches.matched),
-            (false, true, Some(here)) => Some(&!&matches.matched & here),
-        };
-        let kept = kept.filter(|kept| kept.count_set_bits() < kept.len());
-        let send = |out: &mut Outlet, own: Selection, theirs: Option<Selection>| {
-            self.send(out, (streamed, own), (loaded, theirs))
-        };
+        let entries = matches.entries();
+        if self.condition.is_some() {
+            let mut passed = Passed::none(matches.rows.clone());
+            self.test_pairs(out, streamed, loaded, &matches, &mut passed, passed_loaded)?;
+            return self.settle(out, streamed, passed, here.map(|here| entries.spread(here)).as_ref());
+        }
+        let rows = Settled { side: self.streamed, block: streamed, entries, matched: &matches.matched, here };
+        if !self.pairs {
+            return self.lone_rows(out, &rows);
+        }
+        self.set_aside(out, &rows)?;
+        let keeps_unmatched = self.alone[self.streamed].unmatched;
+        let kept = if keeps_unmatched { here.cloned() } else { Some(matches.matched.clone()) };
+        let kept = kept.filter(BooleanBuffer::has_false);
+        let send = |out: &mut Outlet, own, theirs| self.send(out, (streamed, own), (loaded, theirs));
 
-        if let (true, Some(counts)) = (self.needs_pairs(), &matches.counts) {
+        if let Some(counts) = &matches.counts {
             let mut pairs =
                 Pairs::new(out.batch_rows(), matches.order, out.keeps_row_order(), |own, theirs| {
-                    send(out, own, Some(theirs))
+                    send(out, own, theirs)
                 });
-            let mut add =
-                |entry: usize| pairs.add(matches.rows_of(entry), matches.first[entry], counts[entry]);
+            let mut add = |entry: usize| pairs.add(entries.rows(entry), matches.first[entry], counts[entry]);
             match &kept {
                 Some(kept) => kept.set_indices().try_for_each(&mut add)?,
                 None => (0..counts.len()).try_for_each(&mut add)?,
             }
             return pairs.flush();
         }
-
-        let first = std::mem::take(&mut matches.first);
-        let all_matched = !self.needs_unmatched_streamed();
-        let loaded_rows = |first: Vec<u32>| match matches.order {
-            Some(order) => first
-                .iter()
-                .map(|&position| order.get(position as usize).copied().unwrap_or(NO_ROW))
-                .collect(),
-            None => first,
-        };
-        let (own, theirs) = match (&kept, matches.ends) {
-            (None, None) => {
-                (Selection::new(Shape::Range(matches.rows.clone())), self.needs_pairs().then_some(first))
-            }
-            (Some(kept), None) => {
-                let mut rows = set_positions(kept, 0);
-                let theirs = (self.needs_pairs() && !rows.is_empty()).then(|| take(&first, &rows));
-                if matches.rows.start > 0 {
-                    rows.iter_mut().for_each(|row| *row += matches.rows.start);
-                }
-                (Selection::of_ascending(rows), theirs)
-            }
-            (kept, Some(_)) => {
-                let entries = kept
-                    .as_ref()
-                    .map_or_else(|| (0..first.len() as u32).collect(), |kept| set_positions(kept, 0));
-                let runs = || entries.iter().map(|&entry| matches.rows_of(entry as usize));
-                let theirs = (self.needs_pairs() && !entries.is_empty()).then(|| {
-                    let ends = runs().scan(0, |end, run| {
-                        *end += run.end - run.start;
-                        Some(*end)
-                    });
-                    Selection::new(Shape::Repeats {
-                        rows: loaded_rows(take(&first, &entries)),
-                        ends: ends.collect(),
-                    })
-                });
-                return send(out, Selection::of_ranges(runs()), theirs);
-            }
-        };
-        let theirs = theirs.map(loaded_rows).map(|rows| match all_matched {
-            true => Selection::of_rows(rows),
-            false => Selection::new(Shape::Indices(rows)),
-        });
+        let (own, theirs) = single_pairs(&mut matches, kept.as_ref(), keeps_unmatched);
         send(out, own, theirs)
     }
 
@@ -148,8 +166,10 @@ impl Emitter {
         places: impl Iterator<Item = u32>,
         mut loaded_rows: Range<u32>,
     ) -> Result<()> {
+        let (entries, matched) = (matches.entries(), &matches.matched);
+        self.set_aside(out, &Settled { side: self.streamed, block: streamed, entries, matched, here: None })?;
         let mut pairs = Pairs::new(out.batch_rows(), None, out.keeps_row_order(), |own, theirs| {
-            self.send(out, (streamed, own), (loaded, Some(theirs)))
+            self.send(out, (streamed, own), (loaded, theirs))
         });
         for (entry, place) in places.enumerate() {
             let count = matches
@@ -158,8 +178,8 @@ impl Emitter {
                 .map_or(u32::from(matches.first[entry] != NO_ROW), |counts| counts[entry]);
             pairs.add_loaded_alone(loaded_rows.start..place.min(loaded_rows.end))?;
             loaded_rows.start = loaded_rows.start.max(place + count);
-            if count > 0 || self.needs_unmatched_streamed() {
-                pairs.add(matches.rows_of(entry), matches.first[entry], count)?;
+            if count > 0 || self.alone[self.streamed].unmatched {
+                pairs.add(entries.rows(entry), matches.first[entry], count)?;
             }
         }
         pairs.add_loaded_alone(loaded_rows)?;
@@ -170,14 +190,57 @@ impl Emitter {
         self,
         out: &mut Outlet,
         own: (&Arc<Block>, Selection),
-        theirs: (&Arc<Block>, Option<Selection>),
+        theirs: (&Arc<Block>, Selection),
     ) -> Result<()> {
-        let pick = |block: &Arc<Block>, rows: Selection| {
+        let pick = |(block, rows): (&Arc<Block>, Selection)| {
             (!rows.is_all_missing()).then(|| Pick { block: block.clone(), rows })
         };
-        out.push(
-            self.streamed,
-            Sides::with(self.streamed, pick(own.0, own.1), theirs.1.and_then(|rows| pick(theirs.0, rows))),
-        )
+        out.push(self.streamed, Sides::with(self.streamed, pick(own), pick(theirs)))
     }
+}
+
+fn pick(rows: &Settled, chosen: BooleanBuffer) -> Pick {
+    Pick { block: rows.block.clone(), rows: rows.entries.select(&rows.among(chosen)) }
+}
+
+/// The streamed and the loaded rows of the `kept` entries, or of all, where none has more than one match.
+fn single_pairs(
+    matches: &mut Matches,
+    kept: Option<&BooleanBuffer>,
+    may_miss: bool,
+) -> (Selection, Selection) {
+    let (first, entries) = (std::mem::take(&mut matches.first), matches.entries());
+    let loaded_rows = |first: Vec<u32>| match matches.order {
+        Some(order) => {
+            first.iter().map(|&position| order.get(position as usize).copied().unwrap_or(NO_ROW)).collect()
+        }
+        None => first,
+    };
+    let (own, theirs) = match (kept, matches.ends) {
+        (None, None) => (Selection::new(Shape::Range(matches.rows.clone())), first),
+        (Some(kept), None) => {
+            let mut rows = set_positions(kept, 0);
+            let theirs = if rows.is_empty() { Vec::new() } else { take(&first, &rows) };
+            if matches.rows.start > 0 {
+                rows.iter_mut().for_each(|row| *row += matches.rows.start);
+            }
+            (Selection::of_ascending(rows), theirs)
+        }
+        (kept, Some(_)) => {
+            let chosen =
+                kept.map_or_else(|| (0..first.len() as u32).collect(), |kept| set_positions(kept, 0));
+            let runs = || chosen.iter().map(|&entry| entries.rows(entry as usize));
+            let ends = runs().scan(0, |end, run| {
+                *end += run.end - run.start;
+                Some(*end)
+            });
+            let rows = if chosen.is_empty() { Vec::new() } else { loaded_rows(take(&first, &chosen)) };
+            return (
+                Selection::of_ranges(runs()),
+                Selection::new(Shape::Repeats { rows, ends: ends.collect() }),
+            );
+        }
+    };
+    let theirs = loaded_rows(theirs);
+    (own, if may_miss { Selection::new(Shape::Indices(theirs)) } else { Selection::of_rows(theirs) })
 }

@@ -8,35 +8,72 @@ use parking_lot::Mutex;
 use super::turns::Turns;
 use crate::error::Result;
 use crate::job::Job;
-use crate::output::{Commit, Lane, Outbox, OutputColumns, Pick, Recipe, Sink};
+use crate::output::{Commit, DecodingLog, Lane, Outbox, OutputColumns, Pick, Recipe, Sink};
 use crate::spec::{Order, Side, Sides};
 
-/// A sink, with the lanes that stay open from one phase of a join to the next.
+/// A sink and the columns that it gets.
+#[derive(Clone)]
+pub struct Destination<'a> {
+    pub sink: &'a dyn Sink,
+    pub layout: Arc<OutputColumns>,
+}
+
+/// A join's sinks, with the lanes that stay open from one phase to the next.
 pub struct Output<'a> {
-    job: &'a Job<'a>,
-    sink: &'a dyn Sink,
-    layout: Arc<OutputColumns>,
-    /// Whether rows must reach the sink in the order of their tasks.
+    pub job: &'a Job<'a>,
+    main: Destination<'a>,
+    unmatched: Sides<Option<Destination<'a>>>,
+    /// Whether rows must reach the sinks in the order of their tasks.
     pub ordered: bool,
-    lanes: Mutex<Vec<Box<dyn Lane>>>,
+    lanes: Mutex<Vec<Lanes>>,
     turns: Turns,
     tasks: AtomicU64,
     rows: AtomicU64,
 }
 
+/// One thread's lane into each sink.
+struct Lanes {
+    main: Box<dyn Lane>,
+    unmatched: Sides<Option<Box<dyn Lane>>>,
+}
+
+impl Lanes {
+    fn each(&mut self, action: impl FnMut(&mut Box<dyn Lane>) -> Result<()>) -> Result<()> {
+        let Sides { left, right } = &mut self.unmatched;
+        [&mut self.main].into_iter().chain(left).chain(right).try_for_each(action)
+    }
+}
+
 impl<'a> Output<'a> {
     pub fn new(job: &'a Job<'a>, sink: &'a dyn Sink, layout: Arc<OutputColumns>, ordered: bool) -> Self {
+        let (main, unmatched) = (Destination { sink, layout }, Sides::default());
         let turns = Turns::new(job.sizes.threads * (2 * job.sizes.block_bytes + job.sizes.lane_bytes / 4));
         Self {
             job,
-            sink,
-            layout,
+            main,
+            unmatched,
             ordered,
             lanes: Mutex::default(),
             turns,
             tasks: AtomicU64::new(0),
             rows: AtomicU64::new(0),
         }
+    }
+
+    /// The same output, with somewhere for each side's unmatched rows to go too.
+    pub fn setting_aside(self, unmatched: Sides<Option<Destination<'a>>>) -> Self {
+        Self { unmatched, ..self }
+    }
+
+    /// Whether the unmatched rows of `side` have a sink of their own.
+    pub fn sets_aside(&self, side: Side) -> bool {
+        self.unmatched[side].is_some()
+    }
+
+    fn open_lanes(&self) -> Result<Lanes> {
+        let unmatched =
+            Sides::try_from_fn(|side| self.unmatched[side].as_ref().map(|to| to.sink.lane()).transpose())?;
+        Ok(Lanes { main: self.main.sink.lane()?, unmatched })
     }
 
     /// Does `work` on each task that `next` gives, in parallel. Each thread has a state, and all are returned.
@@ -56,7 +93,7 @@ impl<'a> Output<'a> {
             let mut state = new_state();
             let idle = self.lanes.lock().pop();
             let mut outlet = Outlet {
-                lane: idle.map_or_else(|| self.sink.lane(), Ok)?,
+                lanes: idle.map_or_else(|| self.open_lanes(), Ok)?,
                 turn: Turn { output: self, task: None },
             };
             while let Some((task, number)) = claim()? {
@@ -64,11 +101,11 @@ impl<'a> Output<'a> {
                 work(&mut state, task, &mut outlet)?;
                 outlet.end_part()?;
                 if self.ordered {
-                    outlet.lane.flush(&mut outlet.turn)?;
+                    outlet.lanes.each(|lane| lane.flush(&mut outlet.turn))?;
                     self.turns.finish(number)?;
                 }
             }
-            self.lanes.lock().push(outlet.lane);
+            self.lanes.lock().push(outlet.lanes);
             Ok(state)
         })
     }
@@ -76,7 +113,9 @@ impl<'a> Output<'a> {
     /// Empties the lanes, and returns the number of rows given.
     pub fn close(self) -> Result<u64> {
         let lanes = std::mem::take(&mut *self.lanes.lock());
-        self.job.workers.map(lanes, |mut lane| lane.flush(&mut Turn { output: &self, task: None }))?;
+        self.job
+            .workers
+            .map(lanes, |mut lanes| lanes.each(|lane| lane.flush(&mut Turn { output: &self, task: None })))?;
         Ok(self.rows.into_inner())
     }
 }
@@ -84,6 +123,23 @@ impl<'a> Output<'a> {
 struct Turn<'a> {
     output: &'a Output<'a>,
     task: Option<u64>,
+}
+
+impl Turn<'_> {
+    /// Gives `lane` the recipe in pieces of bounded length.
+    fn push(&mut self, lane: &mut dyn Lane, recipe: Recipe) -> Result<()> {
+        let (job, rows) = (self.output.job, recipe.rows());
+        let is_long = rows > job.sizes.block_rows;
+        let step = if is_long && recipe.costs_by_run() { i32::MAX as usize } else { job.sizes.block_rows };
+        if (1..=step).contains(&rows) {
+            job.workers.check()?;
+            return lane.push(recipe, self);
+        }
+        (0..rows).step_by(step).try_for_each(|start| {
+            job.workers.check()?;
+            lane.push(recipe.slice(start..rows.min(start + step)), self)
+        })
+    }
 }
 
 impl Outbox for Turn<'_> {
@@ -95,11 +151,15 @@ impl Outbox for Turn<'_> {
 
 /// One thread's way to the sink.
 pub struct Outlet<'a> {
-    lane: Box<dyn Lane>,
+    lanes: Lanes,
     turn: Turn<'a>,
 }
 
 impl Outlet<'_> {
+    pub fn job(&self) -> &Job<'_> {
+        self.turn.output.job
+    }
+
     /// The most rows that a recipe lists one by one.
     pub fn batch_rows(&self) -> usize {
         self.turn.output.job.sizes.block_rows
@@ -110,35 +170,38 @@ impl Outlet<'_> {
         self.turn.output.ordered && self.turn.output.job.options.order == Order::Left
     }
 
-    /// Sends the rows in `picks`, in recipes of bounded length.
+    /// Sends the rows in `picks` to the output.
     pub fn push(&mut self, streamed: Side, picks: Sides<Option<Pick>>) -> Result<()> {
-        let Output { job, layout, .. } = self.turn.output;
-        let recipe = Recipe {
-            layout: layout.clone(),
-            decoding: job.decoding.clone(),
-            streamed,
-            picks,
-            batch_bytes: job.sizes.block_bytes,
+        let Output { job, main, rows, .. } = self.turn.output;
+        let recipe = main.recipe(job, job.decoding.clone(), streamed, picks);
+        rows.fetch_add(recipe.rows() as u64, Relaxed);
+        self.turn.push(&mut *self.lanes.main, recipe)
+    }
+
+    /// Sends rows of `side` to the sink for its unmatched rows, if it has one.
+    pub fn push_unmatched(&mut self, side: Side, streamed: Side, rows: Pick) -> Result<()> {
+        let Output { job, unmatched, .. } = self.turn.output;
+        let (Some(to), Some(lane)) = (&unmatched[side], &mut self.lanes.unmatched[side]) else {
+            return Ok(());
         };
-        let rows = recipe.rows();
-        self.turn.output.rows.fetch_add(rows as u64, Relaxed);
-        let step = if rows > self.batch_rows() && recipe.costs_by_run() {
-            i32::MAX as usize
-        } else {
-            self.batch_rows()
-        };
-        if (1..=step).contains(&rows) {
-            job.workers.check()?;
-            return self.lane.push(recipe, &mut self.turn);
-        }
-        (0..rows).step_by(step).try_for_each(|start| {
-            job.workers.check()?;
-            self.lane.push(recipe.slice(start..rows.min(start + step)), &mut self.turn)
-        })
+        self.turn
+            .push(&mut **lane, to.recipe(job, Arc::default(), streamed, Sides::with(side, Some(rows), None)))
     }
 
     /// The recipes for a part of the streamed side are complete.
     pub fn end_part(&mut self) -> Result<()> {
-        self.lane.end_part(&mut self.turn)
+        self.lanes.each(|lane| lane.end_part(&mut self.turn))
+    }
+}
+
+impl Destination<'_> {
+    fn recipe(
+        &self,
+        job: &Job,
+        decoding: Arc<DecodingLog>,
+        streamed: Side,
+        picks: Sides<Option<Pick>>,
+    ) -> Recipe {
+        Recipe { layout: self.layout.clone(), decoding, streamed, picks, batch_bytes: job.sizes.block_bytes }
     }
 }

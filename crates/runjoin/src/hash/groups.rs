@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
+use arrow_buffer::BooleanBuffer;
+
 use crate::error::Result;
 use crate::gather::kernels::{prefetch, take};
 use crate::key::Keys;
-use crate::matches::Matches;
+use crate::matches::{Entries, Matches};
 use crate::workers::Workers;
 
 /// Each thread reads all ids and handles those of its own range, which stops paying at about this many.
@@ -24,9 +26,9 @@ pub struct Chunk {
 
 /// Consecutive loaded rows, and the id of each of them or of each of their runs.
 pub struct Segment {
-    pub first_row: u32,
+    first_row: u32,
     /// Counted from `first_row`.
-    pub ends: Option<Vec<u32>>,
+    ends: Option<Vec<u32>>,
     own_ids: Range<u32>,
     ids: Option<Vec<u32>>,
 }
@@ -42,17 +44,20 @@ impl Segment {
     }
 
     #[inline]
-    pub fn rows(&self, entry: usize) -> Range<u32> {
-        let (start, end) = match &self.ends {
-            Some(ends) => (entry.checked_sub(1).map_or(0, |before| ends[before]), ends[entry]),
-            None => (entry as u32, entry as u32 + 1),
-        };
-        self.first_row + start..self.first_row + end
+    pub fn entries(&self) -> Entries<'_> {
+        Entries { first_row: self.first_row, ends: self.ends.as_deref(), origin: self.first_row }
     }
 
-    /// The ids, if each row has its own.
-    pub fn unique_ids(&self) -> Option<Range<u32>> {
-        (self.ids.is_none() && self.ends.is_none()).then(|| self.own_ids.clone())
+    /// For each entry, the bit of its id.
+    pub fn bits(&self, of_ids: &BooleanBuffer) -> BooleanBuffer {
+        match &self.ids {
+            None => of_ids.slice(self.own_ids.start as usize, self.own_ids.len()),
+            Some(ids) => BooleanBuffer::collect_bool(ids.len(), |entry| of_ids.value(ids[entry] as usize)),
+        }
+    }
+
+    fn has_an_id_a_row(&self) -> bool {
+        self.ids.is_none() && self.ends.is_none()
     }
 
     /// Calls `visit` for the entries whose ids are among `ids`, having prefetched their places in `slots`.
@@ -68,7 +73,7 @@ impl Segment {
                 count += usize::from(slot < slots.len());
             }
             for entry in found[..count].iter().map(|&entry| entry as usize) {
-                visit(&mut slots[(self.id(entry) - ids.start) as usize], self.rows(entry));
+                visit(&mut slots[(self.id(entry) - ids.start) as usize], self.entries().rows(entry));
             }
         }
     }
@@ -100,10 +105,10 @@ impl Groups {
         let mut rows = 0;
         for segment in &mut segments {
             segment.first_row = rows;
-            rows = segment.rows(segment.len() - 1).end;
+            rows = segment.entries().rows(segment.len() - 1).end;
         }
         let mut groups = Self { segments, ids, starts: None, order: None };
-        if with_rows && groups.segments.iter().any(|segment| segment.unique_ids().is_none()) {
+        if with_rows && groups.segments.iter().any(|segment| !segment.has_an_id_a_row()) {
             groups.arrange(rows as usize, &workers.at_most(MOST_THREADS))?;
         }
         Ok(groups)

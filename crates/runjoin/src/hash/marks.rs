@@ -30,8 +30,8 @@ impl Marks {
     }
 
     /// A bit for each of the `ids` that any thread has marked.
-    pub fn union(all: impl Iterator<Item = Self>, ids: usize) -> BooleanBuffer {
-        let bits = all.map(|marks| match marks {
+    pub fn union(all: Vec<Self>, ids: usize) -> BooleanBuffer {
+        let bits = all.into_iter().map(|marks| match marks {
             Self::Bytes(bytes) => BooleanBuffer::collect_bool(ids, |id| bytes[id] != 0),
             Self::Bits(words) => {
                 BooleanBuffer::new(Buffer::from_vec(words.into_iter().map(u64::to_le).collect()), 0, ids)

@@ -35,12 +35,11 @@ const DEEPEST: usize = 6;
 const FIRST_READ_AHEAD: u64 = 1 << 20;
 
 fn extra_bytes(job: &Job, usage: &Usage, keys: &KeyReader) -> usize {
-    usage.concat_bytes() + Table::bytes_needed(usage, keys) + usage.entries / 8 * (job.sizes.threads + 1)
+    usage.concat_bytes() + Table::bytes_needed(usage, keys) + usage.entries / 4 * (job.sizes.threads + 1)
 }
 
 fn fits(job: &Job, usage: &Usage, keys: &KeyReader) -> bool {
-    usage.rows == 0
-        || (usage.rows < NO_ROW as usize && extra_bytes(job, usage, keys) <= job.budget.available())
+    usage.rows == 0 || (usage.rows < NO_ROW as usize && job.budget.has_room(extra_bytes(job, usage, keys)))
 }
 
 /// Reads `input` into memory as far as a table of it would fit, or until it costs `most`.
@@ -145,7 +144,7 @@ fn join_partition(
 ) -> Result<()> {
     let gives_nothing = |side: Side| {
         pieces[side.other()].is_empty()
-            && (pieces[side].is_empty() || !job.options.kind.keeps_unmatched(side))
+            && (pieces[side].is_empty() || !Emitter::new(out, build).needs_unmatched(side))
     };
     if gives_nothing(Side::Left) || gives_nothing(Side::Right) {
         return Ok(());
@@ -176,13 +175,17 @@ fn probe(
     build: Side,
     elsewhere: Option<&Scatter>,
 ) -> Result<()> {
-    let emitter = Emitter::new(job.options.kind, build.other());
+    let emitter = Emitter::new(out, build.other());
     let extra = extra_bytes(job, loaded.usage(), &loaded.columns.keys);
     let blocks = loaded.held_blocks();
     let (block, mut reservation) = loaded.take_held(job);
     reservation.set(reservation.bytes() + extra);
     let table = Table::build(job, blocks, &loaded.columns.keys, emitter.needs_pairs())?;
     drop(loaded);
+    // A join that spills will need all its room again for the next partition.
+    if job.spill.written() == 0 && elsewhere.is_none() {
+        job.budget.release_unused();
+    }
     Probe { job, emitter, table, loaded: Arc::new(block), regrouping: Default::default() }
         .run(out, streamed, elsewhere)
 }

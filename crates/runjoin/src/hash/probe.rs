@@ -17,14 +17,14 @@ use crate::gather::{self, Allowance, Selection};
 use crate::input::Input;
 use crate::job::Job;
 use crate::key::KeyReader;
-use crate::matches::Matches;
+use crate::matches::{Entries, Matches, Settled};
 use crate::memory::Reservation;
 use crate::source::Block;
 
 /// A loaded side, ready to be probed.
 pub struct Probe<'a> {
     pub job: &'a Job<'a>,
-    pub emitter: Emitter,
+    pub emitter: Emitter<'a>,
     pub table: Table,
     pub loaded: Arc<Block>,
     pub regrouping: Regrouping,
@@ -41,6 +41,8 @@ pub struct Regrouping {
 /// One thread's state.
 struct Prober {
     marks: Marks,
+    /// By loaded row rather than by key: those that have passed the condition, where that matters.
+    passed: Marks,
     /// Whether under a quarter of the last block's entries matched.
     mostly_misses: bool,
     dictionary: Option<KnownDictionary>,
@@ -59,16 +61,25 @@ impl Probe<'_> {
     pub fn run(&self, out: &Output, streamed: Input, elsewhere: Option<&Scatter>) -> Result<()> {
         let reader = streamed.columns.keys.clone();
         let mut useful_keys = Vec::new();
-        if elsewhere.is_none() && !self.emitter.needs_unmatched_streamed() && !reader.nulls.can_match() {
+        if elsewhere.is_none()
+            && !self.emitter.needs_unmatched(self.emitter.streamed)
+            && !reader.nulls.can_match()
+        {
             useful_keys = vec![None; streamed.columns.key_columns];
             reader
                 .stored_integers()
                 .for_each(|(position, part)| useful_keys[position] = self.table.range(part));
         }
-        let ids = self.table.groups.ids;
+        let (ids, tested_rows) =
+            (self.table.groups.ids, if self.tracks_rows() { self.loaded.rows() } else { 0 });
         let probers = out.run(
             streamed.into_parts(self.job, useful_keys)?,
-            || Prober { marks: Marks::new(ids), mostly_misses: false, dictionary: None },
+            || Prober {
+                marks: Marks::new(ids),
+                passed: Marks::new(tested_rows),
+                mostly_misses: false,
+                dictionary: None,
+            },
             |prober, mut part, out| {
                 while let Some(block) = part.next()? {
                     self.job.workers.check()?;
@@ -77,7 +88,14 @@ impl Probe<'_> {
                 Ok(())
             },
         )?;
-        self.finish(out, &Marks::union(probers.into_iter().map(|prober| prober.marks), ids))
+        let (marks, passed): (Vec<_>, Vec<_>) =
+            probers.into_iter().map(|prober| (prober.marks, prober.passed)).unzip();
+        self.finish(out, &Marks::union(marks, ids), &Marks::union(passed, tested_rows))
+    }
+
+    /// Whether loaded rows with one key may fare differently.
+    fn tracks_rows(&self) -> bool {
+        self.emitter.condition.is_some() && self.emitter.needs_lone(self.emitter.streamed.other())
     }
 
     fn join_block(
@@ -107,18 +125,17 @@ impl Probe<'_> {
             true => prober.marks.set(&take(&matches.first, &set_positions(&matches.matched, 0))),
             false => prober.marks.set(&matches.first),
         }
-        self.job.count_matched(self.emitter.streamed, matches.matched_rows());
+        self.job.count_matched(self.emitter.streamed, matches.entries().count(&matches.matched));
         let matches = self.table.groups.resolve(matches);
-        match self.regrouped(&matches) {
-            Some(loaded) => {
-                self.emitter.matches(out, block, loaded, Matches { order: None, ..matches }, here.as_ref())
-            }
-            None => self.emitter.matches(out, block, &self.loaded, matches, here.as_ref()),
-        }
+        let (loaded, matches) = match self.regrouped(&matches) {
+            Some(loaded) => (loaded, Matches { order: None, ..matches }),
+            None => (&self.loaded, matches),
+        };
+        self.emitter.matches(out, block, loaded, matches, here.as_ref(), |rows| prober.passed.set(rows))
     }
 
     fn regrouped(&self, matches: &Matches) -> Option<&Arc<Block>> {
-        let (order, counts) = (matches.order?, matches.counts.as_ref()?);
+        let (order, counts) = (matches.order.filter(|_| !self.tracks_rows())?, matches.counts.as_ref()?);
         let pairs: usize = counts.iter().map(|&count| count as usize).sum();
         let so_far = self.regrouping.pairs.fetch_add(pairs, Relaxed) + pairs;
         if pairs < LONG_STRETCH * matches.matched.count_set_bits() || so_far < 2 * order.len() {
@@ -153,8 +170,8 @@ impl Probe<'_> {
         }));
         known.rows_seen += array.len();
         let affordable = || {
-            16 * values.len() * self.job.sizes.threads
-                <= self.job.budget.available().max(self.job.sizes.block_bytes)
+            let bytes = 16 * values.len() * self.job.sizes.threads;
+            bytes <= self.job.sizes.block_bytes || self.job.budget.has_room(bytes)
         };
         if known.ids.is_none() && 4 * known.rows_seen >= values.len() && affordable() {
             let look_up = |values: ArrayRef| {
@@ -168,35 +185,29 @@ impl Probe<'_> {
     }
 
     /// Counts the loaded rows that matched, and emits those that the join gives by themselves.
-    fn finish(&self, out: &Output, marks: &BooleanBuffer) -> Result<()> {
-        let marked = |segment: &Segment| match segment.unique_ids() {
-            Some(ids) => marks.slice(ids.start as usize, ids.len()),
-            None => {
-                BooleanBuffer::collect_bool(segment.len(), |entry| marks.value(segment.id(entry) as usize))
-            }
-        };
+    fn finish(&self, out: &Output, marks: &BooleanBuffer, passed: &BooleanBuffer) -> Result<()> {
+        let side = self.emitter.streamed.other();
         let count = |segment: &Segment| {
-            let marked = marked(segment);
-            let rows = match segment.ends {
-                None => marked.count_set_bits(),
-                Some(_) => marked.set_indices().map(|entry| segment.rows(entry).len()).sum(),
-            };
-            self.job.count_matched(self.emitter.streamed.other(), rows as u64);
+            let marked = segment.bits(marks);
+            self.job.count_matched(side, segment.entries().count(&marked));
             marked
         };
         let mut segments = self.table.groups.segments.iter();
-        let Some(matched) = self.emitter.lone_loaded() else {
+        if !self.emitter.needs_lone(side) {
             let workers = self.job.workers.at_most(self.table.groups.ids >> 20);
             return workers.map(segments, |segment| Ok(count(segment).len())).map(drop);
-        };
+        }
         let emit = |(): &mut (), segment: &Segment, out: &mut Outlet| {
-            let marked = count(segment);
-            let given = if matched { marked } else { !&marked };
-            let rows = match segment.ends {
-                None => Selection::of_ascending(set_positions(&given, segment.first_row)),
-                Some(_) => Selection::of_ranges(given.set_indices().map(|entry| segment.rows(entry))),
-            };
-            self.emitter.loaded_alone(out, &self.loaded, rows)
+            let (mut entries, mut matched) = (segment.entries(), count(segment));
+            if self.tracks_rows() {
+                let rows = entries.first_row..entries.rows(segment.len() - 1).end;
+                (entries, matched) =
+                    (Entries::rows_from(rows.start), passed.slice(rows.start as usize, rows.len()));
+            }
+            self.emitter.lone_rows(
+                out,
+                &Settled { side, block: &self.loaded, entries, matched: &matched, here: None },
+            )
         };
         out.run(|| Ok(segments.next()), || (), emit).map(drop)
     }

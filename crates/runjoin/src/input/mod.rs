@@ -171,9 +171,9 @@ impl Input {
         let borrowed = self.facts.access == Access::InMemory && sift.is_none();
         let keys = &self.columns.schema.fields()[..self.columns.key_columns];
         // Blocks of runs may have 2^31 rows each, and only one such may come after `enough`.
-        let has_long_blocks = self.facts.rows.is_none_or(|rows| rows > i32::MAX as u64)
+        let has_long_blocks = self.facts.certain_rows().is_none_or(|rows| rows > i32::MAX as u64)
             && keys.iter().all(|key| matches!(key.data_type(), DataType::RunEndEncoded(..)));
-        let useful = self.facts.rows.map_or(usize::MAX, |rows| (rows >> 10) as usize);
+        let useful = self.facts.certain_rows().map_or(usize::MAX, |rows| (rows >> 10) as usize);
         let workers = job.workers.at_most(if borrowed || has_long_blocks { 1 } else { useful });
         self.held.read_ahead(job, &workers, &*scan, borrowed, &enough, sift)
     }

@@ -7,11 +7,12 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use super::names::{find_column, unknown_column};
 use crate::error::{Error, Result};
 use crate::input::Columns;
+use crate::job::BoundCondition;
 use crate::key::{KeyPair, KeyReader, NullRule, common_type};
 use crate::output::{Origin, OutputColumns};
 use crate::runs::value_type;
 use crate::source::{ReadAs, ScanColumn, Source};
-use crate::spec::{JoinKind, JoinOptions, Order, Side, Sides};
+use crate::spec::{Condition, JoinKind, JoinOptions, Nulls, Order, OutputColumn, Side, Sides};
 
 const INDICATOR: &str = "_match";
 
@@ -23,6 +24,7 @@ pub struct Bound {
     pub layout: Arc<OutputColumns>,
     /// The key columns in the sources' schemas.
     pub key_indices: Sides<Vec<usize>>,
+    pub condition: Option<BoundCondition>,
     /// The output's columns and then those to sort it by, if order is wanted and sorting the output can give it.
     pub sortable_layout: Option<Arc<OutputColumns>>,
     /// Whether walking the keys in order gives the order of `--order key`.
@@ -43,6 +45,7 @@ enum From {
     Column(Side, usize),
     Key { columns: Sides<ScanColumn>, interchangeable: bool },
     Indicator,
+    Mark,
 }
 
 struct Binder<'a> {
@@ -74,8 +77,16 @@ impl Binder<'_> {
     fn bind(mut self) -> Result<Bound> {
         let readers = Sides::from_fn(|side| self.key_reader(side));
         let key_columns = Sides::from_fn(|side| self.wanted[side].len());
-        let (all, key_outputs) = self.all_columns()?;
-        let chosen = self.choose(&all)?;
+        let condition =
+            self.options.condition.as_ref().map(|condition| self.bind_condition(condition)).transpose()?;
+        let (all, key_outputs, chosen) = match &self.options.columns {
+            Some(columns) => self.columns_by_position(columns)?,
+            None => {
+                let (all, key_outputs) = self.all_columns()?;
+                let chosen = self.choose(&all)?;
+                (all, key_outputs, chosen)
+            }
+        };
         let mut planned: Vec<Planned> = chosen.iter().map(|&column| all[column].clone()).collect();
         let layout = self.lay_out(&planned);
 
@@ -97,7 +108,12 @@ impl Binder<'_> {
             let holds = is_own_order(key) && (sortable || !is_retyped(key)) && !written(key)?.is_nested();
             chosen.iter().position(|&column| Some(column) == key_outputs[key]).filter(|_| holds)
         });
-        let sorted_by = if self.options.order == Order::Key { ascending.collect() } else { Vec::new() };
+        let nulls_come_last = self.options.guaranteed_order != Some(Nulls::First);
+        let sorted_by = if self.options.order == Order::Key && nulls_come_last {
+            ascending.collect()
+        } else {
+            Vec::new()
+        };
 
         let mut sortable_layout = None;
         if self.options.order == Order::Key && sortable {
@@ -122,6 +138,7 @@ impl Binder<'_> {
             }),
             key_indices: Sides::from_fn(|side| self.keys.iter().map(|(indices, _)| indices[side]).collect()),
             wanted: self.wanted,
+            condition,
             layout,
             sortable_layout,
             merge_gives_key_order,
@@ -169,20 +186,80 @@ impl Binder<'_> {
         let columns = columns.collect();
         KeyReader {
             columns,
-            nulls: NullRule { first: false, rank: if self.options.nulls_equal { 0 } else { side as u8 + 1 } },
+            nulls: NullRule {
+                first: self.options.guaranteed_order == Some(Nulls::First),
+                rank: if self.options.nulls_equal { 0 } else { side as u8 + 1 },
+            },
         }
+    }
+
+    fn check_position(&self, side: Side, index: usize) -> Result<()> {
+        match index < self.schemas[side].fields().len() {
+            true => Ok(()),
+            false => Err(Error::Usage(format!("the {side} side has no column at position {index}"))),
+        }
+    }
+
+    fn bind_condition(&mut self, condition: &Condition) -> Result<BoundCondition> {
+        let columns = condition.columns.iter().map(|&(side, index)| {
+            self.check_position(side, index)?;
+            Ok((
+                side,
+                self.position(side, ScanColumn::declared(index)),
+                self.field(side, index).data_type().clone(),
+            ))
+        });
+        Ok(BoundCondition { columns: columns.collect::<Result<_>>()?, condition: condition.clone() })
+    }
+
+    fn plain(&self, side: Side, index: usize) -> Planned {
+        let field = self.field(side, index);
+        let nullable = field.is_nullable() || self.options.kind.keeps_unmatched(side.other());
+        Planned { field: field.clone().with_nullable(nullable), from: From::Column(side, index) }
+    }
+
+    /// `columns` and then the keys; for each key the one that holds it on every row; and those to give.
+    fn columns_by_position(
+        &self,
+        columns: &[OutputColumn],
+    ) -> Result<(Vec<Planned>, Vec<Option<usize>>, Vec<usize>)> {
+        let kind = self.options.kind;
+        let column = |&column: &OutputColumn| match column {
+            OutputColumn::Mark => {
+                Ok(Planned { field: Field::new("mark", DataType::Boolean, false), from: From::Mark })
+            }
+            OutputColumn::Of(Side::Right, _) if !kind.gives_pairs() => {
+                Err(Error::Usage(format!("a {kind} join has no right columns")))
+            }
+            OutputColumn::Of(side, index) => {
+                self.check_position(side, index)?;
+                // Where this side has every row, either side can give a key that is the same on both.
+                let keys = self.keys.iter().filter(|(indices, _)| indices[side] == index);
+                let shared = keys.filter_map(|(indices, pair)| self.key_column(*indices, pair)).find(|key| {
+                    let has_every_row = kind.gives_pairs() && !kind.keeps_unmatched(side.other());
+                    has_every_row && matches!(key.from, From::Key { interchangeable: true, .. })
+                });
+                let own = self.plain(side, index);
+                Ok(Planned { from: shared.map_or(own.from, |key| key.from), field: own.field })
+            }
+        };
+        let mut all = columns.iter().map(column).collect::<Result<Vec<_>>>()?;
+        let key_output = |(indices, pair): &(Sides<usize>, KeyPair)| {
+            all.push(match kind.keeps_unmatched(Side::Right) {
+                true => self.key_column(*indices, pair)?,
+                false => self.plain(Side::Left, indices.left),
+            });
+            Some(all.len() - 1)
+        };
+        let key_outputs = self.keys.iter().map(key_output).collect();
+        Ok((all, key_outputs, (0..columns.len()).collect()))
     }
 
     /// Every column that the join could give, and for each key the one that holds it on every row, if any.
     fn all_columns(&self) -> Result<(Vec<Planned>, Vec<Option<usize>>)> {
         let kind = self.options.kind;
-        let plain = |side: Side, index: usize| {
-            let field = self.field(side, index);
-            let nullable = field.is_nullable() || kind.keeps_unmatched(side.other());
-            Planned { field: field.clone().with_nullable(nullable), from: From::Column(side, index) }
-        };
         let mut all: Vec<Planned> =
-            (0..self.schemas.left.fields().len()).map(|index| plain(Side::Left, index)).collect();
+            (0..self.schemas.left.fields().len()).map(|index| self.plain(Side::Left, index)).collect();
         let mut merged: Vec<Sides<usize>> = Vec::new();
         let mut key_outputs = Vec::new();
         let right_rows_stand_alone = kind.keeps_unmatched(Side::Right);
@@ -209,7 +286,7 @@ impl Binder<'_> {
         let collides: Vec<bool> = right.iter().map(|(_, field)| names.contains(field.name())).collect();
         names.extend(right.iter().map(|(_, field)| field.name().clone()));
         for ((index, field), collides) in right.into_iter().zip(collides) {
-            let mut column = plain(Side::Right, index);
+            let mut column = self.plain(Side::Right, index);
             if collides {
                 let name = format!("{}{}", field.name(), self.options.suffix);
                 if !names.insert(name.clone()) {
@@ -222,7 +299,7 @@ impl Binder<'_> {
             }
             all.push(column);
         }
-        if self.options.indicator {
+        if self.has_indicator() {
             if names.contains(INDICATOR) {
                 return Err(Error::Usage(format!(
                     "--indicator adds {INDICATOR:?}, but an input already has a column of that name"
@@ -268,6 +345,10 @@ impl Binder<'_> {
         Some(Planned { field, from: From::Key { columns, interchangeable } })
     }
 
+    fn has_indicator(&self) -> bool {
+        self.options.indicator || self.options.kind == JoinKind::Mark
+    }
+
     fn choose(&self, all: &[Planned]) -> Result<Vec<usize>> {
         let Some(names) = &self.options.select else { return Ok((0..all.len()).collect()) };
         let schema = Schema::new(all.iter().map(|column| column.field.clone()).collect::<Vec<_>>());
@@ -281,7 +362,7 @@ impl Binder<'_> {
             }
             chosen.push(column);
         }
-        if self.options.indicator && !chosen.contains(&(all.len() - 1)) {
+        if self.has_indicator() && !chosen.contains(&(all.len() - 1)) {
             chosen.push(all.len() - 1);
         }
         if chosen.is_empty() { Err(Error::Usage("--select names no column".into())) } else { Ok(chosen) }
@@ -304,6 +385,7 @@ impl Binder<'_> {
                 Origin::Column(side, self.position(side, columns[side].clone()))
             }
             From::Indicator => Origin::Indicator { left_rows_match: kind == JoinKind::Semi },
+            From::Mark => Origin::Mark,
         });
         let origins = origins.collect();
         let fields: Vec<Field> = planned.iter().map(|column| column.field.clone()).collect();

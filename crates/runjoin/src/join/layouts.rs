@@ -110,6 +110,7 @@ impl Rehearsal {
         let situation = Situation {
             options,
             weights,
+            has_stream: false,
             found: Sides::default(),
             working_bytes: usize::MAX,
             merge_gives_key_order: true,
@@ -160,6 +161,7 @@ impl Rehearsal {
         let (side, column) = match *origin {
             Origin::Column(side, column) => (side, column),
             Origin::Key { columns, .. } => (self.streamed, columns[self.streamed]),
+            Origin::Mark => return Ok(kept.clone()),
             Origin::Indicator { .. } => {
                 let layout = if self.indicator_has_runs { Layout::Runs } else { Layout::Dictionary };
                 return Ok(layout.data_type(kept).unwrap_or(kept.clone()));

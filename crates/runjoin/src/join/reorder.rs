@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_schema::Schema;
 use parking_lot::Mutex;
 
-use crate::emit::Output;
+use crate::emit::{Destination, Output};
 use crate::error::Result;
 use crate::gather::{Selection, Shape};
 use crate::input::{Columns, Input};
@@ -13,7 +13,7 @@ use crate::job::Job;
 use crate::key::KeyReader;
 use crate::output::{Lane, Outbox, OutputColumns, Pick, Recipe, Sink};
 use crate::sort;
-use crate::spec::{Side, Sides};
+use crate::spec::{Nulls, Order, Side, Sides};
 use crate::spill::{Piece, SpoolWriter};
 
 /// Runs `join` into a spool, with the columns of `sortable`, and gives `sink` those of `layout` in the order
@@ -22,6 +22,7 @@ pub fn sorted(
     job: &Job,
     sink: &dyn Sink,
     layout: &OutputColumns,
+    unmatched: Sides<Option<Destination>>,
     sortable: &Arc<OutputColumns>,
     join: impl FnOnce(&Output) -> Result<()>,
 ) -> Result<u64> {
@@ -31,14 +32,15 @@ pub fn sorted(
         job.spool_writer(&schema, job.sizes.block_bytes, job.spool_share()),
         Mutex::default(),
     )));
-    let unordered = Output::new(job, &spool, sortable.clone(), false);
+    let unordered = Output::new(job, &spool, sortable.clone(), false).setting_aside(unmatched);
     join(&unordered)?;
     unordered.close()?;
 
     let width = layout.origins.len();
-    let keys = KeyReader::for_sorting(
+    let mut keys = KeyReader::for_sorting(
         (width..schema.fields().len()).map(|position| (position, schema.field(position))),
     )?;
+    keys.nulls.first = job.options.order == Order::Key && job.options.guaranteed_order == Some(Nulls::First);
     let columns = Columns { key_columns: schema.fields().len(), schema, keys };
     let pieces = std::mem::take(&mut *spool.0.1.lock());
     drop(spool);

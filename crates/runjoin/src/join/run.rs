@@ -6,14 +6,14 @@ use std::time::Instant;
 
 use super::{Prepared, reorder};
 use crate::emit::Output;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::input::{Input, Tally};
 use crate::job::Job;
 use crate::merge::{self, Surveyed};
 use crate::output::{OutputInfo, Sink};
 use crate::plan::{Demands, Found, Method, Situation, Sizes, Weight};
 use crate::report::Report;
-use crate::spec::{Build, Order, Side, Sides, Strategy};
+use crate::spec::{Build, JoinKind, Order, Side, Sides, Strategy};
 use crate::workers::{Cancel, cores};
 use crate::{hash, sort};
 
@@ -29,8 +29,24 @@ struct Planner<'a> {
 /// How the rows will be matched.
 #[derive(Clone, Copy)]
 enum Plan {
-    Hash { build: Side },
-    Merge { streamed: Side },
+    Hash {
+        build: Side,
+    },
+    Merge {
+        streamed: Side,
+    },
+    /// A merge of sides whose order is guaranteed.
+    MergeAsTheyArrive {
+        streamed: Side,
+    },
+}
+
+impl Prepared {
+    fn job(&self, sizes: Sizes, cancel: &Cancel) -> Job<'_> {
+        let mut job = Job::new(&self.options, sizes, cancel);
+        job.condition = self.bound.condition.clone();
+        job
+    }
 }
 
 fn open(
@@ -56,7 +72,7 @@ fn open(
 
 pub fn explain(prepared: &Prepared) -> Result<Vec<String>> {
     let (inputs, sizes) = open(prepared, &Sides::default(), 0..=0)?;
-    let job = Job::new(&prepared.options, sizes, &Cancel::default());
+    let job = prepared.job(sizes, &Cancel::default());
     let mut planner = Planner::new(prepared, &job, inputs);
     if planner.choose_strategy()? == Strategy::Hash {
         let situation = planner.situation();
@@ -85,7 +101,7 @@ pub fn run(prepared: &Prepared, sink: &dyn Sink, cancel: &Cancel) -> Result<Repo
         spill_dir: options.spill_dir.clone(),
     })?;
 
-    let job = Job::new(options, sizes, cancel);
+    let job = prepared.job(sizes, cancel);
     let (mut planner, plan) = Planner::new(prepared, &job, inputs).plan()?;
     let in_order = planner.gives_order(plan)?;
     let Planner { inputs, surveyed, .. } = planner;
@@ -94,11 +110,18 @@ pub fn run(prepared: &Prepared, sink: &dyn Sink, cancel: &Cancel) -> Result<Repo
         Plan::Merge { streamed } => {
             merge::join(&job, out, merge::order_both(&job, inputs, surveyed, true)?, streamed)
         }
+        Plan::MergeAsTheyArrive { streamed } => merge::join_as_they_arrive(&job, out, inputs, streamed),
     };
+
     let output_rows = match &bound.sortable_layout {
         Some(sortable) if !in_order => {
             job.decide(format!("this does not give {} order, so the output is sorted", options.order));
-            reorder::sorted(&job, sink, &bound.layout, sortable, join)?
+            reorder::sorted(&job, sink, &bound.layout, Sides::default(), sortable, join)?
+        }
+        None if !in_order => {
+            return Err(Error::Usage(
+                "this join cannot be given in key order: no output column holds its keys".into(),
+            ));
         }
         _ => {
             let out = Output::new(&job, sink, bound.layout.clone(), options.order != Order::Any);
@@ -112,7 +135,7 @@ pub fn run(prepared: &Prepared, sink: &dyn Sink, cancel: &Cancel) -> Result<Repo
     let counts = Sides::from_fn(|side| tallies[side].total(job.matched_rows[side].load(Relaxed)));
     let (strategy, build_side) = match plan {
         Plan::Hash { build } => (Strategy::Hash, Some(build)),
-        Plan::Merge { .. } => (Strategy::Merge, None),
+        Plan::Merge { .. } | Plan::MergeAsTheyArrive { .. } => (Strategy::Merge, None),
     };
     Ok(Report {
         strategy,
@@ -139,9 +162,8 @@ impl<'a> Planner<'a> {
     fn situation(&self) -> Situation<'a> {
         Situation {
             options: self.job.options,
-            weights: Sides::from_fn(|side| {
-                Weight::of(&self.inputs[side].facts).filter(|_| !self.inputs[side].is_stream())
-            }),
+            weights: Sides::from_fn(|side| Weight::of(&self.inputs[side].facts)),
+            has_stream: self.inputs.left.is_stream() || self.inputs.right.is_stream(),
             found: Sides::from_fn(|side| match &self.surveyed[side] {
                 None => Found::Unchecked,
                 Some(None) => Found::Unordered,
@@ -154,7 +176,10 @@ impl<'a> Planner<'a> {
 
     /// Reads a side's keys for their order, once.
     fn survey(&mut self, side: Side) -> Result<Found> {
-        if !std::mem::replace(&mut self.nulls_placed, true) && self.job.options.order != Order::Key {
+        if !std::mem::replace(&mut self.nulls_placed, true)
+            && self.job.options.order != Order::Key
+            && self.job.options.guaranteed_order.is_none()
+        {
             let first = |side: Side| {
                 Ok::<_, crate::Error>(
                     !self.inputs[side].is_stream() && sort::nulls_come_first(self.job, &self.inputs[side])?,
@@ -228,6 +253,10 @@ impl<'a> Planner<'a> {
                 .decide("changed to a merge join: neither side fits in memory, and both are sorted so far");
             self.inputs[build].rewind();
         }
+        if self.job.options.guaranteed_order.is_some() {
+            let streamed = self.situation().merge_streamed(None);
+            return Ok((self, Plan::MergeAsTheyArrive { streamed }));
+        }
         if self.inputs.left.is_stream() || self.inputs.right.is_stream() {
             self.job.decide(
                 "a stream is set aside whole, so that its order is verified before any output depends on it",
@@ -271,7 +300,12 @@ impl<'a> Planner<'a> {
         let sorted = Found::Stretches(1);
         Ok(match (self.job.options.order, plan) {
             (Order::Any, _) => true,
-            (Order::Key, Plan::Merge { .. }) => situation.merge_gives_key_order,
+            // A row fails a condition only once all its pairs have gone by, and those of later rows with them.
+            _ if self.job.condition.is_some() && kind.gives_pairs() && kind != JoinKind::Inner => false,
+            (Order::Left, Plan::MergeAsTheyArrive { .. }) => situation.merge_keeps_left_order(),
+            (Order::Key, Plan::Merge { .. } | Plan::MergeAsTheyArrive { .. }) => {
+                situation.merge_gives_key_order
+            }
             (Order::Left, Plan::Merge { .. }) => {
                 situation.merge_keeps_left_order() && situation.found.left == sorted
             }

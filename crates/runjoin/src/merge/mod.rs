@@ -6,19 +6,21 @@
 
 mod cursor;
 mod search;
+mod streams;
 
 use std::ops::Range;
 
+use arrow_buffer::BooleanBuffer;
 use cursor::Cursor;
+pub use streams::join_as_they_arrive;
 
-use crate::emit::{Emitter, Outlet, Output};
+use crate::emit::{Emitter, Outlet, Output, Passed};
 use crate::error::Result;
-use crate::gather::kernels::set_positions;
-use crate::gather::{NO_ROW, Selection};
+use crate::gather::NO_ROW;
 use crate::input::Input;
 use crate::job::Job;
 use crate::key::Bound;
-use crate::matches::Matches;
+use crate::matches::{Entries, Matches, Settled};
 use crate::sort::{self, Ordered, Share, Span, Stretch};
 use crate::spec::{Order, Side, Sides};
 
@@ -57,14 +59,26 @@ pub fn order_both(
 
 /// Joins two ordered sides. For a semi or anti join, `streamed` is the left.
 pub fn join(job: &Job, out: &Output, sides: Sides<Ordered>, streamed: Side) -> Result<()> {
-    let (own, loaded) = (&sides[streamed], &sides[streamed.other()]);
+    let emitter = Emitter::new(out, streamed);
+    if emitter.condition.is_none() {
+        return pass(job, out, &sides, emitter, true);
+    }
+    // Several threads may test the loaded rows of one key, so those are settled in a pass of their own.
+    let (first, second) = emitter.in_two_passes();
+    pass(job, out, &sides, first, true)?;
+    second.map_or(Ok(()), |second| pass(job, out, &sides, second, false))
+}
+
+fn pass(job: &Job, out: &Output, sides: &Sides<Ordered>, emitter: Emitter, counts: bool) -> Result<()> {
+    let (own, loaded) = (&sides[emitter.streamed], &sides[emitter.streamed.other()]);
     let mut reservation = job.budget.reservation();
     reservation.set(job.sizes.threads * (own.walk_bytes() + loaded.walk_bytes()));
     let mut shares = own.shares(Some(loaded), job.sizes.threads).into_iter();
     let new_merger = || Merger {
         job,
-        emitter: Emitter::new(job.options.kind, streamed),
-        in_key_order: out.ordered && job.options.order == Order::Key,
+        emitter,
+        counts,
+        interleaves: out.ordered && job.options.order == Order::Key && emitter.gives_unmatched_loaded(),
         cursor: Cursor::new(loaded),
         settled: None,
     };
@@ -74,8 +88,11 @@ pub fn join(job: &Job, out: &Output, sides: Sides<Ordered>, streamed: Side) -> R
 
 struct Merger<'a> {
     job: &'a Job<'a>,
-    emitter: Emitter,
-    in_key_order: bool,
+    emitter: Emitter<'a>,
+    /// Whether this pass is the one that counts matches for the report.
+    counts: bool,
+    /// Whether unmatched loaded rows go among the pairs, in key order.
+    interleaves: bool,
     cursor: Cursor<'a>,
     /// The latest streamed key. Loaded rows up to it have been counted and, if unmatched, emitted.
     settled: Option<Bound>,
@@ -83,7 +100,21 @@ struct Merger<'a> {
 
 impl Merger<'_> {
     fn keeps_loaded(&self) -> bool {
-        self.emitter.lone_loaded().is_some()
+        self.emitter.needs_lone(self.emitter.streamed.other())
+    }
+
+    fn count(&self, side: Side, rows: u64) {
+        self.job.count_matched(side, if self.counts { rows } else { 0 });
+    }
+
+    fn loaded_rows<'s>(
+        &self,
+        loaded: &'s Span,
+        entries: Range<usize>,
+        matched: &'s BooleanBuffer,
+    ) -> Settled<'s> {
+        let (side, entries) = (self.emitter.streamed.other(), Entries::of(&loaded.keys, entries));
+        Settled { side, block: &loaded.block, entries, matched, here: None }
     }
 
     fn join_share(&mut self, streamed: &Ordered, share: &Share, out: &mut Outlet) -> Result<()> {
@@ -97,12 +128,9 @@ impl Merger<'_> {
         if share.through.is_none() && self.keeps_loaded() {
             self.cursor.seek(self.settled.as_ref());
             while let Some(loaded) = self.cursor.current()? {
-                let rows = loaded.keys.rows_of(self.first_unsettled(&loaded)..loaded.keys.len());
-                self.emitter.loaded_alone(
-                    out,
-                    &loaded.block,
-                    Selection::range(rows.start as usize..rows.end as usize),
-                )?;
+                let rest = self.first_unsettled(&loaded)..loaded.keys.len();
+                let none = BooleanBuffer::new_unset(rest.len());
+                self.emitter.lone_rows(out, &self.loaded_rows(&loaded, rest, &none))?;
                 self.cursor.advance();
             }
         }
@@ -125,7 +153,7 @@ impl Merger<'_> {
             let Some(loaded) = self.cursor.current()? else {
                 self.settled = Some(span.keys.bound(entries.end - 1));
                 let none = Matches::new(&span.keys, entries.clone(), vec![NO_ROW; entries.len()]);
-                return self.emitter.matches(out, &span.block, &span.block, none, None);
+                return self.emitter.matches(out, &span.block, &span.block, none, None, |_| ());
             };
             let within = |entry: usize| entry.clamp(entries.start, entries.end);
             let (last_key, end) =
@@ -163,18 +191,21 @@ impl Merger<'_> {
             entries.clone(),
             search::hits(&span.keys, entries.clone(), &loaded.keys, &places),
         );
-        self.job.count_matched(self.emitter.streamed, matches.matched_rows());
-        self.job.count_matched(
+        self.count(self.emitter.streamed, matches.entries().count(&matches.matched));
+        self.count(
             self.emitter.streamed.other(),
             search::rows_hit(&matches.first, &loaded.keys, unsettled.start),
         );
         if !entries.is_empty() {
             self.settled = Some(span.keys.bound(entries.end - 1));
         }
-        if self.keeps_loaded() && !self.in_key_order {
-            let missed =
-                set_positions(&search::missed(&matches.first, unsettled.clone()), unsettled.start as u32);
-            self.emitter.loaded_alone(out, &loaded.block, loaded.keys.select(missed))?;
+        if self.keeps_loaded() {
+            let hit = search::were_hit(&matches.first, unsettled.clone());
+            let rows = self.loaded_rows(loaded, unsettled.clone(), &hit);
+            match self.interleaves {
+                true => self.emitter.set_aside(out, &rows)?,
+                false => self.emitter.lone_rows(out, &rows)?,
+            }
         }
         let matches = match loaded.keys.ends {
             Some(_) if self.emitter.needs_pairs() => {
@@ -182,7 +213,7 @@ impl Merger<'_> {
             }
             _ => matches,
         };
-        if self.keeps_loaded() && self.in_key_order {
+        if self.interleaves {
             let places = places.iter().map(|&place| loaded.keys.row_of(place as usize));
             return self.emitter.interleaved(
                 out,
@@ -193,7 +224,7 @@ impl Merger<'_> {
                 loaded.keys.rows_of(unsettled),
             );
         }
-        self.emitter.matches(out, &span.block, &loaded.block, matches, None)
+        self.emitter.matches(out, &span.block, &loaded.block, matches, None, |_| ())
     }
 
     /// Joins `entries`, which all have `key`, with that key's rows in several loaded blocks.
@@ -205,9 +236,10 @@ impl Merger<'_> {
         out: &mut Outlet,
     ) -> Result<()> {
         let rows = span.keys.rows_of(entries);
-        self.job.count_matched(self.emitter.streamed, rows.len() as u64);
+        self.count(self.emitter.streamed, rows.len() as u64);
         let mut is_new = self.settled.replace(key.clone()).as_ref() != Some(key);
-        let pairs = self.emitter.needs_pairs();
+        let (pairs, mut passed) =
+            (self.emitter.needs_pairs(), self.emitter.condition.map(|_| Passed::none(rows.clone())));
         if !pairs {
             self.emitter.matches(
                 out,
@@ -215,6 +247,7 @@ impl Merger<'_> {
                 &span.block,
                 Matches::of_rows(rows.clone(), Some(&[rows.end]), vec![0]),
                 None,
+                |_| (),
             )?;
         }
         // In left order, a row's matches must all come before the next row's.
@@ -224,15 +257,24 @@ impl Merger<'_> {
             while let Some(loaded) = self.cursor.current()? {
                 self.job.workers.check()?;
                 let theirs = loaded.keys.rows_of(loaded.keys.first_from(key)..loaded.keys.first_after(key));
-                self.job.count_matched(
-                    self.emitter.streamed.other(),
-                    if is_new { theirs.len() as u64 } else { 0 },
-                );
+                self.count(self.emitter.streamed.other(), if is_new { theirs.len() as u64 } else { 0 });
                 if pairs {
                     let end = [start + step as u32];
                     let matches =
                         Matches::of_rows(start..end[0], Some(&end), vec![0]).in_groups(|_| theirs.clone());
-                    self.emitter.matches(out, &span.block, &loaded.block, matches, None)?;
+                    match &mut passed {
+                        Some(passed) => self.emitter.test_pairs(
+                            out,
+                            &span.block,
+                            &loaded.block,
+                            &matches,
+                            passed,
+                            |_| (),
+                        )?,
+                        None => {
+                            self.emitter.matches(out, &span.block, &loaded.block, matches, None, |_| ())?
+                        }
+                    }
                 }
                 if loaded.last != *key || !self.cursor.next_starts_with(key)? {
                     break;
@@ -241,6 +283,6 @@ impl Merger<'_> {
             }
             is_new = false;
         }
-        Ok(())
+        passed.map_or(Ok(()), |passed| self.emitter.settle(out, &span.block, passed, None))
     }
 }

@@ -124,9 +124,9 @@ fn distinct(hits: &[u32]) -> u64 {
     u64::from(changes) + u64::from(first != NO_ROW)
 }
 
-/// A bit for each of `entries` that is not in `hits`.
-pub fn missed(hits: &[u32], entries: Range<usize>) -> BooleanBuffer {
+/// A bit for each of `entries` that is in `hits`.
+pub fn were_hit(hits: &[u32], entries: Range<usize>) -> BooleanBuffer {
     let mut is_hit = vec![false; entries.len() + 1];
     hits.iter().for_each(|&hit| is_hit[(hit as usize).wrapping_sub(entries.start).min(entries.len())] = true);
-    BooleanBuffer::collect_bool(entries.len(), |entry| !is_hit[entry])
+    BooleanBuffer::collect_bool(entries.len(), |entry| is_hit[entry])
 }

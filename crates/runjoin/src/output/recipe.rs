@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, StringArray};
+use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions, StringArray};
 use arrow_schema::{DataType, Schema, SchemaRef};
 
 use super::DecodingLog;
@@ -30,6 +30,8 @@ pub(crate) enum Origin {
         /// Whether a left row by itself is one that matched, as in a semi join.
         left_rows_match: bool,
     },
+    /// Whether the row has both sides, as a Boolean.
+    Mark,
 }
 
 /// The output's columns.
@@ -120,7 +122,7 @@ impl Recipe {
         let complete = |side: Side| self.picks[side].as_ref().filter(|pick| !pick.rows.has_missing());
         match self.layout.origins[column] {
             Origin::Column(side, index) => Some((self.picks[side].as_ref()?, index)),
-            Origin::Indicator { .. } => None,
+            Origin::Indicator { .. } | Origin::Mark => None,
             Origin::Key { columns, interchangeable: true } => [self.streamed, self.streamed.other()]
                 .into_iter()
                 .find_map(|side| Some((complete(side)?, columns[side]))),
@@ -247,6 +249,7 @@ impl Recipe {
             (None, Origin::Indicator { left_rows_match }) => {
                 encoding::take(&WORDS, &self.indicator(*left_rows_match), to, false, allowance)?
             }
+            (None, Origin::Mark) => encoding::take(&MARKS, &self.indicator(false), to, false, allowance)?,
         };
         started.inspect(|started| self.note_decoded(column, physical_bytes(&array), started.elapsed()));
         Ok(array)
@@ -313,6 +316,9 @@ impl Recipe {
 
 static WORDS: LazyLock<Column> =
     LazyLock::new(|| Column::new(Arc::new(StringArray::from(vec!["left_only", "right_only", "both"]))));
+
+static MARKS: LazyLock<Column> =
+    LazyLock::new(|| Column::new(Arc::new(BooleanArray::from(vec![false, false, true]))));
 
 /// Converts keys to a type that holds every one of them exactly.
 fn widen(keys: ArrayRef, to: &DataType, allowance: &mut Allowance) -> Gathered<ArrayRef> {

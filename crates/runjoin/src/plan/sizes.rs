@@ -26,6 +26,10 @@ const ROWS_PER_THREAD: u64 = 4096;
 const AMPLE_BYTES: usize = 96 << 20;
 /// The least working memory with which every strategy still makes progress.
 const MIN_WORKING: usize = 4 << 20;
+/// The least share of a host's memory that a join counts on.
+const LEAST_HOSTED: usize = 6 << 20;
+/// What is set aside for blocks is lost to a host's other operators, and its batches are small anyway.
+const MOST_HOSTED_BLOCK: usize = 2 << 20;
 
 /// What the parts of a join ask for.
 #[derive(Debug)]
@@ -60,7 +64,7 @@ impl Sizes {
             return Err(Error::Usage("threads must be at least 1".into()));
         }
         match options.memory {
-            Some(limit) if limit < MIN_LIMIT => Err(Error::Usage(format!(
+            Some(limit) if limit < MIN_LIMIT && options.host.is_none() => Err(Error::Usage(format!(
                 "a memory limit of {} is too small; the least is 64MiB",
                 format_size(limit)
             ))),
@@ -70,9 +74,13 @@ impl Sizes {
 
     pub fn new(options: &JoinOptions, demands: &Demands) -> Result<Self> {
         let Sides { left, right } = demands.inputs;
-        let (held_back, row_limit) =
-            (options.memory_held_back, RowLimit::new(options.memory, options.threads));
+        let held_back = options.memory_held_back;
         let usable = options.memory.unwrap_or_else(default_limit).saturating_sub(held_back);
+        // A host has read the rows already, and may have many joins to share its memory among.
+        let (usable, row_limit, most_block) = match options.host {
+            Some(_) => (usable.max(LEAST_HOSTED), RowLimit::default(), MOST_HOSTED_BLOCK),
+            None => (usable, RowLimit::new(options.memory, options.threads), *BLOCK_BYTES.end()),
+        };
         let (held, readers) = (left.held_bytes + right.held_bytes, left.part_bytes + right.part_bytes);
         let (least_lane, most_lane) = demands.lane_bytes.clone().into_inner();
         let per_thread = |block: usize, lane: usize| readers + BLOCKS_PER_THREAD * block + lane;
@@ -93,7 +101,8 @@ impl Sizes {
         }
 
         let free = usable - held;
-        let rows = left.rows.zip(right.rows).map_or(u64::MAX, |(left, right)| left + right);
+        let rows =
+            left.certain_rows().zip(right.certain_rows()).map_or(u64::MAX, |(left, right)| left + right);
         let useful = usize::try_from(rows / ROWS_PER_THREAD).unwrap_or(usize::MAX).max(1);
         let asked = options.threads.unwrap_or(demands.cores);
         let wanted = if options.stress.batch_rows.is_some() { asked } else { asked.min(useful) };
@@ -111,7 +120,7 @@ impl Sizes {
         let spare = spare - extra;
         let lane_bytes = most_lane.min(least_lane + spare / 2).max(least_lane);
         let input_bytes = left.bytes.zip(right.bytes).map_or(u64::MAX, |(left, right)| left + right);
-        let enough = usize::try_from(input_bytes).unwrap_or(usize::MAX).clamp(2 << 20, *BLOCK_BYTES.end());
+        let enough = usize::try_from(input_bytes).unwrap_or(usize::MAX).clamp(2 << 20, most_block);
         let block_bytes = enough.min(BLOCK_BYTES.start() + spare / 2 / BLOCKS_PER_THREAD);
         let fixed = held + threads * (per_thread(block_bytes, lane_bytes) + extra);
         Ok(Self {

@@ -62,8 +62,9 @@ pub enum Method {
 #[derive(Debug)]
 pub struct Situation<'a> {
     pub options: &'a JoinOptions,
-    /// `None` for a stream, whose order cannot be checked beforehand either.
+    /// `None` where a source cannot tell.
     pub weights: Sides<Option<Weight>>,
+    pub has_stream: bool,
     pub found: Sides<Found>,
     pub working_bytes: usize,
     /// Whether walking the keys in order gives the order of `--order key`.
@@ -86,13 +87,18 @@ impl Situation<'_> {
             (Strategy::Merge, _) => return Method::Merge("it was asked for".into()),
             (Strategy::Hash, _) => return Method::Hash("it was asked for".into()),
             (_, Build::Left | Build::Right) => return Method::Hash("a side to load was named".into()),
+            _ if self.options.guaranteed_order.is_some() => {
+                return Method::Merge("both sides are guaranteed to be sorted by the key".into());
+            }
             _ if order == Order::Key && self.merge_gives_key_order => {
                 return Method::Merge("key order is wanted, and a merge gives it".into());
             }
             _ => {}
         }
         let (small, large) = (self.smaller(), self.smaller().other());
-        let (Some(lighter), Some(heavier)) = (self.weights[small], self.weights[large]) else {
+        let (Some(lighter), Some(heavier), false) =
+            (self.weights[small], self.weights[large], self.has_stream)
+        else {
             return Method::Hash("the order of a stream cannot be verified beforehand".into());
         };
         let fits = lighter.cost() <= self.working_bytes as u64;
@@ -158,9 +164,13 @@ impl Situation<'_> {
         let rows = |side: Side| self.weights[side].map_or(0, |weight| weight.rows);
         let is_long_enough = |side: &Side| LOPSIDED * rows(*side) >= rows(side.other());
         match (self.options.kind, self.options.order) {
-            (JoinKind::Semi | JoinKind::Anti, _) | (JoinKind::Left, Order::Key) => Side::Left,
+            (JoinKind::Semi | JoinKind::Anti | JoinKind::Mark, _) | (JoinKind::Left, Order::Key) => {
+                Side::Left
+            }
             (JoinKind::Right, Order::Key) => Side::Right,
             (_, Order::Left) if self.merge_keeps_left_order() => Side::Left,
+            (JoinKind::Left, _) if self.options.condition.is_some() => Side::Left,
+            (JoinKind::Right, _) if self.options.condition.is_some() => Side::Right,
             _ => referring.filter(is_long_enough).unwrap_or(self.smaller().other()),
         }
     }

@@ -1,11 +1,12 @@
 //! Sorting a side of any size: as much as fits at a time, and then merging stretches until few enough remain.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::permutation::{BYTES_PER_ENTRY, permutation};
-use super::{Ordered, PartKeys, Stretch, Walk, chain};
+use super::{Ordered, PartKeys, Span, Stretch, Walk, chain};
 use crate::error::Result;
-use crate::gather::Selection;
+use crate::gather::{Selection, Shape};
 use crate::input::{Columns, Input, Usage};
 use crate::job::Job;
 use crate::key::{Bound, Keys};
@@ -60,7 +61,7 @@ pub fn sort(job: &Job, mut input: Input) -> Result<Ordered> {
             + usage.entries * (BYTES_PER_ENTRY + 16 * columns.keys.part_count())
     };
     let is_full = |usage: &Usage| {
-        usage.rows > 0 && (extra(usage) > job.budget.available() || usage.rows > i32::MAX as usize)
+        usage.rows > 0 && (!job.budget.has_room(extra(usage)) || usage.rows > i32::MAX as usize)
     };
     let (mut writer, mut written) = (None, Vec::new());
     while !input.has_ended() || input.usage().rows > 0 {
@@ -112,6 +113,42 @@ fn write(writer: &SpoolWriter, block: &Block, keys: &Keys, entries: &[u32]) -> R
     }))
 }
 
+fn write_span(writer: &SpoolWriter, span: &Span, entries: Range<usize>) -> Result<Vec<Written>> {
+    let rows = span.keys.rows_of(entries);
+    let pieces = writer.write(&span.block, &Selection::new(Shape::Range(rows.clone())))?;
+    Ok(bounded(pieces, |row| span.keys.bound(span.keys.entry_of(rows.start as usize + row))))
+}
+
+/// Makes one stretch of rows that already ascend, in memory as far as a spool may be.
+pub struct Stretcher {
+    columns: Columns,
+    writer: SpoolWriter,
+    written: Vec<Written>,
+    bytes: usize,
+}
+
+impl Stretcher {
+    pub fn new(job: &Job, columns: &Columns) -> Self {
+        let writer = job.spool_writer(&columns.schema, job.sizes.block_bytes, job.spool_share());
+        Self { columns: columns.clone(), writer, written: Vec::new(), bytes: 0 }
+    }
+
+    pub fn add(&mut self, span: &Span, entries: Range<usize>) -> Result<()> {
+        let written = write_span(&self.writer, span, entries)?;
+        self.bytes += written.iter().map(|(pieces, ..)| Spool::weigh(pieces).bytes as usize).sum::<usize>();
+        append(&mut self.written, written);
+        Ok(())
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn finish(self, job: &Job) -> Result<Ordered> {
+        of_written(job, &self.columns, self.written)
+    }
+}
+
 /// `key_at` is asked for rows in ascending order.
 fn bounded(pieces: Vec<Piece>, mut key_at: impl FnMut(usize) -> Bound) -> Vec<Written> {
     let mut end = 0;
@@ -148,8 +185,7 @@ pub fn reduce(job: &Job, mut side: Ordered) -> Result<Ordered> {
             let (mut walk, mut written) = (Walk::new(&side, group.iter().map(Vec::as_slice)), Vec::new());
             while let Some(span) = walk.next()? {
                 job.workers.check()?;
-                let pieces = writer.write(&span.block, &Selection::range(0..span.block.rows()))?;
-                append(&mut written, bounded(pieces, |row| span.keys.bound(span.keys.entry_of(row))));
+                append(&mut written, write_span(&writer, &span, 0..span.keys.len())?);
             }
             Ok(written)
         })?;

@@ -11,7 +11,7 @@ mod walk;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use external::{reduce, sort};
+pub use external::{Stretcher, reduce, sort};
 pub use survey::{held_rows_ascend, keys_repeat, nulls_come_first, survey};
 pub use walk::{Span, Walk};
 

@@ -7,7 +7,7 @@ use super::permutation::permutation;
 use super::{Ordered, PartKeys};
 use crate::error::{Error, Result};
 use crate::gather::{Allowance, Selection, Shape, in_pieces};
-use crate::key::{Bound, Keys};
+use crate::key::{Bound, KeyReader, Keys};
 use crate::source::{Block, Part};
 use crate::workers::Workers;
 
@@ -23,15 +23,9 @@ pub struct Span {
 }
 
 impl Span {
-    fn new(side: &Ordered, block: Block, starts_part: bool) -> Result<Self> {
-        let keys = side.columns.keys.read(&block)?.with_long_runs()?;
-        Ok(Self {
-            block: Arc::new(block),
-            first: keys.bound(0),
-            last: keys.bound(keys.len() - 1),
-            keys,
-            starts_part,
-        })
+    pub fn new(reader: &KeyReader, block: Arc<Block>, starts_part: bool) -> Result<Self> {
+        let keys = reader.read(&block)?.with_long_runs()?;
+        Ok(Self { block, first: keys.bound(0), last: keys.bound(keys.len() - 1), keys, starts_part })
     }
 }
 
@@ -60,7 +54,7 @@ impl Strand<'_> {
                 self.parts = &self.parts[usize::from(self.done == 0)..];
                 continue;
             };
-            let span = Span::new(side, block, starts_part)?;
+            let span = Span::new(&side.columns.keys, Arc::new(block), starts_part)?;
             if span.first < expected.first || span.last > expected.last {
                 return Err(changed());
             }
@@ -154,7 +148,11 @@ impl<'a> Walk<'a> {
             let sliced = (part.len() < rows).then(|| order.slice(part));
             let order = sliced.as_ref().unwrap_or(&order);
             let arrays = block.take(schema, order, allowance)?;
-            self.merged.push_back(Span::new(self.side, Block::new(order.len(), arrays), false)?);
+            self.merged.push_back(Span::new(
+                &self.side.columns.keys,
+                Arc::new(Block::new(order.len(), arrays)),
+                false,
+            )?);
             Ok(())
         })
     }

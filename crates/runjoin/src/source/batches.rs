@@ -1,12 +1,11 @@
-//! Record batches as sources: a table that is already in memory, and a stream that is read once.
+//! A table that is already in memory as a source, and record batches as blocks.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch, RecordBatchReader};
+use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{Schema, SchemaRef};
-use parking_lot::Mutex;
 
 use super::{Access, Block, Facts, Part, Scan, ScanColumn, ScanRequest, Source};
 use crate::error::{Error, Result};
@@ -16,13 +15,13 @@ use crate::size::physical_bytes;
 use crate::workers::Workers;
 
 /// The rows in a part, which bounds how unevenly threads finish.
-const PART_ROWS: Range<usize> = 1 << 12..1 << 16;
+pub(super) const PART_ROWS: Range<usize> = 1 << 12..1 << 16;
 /// A table of some size has at least this many parts.
 const PARTS: usize = 32;
 /// Batches smaller than this are copied together, since each block costs some microseconds a column.
 const SMALL_BATCH_ROWS: usize = 512;
 
-fn check_columns(schema: &Schema, batch: &RecordBatch) -> Result<()> {
+pub(super) fn check_columns(schema: &Schema, batch: &RecordBatch) -> Result<()> {
     let declared = schema.fields().iter().map(|field| field.data_type());
     if declared.eq(batch.columns().iter().map(|column| column.data_type())) {
         return Ok(());
@@ -50,7 +49,7 @@ fn cut(rows: usize, count: usize) -> impl Iterator<Item = Range<usize>> {
 
 /// Slices of `batch` of `part_steps` at most. Columns other than the keys may have a value a row, so there are
 /// enough of them to share out among threads even where the keys are a few long runs.
-fn into_parts<'a>(
+pub(super) fn into_parts<'a>(
     batch: &'a RecordBatch,
     request: &ScanRequest,
     part_steps: usize,
@@ -145,76 +144,15 @@ impl Scan for TableScan {
     }
 }
 
-/// A stream of record batches, which can be read only once. Nothing need be known of its size.
-pub struct StreamSource {
-    schema: SchemaRef,
-    reader: Mutex<Option<Box<dyn RecordBatchReader + Send>>>,
-}
-
-impl StreamSource {
-    /// A source of the batches that `reader` yields.
-    pub fn new(reader: impl RecordBatchReader + Send + 'static) -> Self {
-        Self { schema: reader.schema(), reader: Mutex::new(Some(Box::new(reader))) }
-    }
-}
-
-impl Source for StreamSource {
-    fn schema(&self) -> SchemaRef {
-        self.schema.clone()
-    }
-
-    fn facts(&self, _: &[ScanColumn]) -> Result<Facts> {
-        Ok(Facts::default())
-    }
-
-    fn scan(&self, request: &ScanRequest) -> Result<Box<dyn Scan>> {
-        let used_up =
-            "an input is a stream that has already been read; pass a table or a file to read it again";
-        let reader = self.reader.lock().take().ok_or_else(|| Error::Usage(used_up.into()))?;
-        let state = Mutex::new((Some(reader), VecDeque::new()));
-        Ok(Box::new(StreamScan { schema: self.schema(), state, request: Arc::new(request.clone()) }))
-    }
-}
-
-type Reader = Box<dyn RecordBatchReader + Send>;
-
-struct StreamScan {
-    schema: SchemaRef,
-    /// The reader until it ends, and the parts of its latest batch that no thread has taken.
-    state: Mutex<(Option<Reader>, VecDeque<RecordBatch>)>,
-    request: Arc<ScanRequest>,
-}
-
-impl Scan for StreamScan {
-    fn part(&self, _: usize) -> Result<Option<Box<dyn Part>>> {
-        let (reader, ready) = &mut *self.state.lock();
-        let (mut batches, mut rows, mut bytes) = (Vec::new(), 0, 0);
-        while rows < PART_ROWS.start.min(self.request.block_rows) && bytes < self.request.block_bytes {
-            if let Some(batch) = ready.pop_front() {
-                rows += batch.num_rows();
-                bytes += batch.columns().iter().map(|column| physical_bytes(column)).sum::<usize>();
-                batches.push(batch);
-            } else if let Some(batch) = reader.as_mut().and_then(|reader| reader.next()).transpose()? {
-                check_columns(&self.schema, &batch)?;
-                ready.extend(into_parts(&batch, &self.request, PART_ROWS.end, usize::MAX));
-            } else {
-                *reader = None;
-                break;
-            }
-        }
-        Ok((rows > 0).then(|| BatchPart::boxed(batches, &self.request)))
-    }
-}
-
 /// Batches, cut or copied together into blocks of the size requested.
-struct BatchPart {
+pub(super) struct BatchPart {
     batches: Vec<RecordBatch>,
     blocks: VecDeque<(usize, Vec<ArrayRef>)>,
     request: Arc<ScanRequest>,
 }
 
 impl BatchPart {
-    fn boxed(batches: Vec<RecordBatch>, request: &Arc<ScanRequest>) -> Box<dyn Part> {
+    pub(super) fn boxed(batches: Vec<RecordBatch>, request: &Arc<ScanRequest>) -> Box<dyn Part> {
         Box::new(Self { batches, blocks: VecDeque::new(), request: request.clone() })
     }
 

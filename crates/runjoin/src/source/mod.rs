@@ -5,6 +5,7 @@
 
 mod batches;
 mod block;
+mod stream;
 
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -12,8 +13,9 @@ use std::path::PathBuf;
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, SchemaRef};
 
-pub use batches::{StreamSource, TableSource};
+pub use batches::TableSource;
 pub use block::{Block, Deferred};
+pub use stream::{Batches, StreamSource};
 
 use crate::error::Result;
 use crate::memory::RowLimit;
@@ -76,6 +78,13 @@ pub struct Facts {
     pub extra_part_bytes: usize,
     /// The memory that the source holds for as long as it is open, such as a parsed footer.
     pub held_bytes: usize,
+}
+
+impl Facts {
+    /// The rows, unless they are only a guess at a stream.
+    pub(crate) fn certain_rows(&self) -> Option<u64> {
+        self.rows.filter(|_| self.access != Access::Once)
+    }
 }
 
 /// The form in which a column is wanted.

@@ -1,7 +1,7 @@
 //! Spill files. They never have a name, so nothing can be left behind, and nobody else can open them.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -18,12 +18,13 @@ use crate::encoding;
 use crate::error::{Error, Result};
 use crate::gather::Allowance;
 use crate::memory::{default_spill_dir, private_file};
-use crate::spec::JoinOptions;
+use crate::spec::{Host, JoinOptions, SpillSpace};
 
 /// The folder that a join spills to, and the count of what it wrote there.
 #[derive(Debug)]
 pub struct SpillArea {
     folder: OnceLock<PathBuf>,
+    host: Option<Arc<dyn Host>>,
     written: AtomicU64,
     operations: AtomicUsize,
     failing_operation: Option<usize>,
@@ -33,6 +34,7 @@ impl SpillArea {
     pub fn new(options: &JoinOptions) -> Arc<Self> {
         Arc::new(Self {
             folder: options.spill_dir.clone().map_or_else(OnceLock::new, OnceLock::from),
+            host: options.host.clone(),
             written: AtomicU64::new(0),
             operations: AtomicUsize::new(0),
             failing_operation: options.stress.fail_spill_operation,
@@ -48,7 +50,10 @@ impl SpillArea {
     }
 
     pub(super) fn create(self: &Arc<Self>, schema: &SchemaRef) -> Result<SpillFile> {
-        let file = self.attempt("create", || private_file(self.folder()))?;
+        let file = match &self.host {
+            Some(host) => host.spill_space()?,
+            None => Box::new(self.attempt("create", || private_file(self.folder()))?),
+        };
         let stored =
             schema.fields().iter().map(|field| Field::new("", encoding::ipc_type(field.data_type()), true));
         let stored = Arc::new(Schema::new(stored.collect::<Vec<_>>()));
@@ -58,13 +63,21 @@ impl SpillArea {
     fn attempt<T>(&self, verb: &str, operation: impl FnOnce() -> io::Result<T>) -> Result<T> {
         let fails = Some(self.operations.fetch_add(1, Relaxed)) == self.failing_operation;
         let outcome = if fails { Err(io::ErrorKind::StorageFull.into()) } else { operation() };
-        outcome.map_err(|cause| Error::Io {
+        outcome.map_err(|cause| match self.host { Some(_) => Error::io(format_args!("cannot {verb} a spill file"), &cause), None => Error::Io {
             kind: cause.kind(),
             message: format!(
                 "cannot {verb} a spill file in {}: {cause}; name a writable folder with enough room in --spill-dir, or raise --memory",
-                self.folder().display()
-            ),
-        })
+                self.folder().display() ), }})
+    }
+}
+
+impl SpillSpace for File {
+    fn append(&self, bytes: &[u8]) -> io::Result<()> {
+        (&*self).write_all(bytes)
+    }
+
+    fn read_at(&self, bytes: &mut [u8], offset: u64) -> io::Result<()> {
+        self.read_exact_at(bytes, offset)
     }
 }
 
@@ -75,13 +88,12 @@ pub struct Extent {
     len: usize,
 }
 
-/// Batches in Arrow's IPC form, which keeps runs and dictionaries. Threads write and read it at once.
-#[derive(Debug)]
+/// Batches in Arrow's IPC form, which keeps runs and dictionaries. One thread writes it at a time.
 pub struct SpillFile {
     area: Arc<SpillArea>,
     schema: SchemaRef,
     stored: SchemaRef,
-    file: File,
+    file: Box<dyn SpillSpace>,
     len: AtomicU64,
 }
 
@@ -103,16 +115,16 @@ impl SpillFile {
         writer.write(batch)?;
         let encoded = writer.into_inner()?;
         let extent = Extent { offset: self.len.fetch_add(encoded.len() as u64, Relaxed), len: encoded.len() };
-        self.area.attempt("write", || self.file.write_all_at(&encoded, extent.offset))?;
+        self.area.attempt("write", || self.file.append(&encoded))?;
         self.area.written.fetch_add(extent.len as u64, Relaxed);
         Ok(extent)
     }
 
     pub fn read(&self, extent: Extent) -> Result<Vec<ArrayRef>> {
         let mut bytes = MutableBuffer::from_len_zeroed(extent.len);
-        self.area.attempt("read", || self.file.read_exact_at(&mut bytes, extent.offset))?;
+        self.area.attempt("read", || self.file.read_at(&mut bytes, extent.offset))?;
         let batch = StreamDecoder::new().decode(&mut Buffer::from(bytes))?;
-        let damaged = || Error::Data(format!("a spill file in {} was damaged", self.area.folder().display()));
+        let damaged = || Error::Data("a spill file was damaged".into());
         converted(batch.ok_or_else(damaged)?.into_parts().1, &self.schema)
     }
 }

@@ -18,14 +18,14 @@ use crate::source::{Access, Block, Facts, Part, Scan, ScanColumn, ScanRequest, S
 const MOST_FILES: usize = 8;
 
 /// Some rows, of about one block.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Piece {
     rows: u32,
     bytes: u32,
     place: Place,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 enum Place {
     Memory(Arc<(Vec<ArrayRef>, Reservation)>),
     Disk(Arc<SpillFile>, Extent),
@@ -123,7 +123,7 @@ impl SpoolWriter {
 }
 
 /// Pieces as a source: each is a part.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Spool {
     schema: SchemaRef,
     pieces: Arc<[Piece]>,

@@ -1,13 +1,16 @@
-//! One budget for a join, with reservations that release on drop.
+//! Memory limits, and the budget that keeps a join inside one.
+
+mod budget;
 
 use std::fs::{File, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use bytesize::ByteSize;
+
+pub(crate) use budget::{Budget, Reservation};
 
 use crate::error::{Error, Result};
 use crate::workers::cores;
@@ -105,73 +108,5 @@ impl RowLimit {
     /// Whether `bytes` can be held for a moment, before the limit has been shared out.
     pub(crate) fn has_room_for(self, bytes: usize) -> bool {
         self.limit.is_none_or(|limit| bytes <= limit / 3)
-    }
-}
-
-/// The bytes that a join may hold. Clones share one count.
-#[derive(Clone, Debug)]
-pub(crate) struct Budget(Arc<Counts>);
-
-#[derive(Debug)]
-struct Counts {
-    limit: usize,
-    used: AtomicUsize,
-    peak: AtomicUsize,
-}
-
-impl Budget {
-    pub fn new(limit: usize) -> Self {
-        Self(Arc::new(Counts { limit, used: AtomicUsize::new(0), peak: AtomicUsize::new(0) }))
-    }
-
-    pub fn available(&self) -> usize {
-        self.0.limit.saturating_sub(self.0.used.load(Relaxed))
-    }
-
-    pub fn peak(&self) -> usize {
-        self.0.peak.load(Relaxed)
-    }
-
-    /// A reservation of nothing yet.
-    pub fn reservation(&self) -> Reservation {
-        Reservation { budget: self.clone(), bytes: 0 }
-    }
-}
-
-/// Bytes taken from a [`Budget`] until this is dropped.
-#[derive(Debug)]
-pub(crate) struct Reservation {
-    budget: Budget,
-    bytes: usize,
-}
-
-impl Reservation {
-    pub fn bytes(&self) -> usize {
-        self.bytes
-    }
-
-    /// Takes `bytes` more if the budget has them.
-    #[must_use]
-    pub fn try_grow(&mut self, bytes: usize) -> bool {
-        let counts = &self.budget.0;
-        let grown = |used: usize| used.checked_add(bytes).filter(|&sum| sum <= counts.limit);
-        let Ok(before) = counts.used.fetch_update(Relaxed, Relaxed, grown) else { return false };
-        counts.peak.fetch_max(before + bytes, Relaxed);
-        self.bytes += bytes;
-        true
-    }
-
-    /// Records that exactly `bytes` are held, whether or not the budget has them.
-    pub fn set(&mut self, bytes: usize) {
-        let counts = &self.budget.0;
-        let change = bytes.wrapping_sub(self.bytes);
-        counts.peak.fetch_max(counts.used.fetch_add(change, Relaxed).wrapping_add(change), Relaxed);
-        self.bytes = bytes;
-    }
-}
-
-impl Drop for Reservation {
-    fn drop(&mut self) {
-        self.set(0);
     }
 }

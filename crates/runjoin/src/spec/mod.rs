@@ -1,0 +1,126 @@
+//! What to join and how: the options, their defaults and their spelling as text.
+
+mod embedding;
+mod sides;
+mod words;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use embedding::{Condition, Host, Nulls, OutputColumn, SpillSpace, Test};
+pub use sides::{KeyNames, Side, Sides};
+pub use words::{Build, Encoding, JoinKind, KeyType, Order, Strategy};
+
+/// Everything that describes a join, apart from its inputs.
+///
+/// ```
+/// use runjoin::{JoinKind, JoinOptions};
+///
+/// let options = JoinOptions { kind: JoinKind::Left, ..JoinOptions::on(["id"]) };
+/// assert_eq!(options.suffix, "_right");
+/// ```
+#[derive(Clone, Debug)]
+pub struct JoinOptions {
+    /// The key columns.
+    pub on: Vec<KeyNames>,
+    /// Which rows the join gives.
+    pub kind: JoinKind,
+    /// How rows are matched.
+    pub strategy: Strategy,
+    /// The side that a hash join loads.
+    pub build: Build,
+    /// The order of the output's rows.
+    pub order: Order,
+    /// The layout of the output's columns.
+    pub encoding: Encoding,
+    /// Whether a null key matches a null key.
+    pub nulls_equal: bool,
+    /// What keys are compared as.
+    pub key_type: KeyType,
+    /// Whether text keys are compared without their outer white space.
+    pub trim: bool,
+    /// Whether text keys are compared without regard to letter case.
+    pub ignore_case: bool,
+    /// The output columns to keep, by their output names; all of them if `None`.
+    pub select: Option<Vec<String>>,
+    /// Added to a right column's name when the left has that name too.
+    pub suffix: String,
+    /// Whether to add `_match`: `both`, `left_only` or `right_only`.
+    pub indicator: bool,
+    /// The most threads to use; all cores if `None`.
+    pub threads: Option<usize>,
+    /// The memory limit in bytes; [`crate::memory::default_limit`] if `None`.
+    pub memory: Option<usize>,
+    /// The part of `memory` that the caller uses itself, such as a program's code and its allocator's slack.
+    pub memory_held_back: usize,
+    /// The folder for spill files; [`crate::memory::default_spill_dir`] if `None`.
+    pub spill_dir: Option<PathBuf>,
+    /// Per side, the caller's word that it is sorted by the keys. It is verified, never trusted.
+    pub sorted_hint: Sides<bool>,
+    /// The caller's guarantee that both sides ascend by the keys, with their nulls there. Streams are then
+    /// merged as they arrive, [`Order::Key`] has its nulls in the same place, and a breach is an error.
+    pub guaranteed_order: Option<Nulls>,
+    /// What a pair of rows must satisfy besides having equal keys.
+    pub condition: Option<Condition>,
+    /// The output's columns by position, as SQL gives them: keys are not merged and nothing is renamed.
+    /// It takes the place of `select`, `suffix` and `indicator`.
+    pub columns: Option<Vec<OutputColumn>>,
+    /// A program that shares out memory and disk itself. `memory` is then this join's fair share, which
+    /// sizes its batches; its tables grow as far as the host allows.
+    pub host: Option<Arc<dyn Host>>,
+    /// Settings that drive small inputs down the paths of large ones.
+    #[doc(hidden)]
+    pub stress: Stress,
+}
+
+impl JoinOptions {
+    /// An inner join on columns that have the same names on both sides.
+    pub fn on(names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let on = names.into_iter().map(|name| Sides::from_fn(|_| name.as_ref().to_owned())).collect();
+        Self { on, ..Self::default() }
+    }
+}
+
+impl Default for JoinOptions {
+    fn default() -> Self {
+        Self {
+            on: Vec::new(),
+            kind: JoinKind::default(),
+            strategy: Strategy::default(),
+            build: Build::default(),
+            order: Order::default(),
+            encoding: Encoding::default(),
+            nulls_equal: false,
+            key_type: KeyType::default(),
+            trim: false,
+            ignore_case: false,
+            select: None,
+            suffix: "_right".into(),
+            indicator: false,
+            threads: None,
+            memory: None,
+            memory_held_back: 0,
+            spill_dir: None,
+            sorted_hint: Sides::default(),
+            guaranteed_order: None,
+            condition: None,
+            columns: None,
+            host: None,
+            stress: Stress::default(),
+        }
+    }
+}
+
+/// For tests. None of these changes a join's answer.
+#[doc(hidden)]
+#[derive(Clone, Debug, Default)]
+pub struct Stress {
+    /// The most rows in a batch, read or emitted.
+    pub batch_rows: Option<usize>,
+    /// Keeps only this many bits of each hash, so that keys collide.
+    pub hash_bits: Option<u32>,
+    /// The bytes available to tables, sorts and spools, in place of their share of the limit.
+    pub working_bytes: Option<usize>,
+    /// Fails the spill operation with this number, counted from 0.
+    pub fail_spill_operation: Option<usize>,
+}

@@ -1,0 +1,155 @@
+//! The options that take one of a few words.
+
+use super::Side;
+
+/// Defines an option with a fixed set of words. The first is the default.
+#[macro_export]
+macro_rules! word_option {
+    ($(#[$doc:meta])* $name:ident, $label:literal {
+        $(#[$first_doc:meta])* $first:ident = $first_word:literal,
+        $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)*
+    }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+        pub enum $name {
+            $(#[$first_doc])* #[default] $first,
+            $($(#[$variant_doc])* $variant,)*
+        }
+
+        impl $name {
+            /// Every value, the default first.
+            pub const ALL: &[Self] = &[Self::$first, $(Self::$variant),*];
+            /// The word for each of [`Self::ALL`].
+            pub const WORDS: &[&str] = &[$first_word, $($word),*];
+
+            /// This value as an option spells it.
+            pub fn word(self) -> &'static str {
+                Self::WORDS[self as usize]
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(self.word())
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = $crate::Error;
+
+            fn from_str(text: &str) -> $crate::Result<Self> {
+                let found = Self::ALL.iter().find(|value| value.word().eq_ignore_ascii_case(text));
+                found.copied().ok_or_else(|| {
+                    let words = Self::WORDS.join(", ");
+                    $crate::Error::Usage(format!("{} must be one of {words}, not {text:?}", $label))
+                })
+            }
+        }
+    };
+}
+
+word_option! {
+    /// Which rows a join gives.
+    JoinKind, "how" {
+        /// Matching pairs.
+        Inner = "inner",
+        /// Matching pairs, and left rows that match nothing.
+        Left = "left",
+        /// Matching pairs, and right rows that match nothing.
+        Right = "right",
+        /// Matching pairs, and rows of either side that match nothing.
+        Full = "full",
+        /// Left rows that match, once each.
+        Semi = "semi",
+        /// Left rows that match nothing.
+        Anti = "anti",
+        /// Every left row once, with `_match` to tell whether it matches.
+        Mark = "mark",
+    }
+}
+
+impl JoinKind {
+    /// Whether the output pairs rows of both sides, rather than filtering the left.
+    pub fn gives_pairs(self) -> bool {
+        !matches!(self, Self::Semi | Self::Anti | Self::Mark)
+    }
+
+    /// Whether rows of `side` that match nothing are in the output.
+    pub fn keeps_unmatched(self, side: Side) -> bool {
+        match side {
+            Side::Left => matches!(self, Self::Left | Self::Full | Self::Anti | Self::Mark),
+            Side::Right => matches!(self, Self::Right | Self::Full),
+        }
+    }
+
+    /// Whether rows of `side` that match are in the output by themselves.
+    pub fn keeps_matched_alone(self, side: Side) -> bool {
+        matches!(self, Self::Semi | Self::Mark) && side == Side::Left
+    }
+}
+
+word_option! {
+    /// How rows are matched.
+    Strategy, "strategy" {
+        /// Chosen from the inputs' size and order.
+        Auto = "auto",
+        /// Load one side into a lookup and stream the other past it.
+        Hash = "hash",
+        /// Walk both sides in key order, sorting any that is not in it.
+        Merge = "merge",
+    }
+}
+
+word_option! {
+    /// The side that a hash join loads.
+    Build, "build" {
+        /// The smaller side, once decoded.
+        Auto = "auto",
+        /// The left side.
+        Left = "left",
+        /// The right side.
+        Right = "right",
+    }
+}
+
+word_option! {
+    /// The order of the output's rows.
+    Order, "order" {
+        /// Whatever is fastest.
+        Any = "any",
+        /// The left input's row order; rows that only the right side has come last.
+        Left = "left",
+        /// Ascending by key, nulls last.
+        Key = "key",
+    }
+}
+
+word_option! {
+    /// The layout of the output's columns.
+    Encoding, "encoding" {
+        /// As they came in.
+        Keep = "keep",
+        /// The smallest of run-end encoded, dictionary and plain for each, measured on a sample.
+        Auto = "auto",
+        /// No runs and no dictionaries, so that every Arrow reader can open them.
+        Plain = "plain",
+    }
+}
+
+word_option! {
+    /// What keys are compared as. It never changes the values written.
+    KeyType, "key type" {
+        /// Their own types; untyped text as the other side's type.
+        Auto = "auto",
+        /// Text: typed keys are formatted.
+        Text = "text",
+        /// Whole numbers: text is read as such.
+        Int = "int",
+        /// Numbers: text is read as such.
+        Decimal = "decimal",
+        /// Days: text is read as such, and a timestamp gives its date in its own zone.
+        Date = "date",
+        /// Instants: text is read as such, a date is its midnight, and times without a zone are in UTC.
+        Timestamp = "timestamp",
+    }
+}

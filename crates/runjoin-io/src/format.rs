@@ -93,6 +93,18 @@ impl Format {
     }
 }
 
+/// What a file that begins with `head` is and what to do with it, if it would be mistaken for badly encoded CSV.
+pub(crate) fn foreign_format(head: &[u8]) -> Option<&'static str> {
+    match head {
+        [b'P', b'K', 3, 4, ..] => Some("a workbook or another ZIP archive; save it as CSV, or unpack it"),
+        [0xd0, 0xcf, 0x11, 0xe0, ..] => Some("a workbook or another Office document; save it as CSV"),
+        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', b'&', ..] | [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
+            Some("compressed with bzip2 or xz; expand it, as only gzip and Zstandard are read")
+        }
+        _ => None,
+    }
+}
+
 fn is_binary(byte: u8) -> bool {
     byte.is_ascii_control() && !byte.is_ascii_whitespace()
 }

@@ -3,6 +3,7 @@
 //! [`open`] turns a path into a source and [`create`] one into a sink. Each format has a module.
 
 mod format;
+mod limits;
 mod read;
 mod stored;
 mod write;
@@ -12,6 +13,7 @@ pub mod ipc;
 pub mod parquet;
 
 pub use format::{Compression, Destination, Format};
+pub use limits::{MAX_COLUMNS, MAX_NESTING};
 pub use read::{ReadOptions, open, open_both};
 pub use stored::Stored;
 pub use write::{OutputFile, WriteOptions, create, is_standard_output};

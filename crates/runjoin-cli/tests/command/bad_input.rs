@@ -62,6 +62,24 @@ fn bad_csv_names_the_line() {
 }
 
 #[test]
+fn an_open_quote_in_a_pipe_larger_than_memory() {
+    let printed = Scratch::new().shell(
+        r#"(printf 'k,v\n1,"open\n'; yes 2,bbbbbbbbbbbbbbbbbbbbbbbbbbbbb | head -c 70M) |
+            "$0" join - r.csv --on k --memory 64MiB 2>&1 || echo status $?"#,
+    );
+    assert!(printed.contains("line 2: a quote is not closed within 64.0 MiB"), "{printed}");
+    assert!(printed.ends_with("status 1\n"), "{printed}");
+}
+
+#[test]
+fn a_workbook_is_not_taken_for_csv() {
+    let scratch = Scratch::new();
+    assert!(
+        assert_named(scratch.write("in.xlsx", b"PK\x03\x04\x14\0\xe9"), "in.xlsx").contains("save it as CSV")
+    );
+}
+
+#[test]
 fn keys_that_are_unknown_or_cannot_compare() {
     let scratch = Scratch::new();
     assert!(refusal(&scratch, 2, "l.csv", "nothing").contains("nothing"));

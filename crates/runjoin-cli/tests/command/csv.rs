@@ -37,6 +37,8 @@ fn what_spreadsheets_save_reads_as_the_clean_file() {
     assert_eq!(expected.column(0).data_type(), &DataType::Int64);
     assert_eq!(typed(clean.replace(',', ";").replace('.', ",").replace('\n', "\r\n").as_bytes()), expected);
     assert_eq!(typed(format!("Price list,,\nMarch,,\n,,\n{clean}").as_bytes()), expected);
+    assert_eq!(typed(format!("sep=;\n{}", clean.replace(',', ";")).as_bytes()), expected);
+    assert_eq!(typed(clean.replacen(",1.", ", 1.", 1).as_bytes()), expected);
     let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_eq!(typed(&utf16), expected);
 }

@@ -13,6 +13,7 @@ mod syntax;
 mod types;
 mod write;
 
+pub use crate::limits::MAX_COLUMNS;
 pub use options::{CsvFile, CsvOptions, parse_delimiter};
-pub use read::{CsvSource, MAX_COLUMNS, MAX_ROW_BYTES};
+pub use read::{CsvSource, MAX_ROW_BYTES};
 pub use write::CsvSink;

@@ -20,7 +20,7 @@ pub struct Folder {
     schema: SchemaRef,
     /// For each column after the files' own, each file's value as text.
     partitions: Vec<StringArray>,
-    note: Option<String>,
+    notes: Vec<String>,
 }
 
 impl Folder {
@@ -35,12 +35,8 @@ impl Folder {
                 partitions.push(values);
             }
         }
-        let note = listing.ignored.first().map(|first| match listing.ignored.len() - 1 {
-            0 => format!("{} was left out, for its extension", first.display()),
-            more => format!("{} and {more} more were left out, for their extensions", first.display()),
-        });
         let schema = Arc::new(Schema::new_with_metadata(fields, own.metadata().clone()));
-        Self { files, file_of_part, schema, partitions, note }
+        Self { files, file_of_part, schema, partitions, notes: listing.notes() }
     }
 
     /// Each file's value, if `column` is a partition column.
@@ -110,7 +106,7 @@ impl Source for Folder {
     }
 
     fn notes(&self) -> Vec<String> {
-        self.files.notes().into_iter().chain(self.note.clone()).collect()
+        self.files.notes().into_iter().chain(self.notes.clone()).collect()
     }
 }
 

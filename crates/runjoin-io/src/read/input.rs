@@ -11,7 +11,7 @@ use runjoin::{Error, Result, Source};
 
 use super::spool::Spool;
 use crate::Stored;
-use crate::format::{Format, Wrapper};
+use crate::format::{Format, Wrapper, foreign_format};
 use crate::ipc::IpcSource;
 use crate::parquet::ParquetSource;
 
@@ -51,10 +51,11 @@ impl Input {
         if bytes.is_empty() {
             return Err(Error::Data(format!("{name} is empty")));
         }
-        let format = match Format::of_extension(path) {
-            Some(format) => format,
-            None => Format::of_magic(&head_of(bytes.reader()).map_err(unreadable)?).unwrap_or(Format::Csv),
-        };
+        let head = head_of(bytes.reader()).map_err(unreadable)?;
+        if let Some(what) = foreign_format(&head) {
+            return Err(Error::Data(format!("{name} is {what}")));
+        }
+        let format = Format::of_extension(path).or(Format::of_magic(&head)).unwrap_or(Format::Csv);
         Ok(Self { name, format, bytes })
     }
 

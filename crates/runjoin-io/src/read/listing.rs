@@ -19,6 +19,8 @@ pub struct Listing {
     pub files: Vec<Listed>,
     /// Files left out for their extensions.
     pub ignored: Vec<PathBuf>,
+    /// CSV files of no bytes, which Spark and others write for a part without rows.
+    pub empty: Vec<PathBuf>,
 }
 
 pub struct Listed {
@@ -49,10 +51,34 @@ impl Listing {
         }
         alphanumeric_sort::sort_path_slice(&mut paths);
         paths.dedup();
+        let (mut empty, mut paths): (Vec<_>, Vec<_>) =
+            paths.into_iter().partition(|path| is_empty_text(path));
+        if paths.is_empty() {
+            std::mem::swap(&mut paths, &mut empty);
+        }
         let listed =
             |path: PathBuf| Listed { partition: partition(path.strip_prefix(root).unwrap_or(&path)), path };
-        Ok(Some(Self { files: paths.into_iter().map(listed).collect(), ignored }))
+        Ok(Some(Self { files: paths.into_iter().map(listed).collect(), ignored, empty }))
     }
+
+    /// What the report says of the files left out.
+    pub fn notes(&self) -> Vec<String> {
+        let note = |files: &[PathBuf], of_one: &str, of_several: &str| {
+            Some(match files.split_first()? {
+                (only, []) => format!("{} was left out, {of_one}", only.display()),
+                (first, more) => {
+                    format!("{} and {} more were left out, {of_several}", first.display(), more.len())
+                }
+            })
+        };
+        let ignored = note(&self.ignored, "for its extension", "for their extensions");
+        ignored.into_iter().chain(note(&self.empty, "as it is empty", "as they are empty")).collect()
+    }
+}
+
+fn is_empty_text(path: &Path) -> bool {
+    Format::of_extension(path).is_some_and(Format::is_text)
+        && path.metadata().is_ok_and(|found| found.is_file() && found.len() == 0)
 }
 
 /// Whether this is a writer's bookkeeping, such as `_SUCCESS` or `.part-0.crc`.

@@ -35,10 +35,19 @@ fn a_header_is_not_taken_for_a_title() {
         ("id;price\n1;1,5\n2;2,5", "id|price / 1|1,5 / 2|2,5"),
         ("k\n1\n\n\"\"\n2\n\n", "k / 1 / - /  / 2"),
         ("a,b\n", "a|b"),
+        ("sep=,\r\nk\r\n1", "k / 1"),
+        ("sep=:\na:b\n1,5:2", "a|b / 1,5|2"),
+        ("Stock, March\nitem, n, m, o\nnails, 1, 2, 3", "item| n| m| o / nails| 1| 2| 3"),
         ("a,b\n5\" pipe,\"Al\" Smith", "a|b / 5\" pipe|\"Al\" Smith"),
     ] {
         assert_eq!(shown(&open(text, false).unwrap()), expected, "{text:?}");
     }
+}
+
+#[test]
+fn a_header_is_found_after_any_number_of_blank_lines() {
+    let text = "\n".repeat((64 << 10) - 3) + "first,second\n1,2\n";
+    assert_eq!(shown(&open(text, false).unwrap()), "first|second / 1|2");
 }
 
 #[test]
@@ -98,15 +107,9 @@ fn the_first_fault_is_named_with_its_line() {
         (b"a,b\n1,\"2\n3,4\n5,\"6\"\n", "t.csv, line 2: a quote is not closed"),
         (b"\"a,b\n1,2\n", "t.csv, line 1: a quote is never closed"),
         (b"a,b\n1,2\n\xe9,4\n5,\"6\n", "t.csv, line 3: the text is not UTF-8; name its encoding"),
+        (b"a, b\n1, \"x, y\"\n", "line 2: the row has 3 fields where the table has 2; a quote opens"),
         (b"a\0,\0b\0\n\0", "--text-encoding"),
     ] {
         assert!(fault(bytes).contains(expected), "{}", fault(bytes));
     }
-}
-
-#[test]
-fn limits_are_refused() {
-    let header = "a,".repeat(runjoin_io::csv::MAX_COLUMNS) + "a";
-    let options = CsvOptions { delimiter: Some(b','), ..CsvOptions::default() };
-    assert!(open_with(header, &options, false, 1 << 20).unwrap_err().to_string().contains("limit of 100000"));
 }

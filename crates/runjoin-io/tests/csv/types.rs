@@ -27,6 +27,11 @@ fn a_column_gets_the_type_that_holds_every_value() {
         ("1,234|1,234,567", Int64, "1234|1234567"),
         ("1.234|2.500", Float64, "1.234|2.5"),
         ("TRUE|false", Boolean, "true|false"),
+        ("1|\"\"|\"3\"", Int64, "1|-|3"),
+        (" 1,5| |\u{2212}2 ", Float64, "1.5|-|-2.0"),
+        (" true|\"\"", Boolean, "true|-"),
+        (" 3 Sept 2024", Date32, "2024-09-03"),
+        ("02/01/2024|02/13/2024|02.14.2024", Date32, "2024-02-01|2024-02-13|2024-02-14"),
         ("2024-01-02|5 Mar 2024|March 6, 2024", Date32, "2024-01-02|2024-03-05|2024-03-06"),
         ("01.02.2024|13.02.2024", Date32, "2024-02-01|2024-02-13"),
         (
@@ -65,11 +70,28 @@ fn anything_doubtful_stays_text() {
         "NaN",
         "01/02/2024|03/04/2024",
         "13/02/2024|02/13/2024",
+        "13.02.2024|01/02/2024",
+        " 007| 8",
+        " | ",
         "2024-01-02|2024-02-30",
         "2024-01-02 03:04|2024-01-02 03:04Z",
     ] {
         assert_eq!(read(&one_column(values, true), ReadAs::Declared), (Utf8, values.into()));
     }
+}
+
+#[test]
+fn the_empty_string_is_kept_where_null_is_written_otherwise() {
+    for text in ["v,w\n\"\",x\n,x\n0,x", "v\n\"\"\n\n0"] {
+        assert_eq!(read(&open(text, true).unwrap(), ReadAs::Declared), (Utf8, "|-|0".into()));
+    }
+}
+
+#[test]
+fn a_word_for_null_may_follow_a_space() {
+    let options = CsvOptions { nulls: vec!["NA".into(), "-9".into()], ..CsvOptions::default() };
+    let source = open_with("v,w\n 1,x\n NA,x\n -9,x\n", &options, true, 16).unwrap();
+    assert_eq!(read(&source, ReadAs::Declared), (Int64, "1|-|-".into()));
 }
 
 #[test]
@@ -83,6 +105,8 @@ fn keys_are_read_under_the_files_conventions() {
     for (values, data_type, expected) in [
         ("007|7.0|1.6|A17", Int32, "7|7|-|-"),
         ("1.234|2,0|A17", Int32, "1234|2|-"),
+        ("1| 2|\"\"", Int32, "1|-|-"),
+        ("13.02.2024|01/02/2024", Date32, "-|-"),
         ("1.234|2.5", Float64, "1.234|2.5"),
         ("01/02/2024|none|13/02/2024", Date32, "2024-02-01|-|2024-02-13"),
         ("01/02/2024|03/04/2024", Date32, "-|-"),

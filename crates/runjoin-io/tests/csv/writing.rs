@@ -38,6 +38,18 @@ fn every_type_has_a_text() {
 }
 
 #[test]
+fn nulls_at_the_end_of_a_lone_column_read_back() {
+    for values in
+        [vec![Some(1), None, None], vec![None, Some(1)], [vec![Some(1)], vec![None; 70_000]].concat()]
+    {
+        let array: ArrayRef = Arc::new(Int64Array::from(values));
+        let text = write_arrays(vec![array.clone()], b',');
+        let source = open_with(text, &CsvOptions::default(), true, 1 << 20).unwrap();
+        assert_eq!(&column(&source, 0, ReadAs::Declared).unwrap(), &array);
+    }
+}
+
+#[test]
 fn values_that_expand_are_written_a_little_at_a_time() {
     let long = "x".repeat(10_000);
     let runs = RunArray::<Int32Type>::try_new(&vec![300].into(), &StringArray::from(vec![&*long])).unwrap();

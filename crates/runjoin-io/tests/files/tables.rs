@@ -37,6 +37,20 @@ fn files_come_in_natural_order_without_bookkeeping() {
 }
 
 #[test]
+fn empty_parts_are_left_out_only_if_they_are_csv_beside_others() {
+    let folder = tempfile::tempdir().unwrap();
+    let at = |name: &str| folder.path().join(name);
+    fs::write(at("0.csv"), "").unwrap();
+    assert!(read(folder.path()).unwrap_err().to_string().contains("0.csv is empty"));
+    fs::write(at("1.csv"), "n\n1\n").unwrap();
+    assert_eq!(whole(folder.path()), numbers(&[1]));
+    assert!(open(folder.path()).unwrap().notes()[0].ends_with("0.csv was left out, as it is empty"));
+    write(&at("1.parquet"), &[numbers(&[1])]);
+    fs::write(at("2.parquet"), "").unwrap();
+    assert!(read(&at("*.parquet")).unwrap_err().to_string().contains("2.parquet is empty"));
+}
+
+#[test]
 fn a_name_that_exists_is_no_glob_and_needs_no_extension() {
     let folder = tempfile::tempdir().unwrap();
     for format in [Format::Parquet, Format::Arrow, Format::ArrowStream] {

@@ -169,7 +169,7 @@ pub fn split(input: &Input, start: u64, bytes: Vec<u8>, delimiter: u8, width: Op
         .map(|at| (at, format!("a quote is not closed where its field ends; {CLOSE_THE_QUOTE}")));
     let ragged = width.and_then(|width| {
         let row = rows.list.iter().find(|&&row| row.width as usize != width && !rows.is_blank(row))?;
-        Some((row.start as usize, ragged(row, width, delimiter)))
+        Some((row.start as usize, ragged(&rows, *row, width, delimiter)))
     });
     match [not_utf8, open_quote, ragged].into_iter().flatten().min_by_key(|fault| fault.0) {
         Some((at, what)) => Err(input.fault(start + at as u64, what)),
@@ -177,12 +177,17 @@ pub fn split(input: &Input, start: u64, bytes: Vec<u8>, delimiter: u8, width: Op
     }
 }
 
-fn ragged(row: &Row, width: usize, delimiter: u8) -> String {
-    format!(
-        "the row has {} field{} where the table has {width}; quote any value that holds {:?} or a line end, \
-         or set --delimiter or --skip-rows if the table starts otherwise",
-        row.width,
-        if row.width == 1 { "" } else { "s" },
-        char::from(delimiter),
-    )
+fn ragged(rows: &Rows, row: Row, width: usize, delimiter: u8) -> String {
+    let has_late_quote =
+        |field: &[u8]| field.starts_with(b" ") && field.trim_ascii_start().starts_with(b"\"");
+    let remedy = match rows.fields(row).any(has_late_quote) {
+        true => "a quote opens a field only straight after the separator, so remove the space between".into(),
+        false => format!(
+            "quote any value that holds {:?} or a line end, \
+             or set --delimiter or --skip-rows if the table starts otherwise",
+            char::from(delimiter)
+        ),
+    };
+    let plural = if row.width == 1 { "" } else { "s" };
+    format!("the row has {} field{plural} where the table has {width}; {remedy}", row.width)
 }

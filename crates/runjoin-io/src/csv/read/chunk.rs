@@ -3,15 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::builder::BinaryBuilder;
 use arrow_array::{ArrayRef, StringArray};
 use arrow_buffer::{NullBufferBuilder, OffsetBuffer};
-use arrow_schema::DataType;
 use foldhash::HashMap;
-use runjoin::{Result, text};
+use runjoin::Result;
 
 use crate::csv::syntax::{Rows, append, unescape};
-use crate::csv::types::Spelling;
 
 /// The rows of a part, with columns numbered as in the table.
 #[derive(Debug)]
@@ -81,6 +78,14 @@ impl Chunk {
         self.located(column, rows).map(|value| value.map(|(buffer, span)| &buffer[span]))
     }
 
+    /// What a value has for a number, date or boolean: its text without outer spaces, unless that means null.
+    #[inline]
+    pub fn bare<'a>(&self, value: &'a [u8]) -> Option<&'a [u8]> {
+        let bare = value.trim_ascii();
+        let is_null_word = bare.len() < value.len() && self.nulls.iter().any(|null| null.as_bytes() == bare);
+        (!bare.is_empty() && !is_null_word).then_some(bare)
+    }
+
     /// At least the bytes of a column's values.
     pub fn text_bytes(&self, column: usize, rows: Range<usize>) -> usize {
         let lengths = |at| self.rows.list[rows].iter().map(|&row| self.rows.span(row, at, at).len()).sum();
@@ -101,28 +106,5 @@ impl Chunk {
             bytes.len() as i32
         }));
         Ok(Arc::new(StringArray::try_new(OffsetBuffer::new(offsets.into()), bytes.into(), nulls.finish())?))
-    }
-
-    /// A column as `to`. Without a `spelling`, values whose meaning depends on one are null.
-    pub fn respelled(
-        &self,
-        column: usize,
-        rows: Range<usize>,
-        to: &DataType,
-        spelling: Option<Spelling>,
-    ) -> Result<ArrayRef> {
-        let mut standard = BinaryBuilder::with_capacity(rows.len(), self.text_bytes(column, rows.clone()));
-        let mut scratch = Vec::new();
-        for value in self.values(column, rows) {
-            let matters =
-                value.is_some_and(|value| Spelling::matters(Spelling::of_type(to), value, &mut scratch));
-            standard.append_option(match value {
-                Some(value) if matters => {
-                    spelling.and_then(|spelling| spelling.standardise(value, &mut scratch))
-                }
-                other => other,
-            });
-        }
-        text::read_values(standard.finish().iter(), to)
     }
 }

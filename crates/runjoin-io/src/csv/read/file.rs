@@ -3,13 +3,13 @@
 use encoding_rs::Encoding;
 use runjoin::{Error, Result};
 
-use super::MAX_COLUMNS;
 use super::body::{Body, endless_row, row_end, split};
 use super::input::{Input, NAME_THE_ENCODING, WINDOW};
 use super::sniff::Sample;
 use crate::csv::options::is_delimiter;
 use crate::csv::syntax::{State, after_line_end, unquote};
 use crate::csv::{CsvFile, CsvOptions};
+use crate::limits::{self, MAX_COLUMNS};
 
 /// The table in a file.
 #[derive(Debug)]
@@ -18,6 +18,8 @@ pub struct FileTable {
     pub names: Vec<String>,
     pub lines_above: u64,
     pub blank_lines_below: u64,
+    /// Whether it is one column that ends in `""`, which is how a last null is kept from being a blank line.
+    pub ends_in_quoted_null: bool,
 }
 
 impl FileTable {
@@ -46,8 +48,7 @@ impl FileTable {
                 .fault(start, format!("the header holds zero bytes; if this is text, {NAME_THE_ENCODING}")));
         }
         if row.width as usize > MAX_COLUMNS {
-            let what =
-                format!("{} columns are more than the limit of {MAX_COLUMNS}; check --delimiter", row.width);
+            let what = format!("{}; check --delimiter", limits::too_wide(row.width as usize));
             return Err(input.fault(start, what));
         }
         let name = |(column, field)| match String::from_utf8_lossy(&unquote(field)) {
@@ -58,9 +59,10 @@ impl FileTable {
 
         let lines_above = input.lines_in(0..start)?;
         let blank_lines_below = input.lines_in(end..input.len)?.saturating_sub(1);
+        let ends_in_quoted_null = names.len() == 1 && input.read(end.saturating_sub(3)..end)? == b"\n\"\"";
         let span = if options.no_header { start } else { header_end }..end;
         let body = Body::new(input, delimiter, names.len(), span, part_bytes);
-        Ok(Self { body, names, lines_above, blank_lines_below })
+        Ok(Self { body, names, lines_above, blank_lines_below, ends_in_quoted_null })
     }
 }
 
@@ -108,22 +110,35 @@ fn after_lines(input: &Input, mut lines: usize) -> Result<u64> {
     Ok(position)
 }
 
+/// The separator in a first line such as `sep=;`, which tells Excel how to read the file.
+fn declared_delimiter(input: &Input) -> Result<Option<u8>> {
+    Ok(match input.read(input.start..input.start + 6)?.strip_prefix(b"sep=") {
+        Some(&[delimiter, b'\r' | b'\n']) if is_delimiter(delimiter) => Some(delimiter),
+        _ => None,
+    })
+}
+
 /// The separator, and where the table's first row starts.
 fn find_header(input: &Input, options: &CsvOptions, end: u64) -> Result<(u8, u64)> {
     let name = input.name.to_ascii_lowercase();
     let name = name.trim_end_matches(".gz").trim_end_matches(".zst");
     let usual = if name.ends_with(".tsv") || name.ends_with(".tab") { b'\t' } else { b',' };
     let may_have_titles = options.skip_rows.is_none() && !options.no_header;
-    for window in input.windows(after_lines(input, options.skip_rows.unwrap_or(0))?..end) {
-        let (from, mut bytes) = window?;
+    let declared = if options.skip_rows.is_none() { declared_delimiter(input)? } else { None };
+    let delimiter = options.delimiter.or(declared);
+    let mut from = after_lines(input, options.skip_rows.unwrap_or(usize::from(declared.is_some())))?;
+    while from < end {
+        let mut bytes = input.read(from..end.min(from + WINDOW))?;
         if memchr::memchr2_iter(b'\r', b'\n', &bytes).nth(8).is_none() {
             bytes = input.read(from..end.min(from + 16 * WINDOW))?;
         }
         let sample = Sample { bytes: &bytes, is_whole: from + bytes.len() as u64 == end, may_have_titles };
-        let guess = options.delimiter.map_or_else(|| sample.best_guess(usual), |given| sample.guess(given));
+        let guess = delimiter.map_or_else(|| sample.best_guess(usual), |given| sample.guess(given));
         if let Some(header) = guess.header {
             return Ok((guess.delimiter, from + header as u64));
         }
+        // All blank so far. The last line may be the start of the header.
+        from += memchr::memrchr2(b'\r', b'\n', &bytes).map_or(bytes.len(), |at| at + 1) as u64;
     }
     let after =
         options.skip_rows.filter(|&lines| lines > 0).map(|lines| format!(" after --skip-rows {lines}"));

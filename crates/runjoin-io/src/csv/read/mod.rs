@@ -22,9 +22,6 @@ use super::{CsvFile, CsvOptions};
 use scan::{CsvScan, Reader};
 use table::Table;
 
-/// The most columns in a file.
-pub const MAX_COLUMNS: usize = 100_000;
-
 /// The longest row, and so the longest field, that is sure to be read.
 pub const MAX_ROW_BYTES: usize = 64 << 20;
 
@@ -73,10 +70,12 @@ impl CsvSource {
         let table = Table::open(files, options, part_bytes, workers)?;
         let declared = match typed {
             true => table.survey(false, workers)?,
-            false => vec![
-                Reading { data_type: DataType::Utf8, spelling: None, ambiguous: None };
-                table.names.len()
-            ],
+            false => {
+                vec![
+                    Reading { data_type: DataType::Utf8, spelling: None, ambiguous: None, is_padded: false };
+                    table.names.len()
+                ]
+            }
         };
         let fields = table
             .names
@@ -175,7 +174,7 @@ impl Source for CsvSource {
         );
         for ((column, reading), unresolved) in table.names.iter().zip(declared).zip(unresolved) {
             let doubt = match unresolved.get().or(reading.ambiguous.as_ref()) {
-                Some(Spelling::DayFirst) => {
+                Some(Spelling::DayFirst | Spelling::MonthFirst) => {
                     "its dates could have the day or the month first; write them as YYYY-MM-DD"
                 }
                 Some(_) => {

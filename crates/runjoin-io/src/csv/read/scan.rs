@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use arrow_array::ArrayRef;
+use arrow_array::builder::BinaryBuilder;
 use arrow_schema::DataType;
 use runjoin::source::{Block, Deferred, Part, ReadAs, Scan, ScanColumn, ScanRequest};
 use runjoin::workers::Workers;
@@ -60,17 +61,46 @@ impl Reader {
                 reading = &surveyed.as_ref().map_err(Clone::clone)?[index];
                 if let Some(spelling) = reading.ambiguous {
                     self.unresolved[index].get_or_init(|| spelling);
-                    return chunk.respelled(index, rows, to, None);
+                    return respelled(chunk.values(index, rows), to, None);
                 }
             } else {
                 return text::read_values(chunk.values(index, rows), to);
             }
         }
-        match reading.spelling {
-            None => text::read_values(chunk.values(index, rows), to),
-            spelling => chunk.respelled(index, rows, to, spelling),
+        let values = chunk.values(index, rows);
+        // Keys are read as they stand: their spaces go only with `--trim`.
+        if reading.is_padded && column.read_as == ReadAs::Declared {
+            return read(values.map(|value| chunk.bare(value?)), to, reading.spelling);
         }
+        read(values, to, reading.spelling)
     }
+}
+
+/// `values` as `to`. No `spelling` is the standard one.
+fn read<'a>(
+    values: impl Iterator<Item = Option<&'a [u8]>>,
+    to: &DataType,
+    spelling: Option<Spelling>,
+) -> Result<ArrayRef> {
+    if spelling.is_some() { respelled(values, to, spelling) } else { text::read_values(values, to) }
+}
+
+/// `values` as `to`. Without a `spelling`, those whose meaning depends on one are null.
+fn respelled<'a>(
+    values: impl Iterator<Item = Option<&'a [u8]>>,
+    to: &DataType,
+    spelling: Option<Spelling>,
+) -> Result<ArrayRef> {
+    let (mut standard, mut scratch) = (BinaryBuilder::new(), Vec::new());
+    for value in values {
+        standard.append_option(match value {
+            Some(value) if Spelling::matters(Spelling::of_type(to), value, &mut scratch) => {
+                spelling.and_then(|spelling| spelling.standardise(value, &mut scratch))
+            }
+            other => other,
+        });
+    }
+    text::read_values(standard.finish().iter(), to)
 }
 
 /// A pass over a table.

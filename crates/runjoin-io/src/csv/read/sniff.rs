@@ -96,8 +96,9 @@ impl Sample<'_> {
 fn lines(rows: &Rows) -> Vec<Line> {
     let is_figure = |field: &[u8]| {
         let value = unquote(field);
-        Number::parse(&value).is_some()
-            || Spelling::ALL.iter().any(|spelling| spelling.standardise(&value, &mut Vec::new()).is_some())
+        let value = value.trim_ascii();
+        Number::parse(value).is_some()
+            || Spelling::ALL.iter().any(|spelling| spelling.standardise(value, &mut Vec::new()).is_some())
     };
     let filled_rows = rows.list.iter().enumerate().filter(|&(_, &row)| !rows.is_blank(row));
     let shape = |(position, (index, &row)): (usize, (usize, &Row))| {

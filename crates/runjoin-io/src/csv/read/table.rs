@@ -78,11 +78,12 @@ impl Table {
                 workers.check()?;
                 let chunk = self.read(part)?;
                 for (column, evidence) in columns.iter_mut().enumerate() {
-                    for value in chunk.values(column, 0..chunk.len()).flatten() {
+                    let rows = if chunk.position(column).is_some() { chunk.len() } else { 0 };
+                    for value in chunk.values(column, 0..rows) {
                         if !thorough && evidence.is_text() {
                             break;
                         }
-                        evidence.add(value, &mut scratch);
+                        evidence.add(value, value.and_then(|value| chunk.bare(value)), &mut scratch);
                     }
                 }
             }
@@ -92,6 +93,7 @@ impl Table {
         for (all, some) in seen.iter().flat_map(|seen| seen.iter().enumerate()) {
             columns[all].merge(some);
         }
+        columns[0].excuse_empty_strings(self.files.iter().filter(|file| file.ends_in_quoted_null).count());
         Ok(conclude(&columns, self.files.iter().any(|file| file.body.delimiter == b',')))
     }
 }

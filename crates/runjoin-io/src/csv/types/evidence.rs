@@ -115,6 +115,15 @@ fn when(holds: bool, fact: u16) -> u16 {
     u16::from(holds) * fact
 }
 
+/// A bit for the mark between the parts of a date that is written in figures.
+fn date_mark(date: &[u8]) -> u8 {
+    match date.iter().find(|byte| !byte.is_ascii_digit()) {
+        Some(b'/') => 1,
+        Some(b'.') => 2,
+        _ => 4,
+    }
+}
+
 /// What has been seen of one column. The order of the values makes no difference.
 #[derive(Clone, Debug, Default)]
 pub struct Evidence {
@@ -127,14 +136,36 @@ pub struct Evidence {
     integers: Summary,
     /// The other values, for each of [`Spelling::ALL`].
     spelled: [Summary; 5],
-    /// Whether some value is one date with the day first and another with the month first.
-    order_matters: bool,
+    /// The marks between the parts of dates that read in only one order, as bits.
+    decisive_marks: u8,
+    /// Those of dates that are one day with the day first and another with the month first.
+    doubtful_marks: u8,
+    /// Whether some value has spaces around it, or is nothing else.
+    is_padded: bool,
+    has_nulls: bool,
+    /// These stand for null in a file that quotes every field, but not beside nulls that are written as such.
+    empty_strings: usize,
 }
 
 impl Evidence {
-    /// Takes in a value that is not null.
+    /// Takes in a value, and what it has for a type: its text without spaces, unless that means null.
     #[inline]
-    pub fn add(&mut self, text: &[u8], scratch: &mut Vec<u8>) {
+    pub fn add(&mut self, value: Option<&[u8]>, bare: Option<&[u8]>, scratch: &mut Vec<u8>) {
+        let Some(value) = value else { return self.has_nulls = true };
+        self.empty_strings += usize::from(value.is_empty());
+        self.is_padded |= bare.is_none_or(|bare| bare.len() < value.len());
+        if let Some(text) = bare {
+            self.add_text(text, scratch);
+        }
+    }
+
+    /// Takes `count` of the empty strings for nulls, whatever else the column holds.
+    pub fn excuse_empty_strings(&mut self, count: usize) {
+        self.empty_strings = self.empty_strings.saturating_sub(count);
+    }
+
+    #[inline]
+    fn add_text(&mut self, text: &[u8], scratch: &mut Vec<u8>) {
         self.values += 1;
         match Number::parse(text) {
             Some(number) if number.whole.len() + usize::from(text[0] == b'-') == text.len() => {
@@ -172,7 +203,11 @@ impl Evidence {
             }
         }
         self.words += u64::from(is_word);
-        self.order_matters |= moments[DayFirst as usize] != moments[MonthFirst as usize];
+        match (moments[DayFirst as usize], moments[MonthFirst as usize]) {
+            (day_first, month_first) if day_first == month_first => {}
+            (Some(_), Some(_)) => self.doubtful_marks |= date_mark(text),
+            _ => self.decisive_marks |= date_mark(text),
+        }
     }
 
     /// Whether the column is text whatever else it holds.
@@ -188,7 +223,11 @@ impl Evidence {
         self.words += other.words;
         self.integers.merge(&other.integers);
         self.spelled.iter_mut().zip(&other.spelled).for_each(|(own, other)| own.merge(other));
-        self.order_matters |= other.order_matters;
+        self.decisive_marks |= other.decisive_marks;
+        self.doubtful_marks |= other.doubtful_marks;
+        self.is_padded |= other.is_padded;
+        self.has_nulls |= other.has_nulls;
+        self.empty_strings += other.empty_strings;
     }
 
     fn under(&self, spelling: Spelling) -> Summary {
@@ -213,16 +252,19 @@ impl Evidence {
         let only_integers = self.spelled[DecimalComma as usize].values == 0;
         let candidates = self.candidates();
         let spelling = match candidates[..] {
+            // `31.03.2024` says nothing of `01/02/2024`, which someone else wrote.
+            [order @ (DayFirst | MonthFirst), ..] => {
+                (self.doubtful_marks & !self.decisive_marks == 0).then_some(order)
+            }
             [only] => Some(only),
             [DecimalPoint, DecimalComma] if only_integers => Some(DecimalPoint),
             // Every mark has three digits after it. Other columns may show which mark is decimal.
             [DecimalPoint, DecimalComma] if as_written => (!table_has_decimal_commas).then_some(DecimalPoint),
             [DecimalPoint, DecimalComma] => table_has_decimal_commas.then_some(DecimalComma),
-            [DayFirst, MonthFirst] => (!self.order_matters).then_some(DayFirst),
             _ => None,
         };
         let data_type = match spelling {
-            _ if self.is_text() => None,
+            _ if self.is_text() || self.has_nulls && self.empty_strings > 0 => None,
             _ if self.booleans > 0 => (self.booleans == self.values).then_some(DataType::Boolean),
             Some(number) if number.is_numeric() => self.under(number).number_type(self.not_finite > 0),
             Some(date) if self.not_finite == 0 => self.under(date).time_type(),
@@ -232,6 +274,7 @@ impl Evidence {
             data_type: data_type.unwrap_or(DataType::Utf8),
             spelling: spelling.filter(|&spelling| self.under(spelling).has(some::RESPELLED)),
             ambiguous: candidates.first().copied().filter(|_| spelling.is_none() && !self.is_text()),
+            is_padded: self.is_padded,
         }
     }
 }
@@ -245,6 +288,8 @@ pub struct Reading {
     pub spelling: Option<Spelling>,
     /// One of two spellings that both fit and disagree.
     pub ambiguous: Option<Spelling>,
+    /// Whether spaces must be dropped before its values read as the type.
+    pub is_padded: bool,
 }
 
 /// How to read each column of a table, given all its values and whether commas separate its fields.

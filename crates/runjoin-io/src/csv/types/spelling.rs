@@ -66,7 +66,7 @@ impl Spelling {
 /// Drops the marks between thousands, and writes the decimal mark as a point.
 fn number(text: &[u8], decimal: u8, thousands: u8, out: &mut Vec<u8>) -> Option<()> {
     let mut rest = text;
-    if let Some(unsigned) = rest.strip_prefix(b"-") {
+    if let Some(unsigned) = rest.strip_prefix(b"-").or(rest.strip_prefix("\u{2212}".as_bytes())) {
         out.push(b'-');
         rest = unsigned;
     }
@@ -158,6 +158,7 @@ fn push_pair(out: &mut Vec<u8>, before: u8, value: u8) {
 }
 
 fn month_named(text: &[u8]) -> Option<u8> {
+    let text = if text.eq_ignore_ascii_case(b"sept") { &text[..3] } else { text };
     let month: chrono::Month = str::from_utf8(text).ok()?.parse().ok()?;
     Some(month.number_from_month() as u8)
 }

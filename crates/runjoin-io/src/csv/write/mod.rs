@@ -15,6 +15,7 @@ use arrow_schema::{DataType, SchemaRef};
 use parking_lot::Mutex;
 use runjoin::gather::{Allowance, Gathered, Selection, in_pieces};
 use runjoin::output::{Lane, Outbox, OutputInfo, Pick, Recipe, Sink};
+use runjoin::runs::value_type;
 use runjoin::size::plain_bytes;
 use runjoin::{Error, Result};
 
@@ -48,12 +49,25 @@ struct Output {
     destination: Destination,
     /// Held back until there are rows or the end, so that a join that fails at once prints nothing.
     header: Vec<u8>,
+    /// Whether the only column is of a type that has no empty string, so that `""` is read as null.
+    can_quote_null: bool,
+    /// Whether a null's blank line is held back. Readers skip those at the end, so the last is written `""`.
+    holds_null: bool,
 }
 
 impl Output {
     fn write(&mut self, rows: &[u8]) -> Result<()> {
         let header = std::mem::take(&mut self.header);
-        [&header, rows].iter().try_for_each(|bytes| self.destination.write_all(bytes)).map_err(cannot_write)
+        let held: &[u8] = if self.holds_null { b"\n" } else { b"" };
+        self.holds_null = self.can_quote_null && matches!(rows, [b'\n'] | [.., b'\n', b'\n']);
+        let pieces = [&header, held, &rows[..rows.len() - usize::from(self.holds_null)]];
+        pieces.iter().try_for_each(|bytes| self.destination.write_all(bytes)).map_err(cannot_write)
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        let last: &[u8] = if std::mem::take(&mut self.holds_null) { b"\"\"\n" } else { b"" };
+        self.write(last)?;
+        self.destination.flush().map_err(cannot_write)
     }
 }
 
@@ -64,7 +78,8 @@ fn cannot_write(cause: std::io::Error) -> Error {
 impl CsvSink {
     /// A sink that separates fields with `delimiter`.
     pub fn new(destination: Destination, delimiter: u8) -> Self {
-        let output = Mutex::new(Output { destination, header: Vec::new() });
+        let output =
+            Mutex::new(Output { destination, header: Vec::new(), can_quote_null: false, holds_null: false });
         Self(Arc::new(Shared { delimiter, started: OnceLock::new(), output, loaded: LoadedSides::default() }))
     }
 }
@@ -75,7 +90,8 @@ impl Sink for CsvSink {
     }
 
     fn start(&self, info: &OutputInfo) -> Result<()> {
-        let header = &mut self.0.output.lock().header;
+        let Output { header, can_quote_null, .. } = &mut *self.0.output.lock();
+        *can_quote_null = matches!(&info.schema.fields()[..], [only] if reads_back_typed(only.data_type()));
         for (column, field) in info.schema.fields().iter().enumerate() {
             header.extend((column > 0).then_some(self.0.delimiter));
             push_field(header, field.name().as_bytes(), self.0.delimiter);
@@ -97,9 +113,7 @@ impl Sink for CsvSink {
     }
 
     fn finish(&self) -> Result<()> {
-        let mut output = self.0.output.lock();
-        output.write(&[])?;
-        output.destination.flush().map_err(cannot_write)
+        self.0.output.lock().finish()
     }
 }
 
@@ -176,6 +190,12 @@ impl CsvLane {
         let cells = loaded.take(&pick.block, rows.indices(), delimiter, self.share, allowance)?;
         Ok(cells.map(|cells| (cells, columns.len())))
     }
+}
+
+fn reads_back_typed(data_type: &DataType) -> bool {
+    use DataType::*;
+    let values = value_type(data_type);
+    values.is_numeric() || matches!(values, Boolean | Date32 | Date64 | Timestamp(..))
 }
 
 fn has_runs(data_type: &DataType) -> bool {

@@ -3,5 +3,6 @@
 mod drive;
 mod ipc;
 mod ipc_faults;
+mod limits;
 mod outputs;
 mod tables;

@@ -1,5 +1,6 @@
 //! Parquet files read and written through the public API, checked against the crate's own reader and writer.
 
+mod annotations;
 mod copying;
 mod corrupt;
 mod files;

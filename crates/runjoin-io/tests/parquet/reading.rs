@@ -30,7 +30,7 @@ fn bare(properties: WriterPropertiesBuilder) -> WriterPropertiesBuilder {
     properties.set_statistics_enabled(EnabledStatistics::None).set_offset_index_disabled(true)
 }
 
-pub fn random_file(random: &mut Gen, most_rows: usize) -> (RecordBatch, bytes::Bytes) {
+fn random_file(random: &mut Gen, most_rows: usize) -> (RecordBatch, bytes::Bytes) {
     use DataType::*;
     let item = |data_type| Arc::new(Field::new("item", data_type, true));
     let types = [

@@ -2,11 +2,12 @@
 
 use arrow_ipc::convert::fb_to_schema;
 use arrow_schema::Schema;
-use runjoin::Result;
+use flatbuffers::InvalidFlatbuffer;
+use runjoin::{Error, Result};
 
 use super::{fault, fill};
-use crate::Stored;
 use crate::ipc::{CONTINUATION, MAGIC};
+use crate::{Stored, limits};
 
 /// The most bytes in a footer or in a message's metadata: enough for two million batches.
 const MAX_METADATA: u64 = 48 << 20;
@@ -56,7 +57,14 @@ impl Message {
 }
 
 fn parse(metadata: &[u8]) -> Result<arrow_ipc::Message<'_>> {
-    arrow_ipc::root_as_message(metadata).map_err(|_| fault("a message's metadata is invalid"))
+    arrow_ipc::root_as_message(metadata).map_err(|cause| invalid("a message's metadata", &cause))
+}
+
+fn invalid(what: &str, cause: &InvalidFlatbuffer) -> Error {
+    match cause {
+        InvalidFlatbuffer::DepthLimitReached => fault(limits::too_deep()),
+        _ => fault(format_args!("{what} is invalid")),
+    }
 }
 
 fn metadata(bytes: &Stored, offset: u64, len: u64) -> Result<Vec<u8>> {
@@ -91,7 +99,7 @@ impl Messages {
         fill(bytes, &mut tail, tail_start)?;
         let len = arrow_ipc::reader::read_footer_length(tail).map_err(|_| no_footer())? as u64;
         let footer = metadata(bytes, tail_start.checked_sub(len).ok_or_else(no_footer)?, len)?;
-        let footer = arrow_ipc::root_as_footer(&footer).map_err(|_| fault("its footer is invalid"))?;
+        let footer = arrow_ipc::root_as_footer(&footer).map_err(|cause| invalid("its footer", &cause))?;
         let blocks = footer.dictionaries().into_iter().chain(footer.recordBatches()).flatten();
         let offsets: Vec<u64> = blocks.map(|block| block.offset() as u64).collect();
         Ok((schema(footer.schema())?, Self::Listed(offsets.into_iter())))
@@ -113,6 +121,7 @@ fn schema(schema: Option<arrow_ipc::Schema>) -> Result<Schema> {
         return Err(fault("it has another machine's byte order"));
     }
     let schema = fb_to_schema(schema);
+    limits::excess(schema.fields()).map_or(Ok(()), |limit| Err(fault(limit)))?;
     // Arrow panics on an impossible type only when it makes an array of it; here that panic is contained.
     schema.fields().iter().for_each(|field| drop(arrow_array::new_empty_array(field.data_type())));
     Ok(schema)

@@ -1,5 +1,6 @@
 //! The pieces of the file format that reading and writing share.
 
+pub(super) mod annotations;
 pub(super) mod bit_packing;
 pub(super) mod delta;
 pub(super) mod hybrid;
@@ -11,7 +12,7 @@ pub(super) mod thrift;
 
 use std::io;
 
-use arrow_schema::{DataType, FieldRef};
+use arrow_schema::{DataType, Field, FieldRef};
 use parquet::errors::ParquetError;
 use runjoin::Error;
 
@@ -20,6 +21,8 @@ use runjoin::Error;
 pub(super) enum Fault {
     /// They break the format.
     Invalid(String),
+    /// They exceed one of runjoin's limits.
+    Beyond(String),
     /// The system refused to read them.
     Io(io::Error),
 }
@@ -32,6 +35,7 @@ impl Fault {
     pub fn in_file(self, name: &str) -> Error {
         match self {
             Self::Invalid(cause) => Error::Data(format!("{name} is not a valid Parquet file: {cause}")),
+            Self::Beyond(limit) => Error::Data(format!("{name}: {limit}")),
             Self::Io(cause) => Error::io(format_args!("cannot read {name}"), &cause),
         }
     }
@@ -113,4 +117,12 @@ pub(super) fn map_children(
         Map(entries, is_sorted) => Map(change(entries), *is_sorted),
         _ => return None,
     })
+}
+
+/// `field` with each field that has no children changed, in the order of Parquet's columns.
+pub(super) fn map_leaves(field: &FieldRef, change: &mut dyn FnMut(&Field) -> Field) -> FieldRef {
+    match map_children(field.data_type(), |child| map_leaves(child, change)) {
+        Some(changed) => Field::clone(field).with_data_type(changed).into(),
+        None => change(field).into(),
+    }
 }

@@ -8,18 +8,17 @@ use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels, parquet_to_arrow_schema};
 use parquet::basic::Type as Physical;
 use parquet::column::page::{Page, PageReader};
-use parquet::file::metadata::{
-    ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
-};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
 use parquet::file::page_index::offset_index::PageLocation;
-use parquet::file::reader::Length;
 use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 use runjoin::error::contain_panic;
 use runjoin::{Error, Result};
 
 use super::facts::Demand;
-use super::legacy;
+use super::{footer, legacy};
+use crate::limits;
+use crate::parquet::format::annotations::with_extensions;
 use crate::parquet::format::page::{PageInfo, Pages};
 use crate::parquet::format::storage::Storage;
 use crate::parquet::format::{Decoded, Fault};
@@ -78,8 +77,7 @@ impl ParquetFile {
         let load = || {
             let len = file.metadata()?.len();
             let storage = Storage::File(Arc::new(file), len);
-            check_ends(&storage)?;
-            let metadata = ParquetMetaDataReader::new().parse_and_finish(&storage)?;
+            let metadata = footer::read(&storage)?;
             Self::new(name.clone(), storage, metadata)
         };
         contain_panic(&name, || load().map_err(|fault| fault.in_file(&name)))
@@ -88,6 +86,7 @@ impl ParquetFile {
     fn new(name: String, storage: Storage, metadata: ParquetMetaData) -> Decoded<Self> {
         let descriptor = metadata.file_metadata().schema_descr_ptr();
         let schema = parquet_to_arrow_schema(&descriptor, metadata.file_metadata().key_value_metadata())?;
+        limits::excess(schema.fields()).map_or(Ok(()), |limit| Err(Fault::Beyond(limit)))?;
         let mut parts = Vec::new();
         for (group, row_group) in metadata.row_groups().iter().enumerate() {
             parts.extend(pieces(row_group)?.map(|rows| PartPlace { group, rows }));
@@ -102,6 +101,13 @@ impl ParquetFile {
         for (leaves, field) in roots.zip(&mut fields) {
             let leaves = leaves[0]..leaves[0] + leaves.len();
             let unreadable = legacy::fit_types(&file, leaves.clone(), field)?;
+            let extended = with_extensions(field, &descriptor.columns()[leaves.clone()]);
+            // The crate cannot give some legacy layouts of lists in any type but the one that it infers.
+            if extended != *field
+                && levels_of(descriptor.get_column_root_ptr(leaves.start), &extended).is_ok()
+            {
+                *field = extended;
+            }
             let mut widths = Vec::new();
             add_widths(field.data_type(), Some(1), 0, &mut widths);
             if widths.len() != leaves.len() {
@@ -208,19 +214,6 @@ pub fn levels_of(root: TypePtr, field: &FieldRef) -> Decoded<FieldLevels> {
     let is_inferred = parquet_to_arrow_schema(&schema, None)?.field(0).data_type() == field.data_type();
     let hint = (!is_inferred).then(|| vec![field.clone()].into());
     Ok(parquet_to_arrow_field_levels(&schema, ProjectionMask::all(), hint.as_ref())?)
-}
-
-fn check_ends(storage: &Storage) -> Decoded<()> {
-    let len = storage.len();
-    if len == 0 {
-        return Err("it is empty".into());
-    }
-    match (&storage.read(0..len.min(4))?[..], &storage.read(len.saturating_sub(4)..len)?[..]) {
-        (_, b"PAR1") if len >= 12 => Ok(()),
-        (_, b"PARE") => Err("it is encrypted, which is not supported".into()),
-        (b"PAR1", _) => Err("its footer is missing, so it may have been cut short".into()),
-        _ => Err("it does not start or end as one".into()),
-    }
 }
 
 fn pieces(group: &RowGroupMetaData) -> Decoded<impl Iterator<Item = Range<usize>> + use<>> {

@@ -10,8 +10,8 @@ use parquet::basic::{ConvertedType, Type as Physical};
 
 use super::file::ParquetFile;
 use super::levels::OpenPage;
-use crate::parquet::format::Decoded;
 use crate::parquet::format::page::{encoding, kind};
+use crate::parquet::format::{Decoded, map_leaves};
 
 const JULIAN_DAY_OF_1970: i128 = 2_440_588;
 const NANOSECONDS_A_DAY: i128 = 86_400_000_000_000;
@@ -24,9 +24,9 @@ pub fn fit_types(
 ) -> Decoded<Option<&'static str>> {
     let descriptor = file.metadata.file_metadata().schema_descr();
     let (mut leaves, mut outcome) = (leaves, Ok(None));
-    *field = map_leaves(field, &mut |data_type| {
-        let Some(leaf) = leaves.next() else { return data_type.clone() };
-        let column = descriptor.column(leaf);
+    *field = map_leaves(field, &mut |declared| {
+        let Some(leaf) = leaves.next() else { return declared.clone() };
+        let (column, data_type) = (descriptor.column(leaf), declared.data_type());
         let mut fitted = data_type.clone();
         let problem = match data_type {
             DataType::Timestamp(TimeUnit::Nanosecond, zone) if column.physical_type() == Physical::INT96 => {
@@ -64,14 +64,9 @@ pub fn fit_types(
         if matches!(outcome, Ok(None)) {
             outcome = problem;
         }
-        fitted
+        declared.clone().with_data_type(fitted)
     });
     outcome
-}
-
-fn map_leaves(field: &FieldRef, change: &mut dyn FnMut(&DataType) -> DataType) -> FieldRef {
-    let changed = crate::parquet::format::map_children(field.data_type(), |child| map_leaves(child, change));
-    field.as_ref().clone().with_data_type(changed.unwrap_or_else(|| change(field.data_type()))).into()
 }
 
 /// Gives `each` every value that the column stores, at least once.

@@ -8,6 +8,7 @@ mod blocks;
 mod coded;
 mod facts;
 mod file;
+mod footer;
 mod general;
 mod legacy;
 mod levels;

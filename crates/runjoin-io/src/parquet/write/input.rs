@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::sync::{Arc, Weak};
 
-use arrow_array::{Array, ArrayRef, cast::AsArray};
+use arrow_array::{Array, ArrayRef, UInt32Array, cast::AsArray};
 use foldhash::HashMap;
 use runjoin::Result;
+use runjoin::encoding::run_lasts;
 use runjoin::gather::{self, Allowance, Column, Gathered, NO_ROW, Refusal, Selection, Shape};
 use runjoin::output::{Pick, Recipe};
 use runjoin::runs::Runs;
@@ -232,19 +233,17 @@ fn find_runs(selection: &Selection) -> Option<RunRows> {
             (rows.clone(), ends[..].into())
         }
         Shape::Indices(rows) => {
+            // Counting needs no copy, and most selections have no runs.
             let changes =
                 rows.iter().zip(rows.get(1..)?).map(|(a, b)| u32::from(a != b)).sum::<u32>() as usize;
             if ROWS_A_RUN * (changes + 1) > rows.len() {
                 return None;
             }
-            // Without a branch: each row overwrites the end of its run.
-            let (mut ends, mut run) = (vec![rows.len() as u32; changes + 1], 0);
-            for (position, (a, b)) in rows.iter().zip(&rows[1..]).enumerate() {
-                ends[run] = position as u32 + 1;
-                run += usize::from(a != b);
-            }
-            ends[changes] = rows.len() as u32;
-            (ends.iter().map(|&end| rows[end as usize - 1]).collect(), ends.into())
+            let lasts = run_lasts(&(Arc::new(UInt32Array::from(rows.clone())) as _)).ok()?;
+            (
+                lasts.iter().map(|&last| rows[last as usize]).collect(),
+                lasts.iter().map(|last| last + 1).collect(),
+            )
         }
         _ => return None,
     };

@@ -15,6 +15,7 @@ use runjoin::runs::value_type;
 use runjoin::{Error, Result};
 
 use super::flat::Layout;
+use crate::parquet::format::annotations::with_annotations;
 use crate::parquet::format::map_children;
 
 const MILLISECONDS_A_DAY: i64 = 86_400_000;
@@ -61,7 +62,7 @@ impl Columns {
                      leave it out with --select, or write an .arrow file"
                 ))
             })?;
-            let root = converted.get_column_root_ptr(0);
+            let root = with_annotations(&converted.get_column_root_ptr(0), &stored);
             let root = stored_as(index).and_then(|input| decimal_like(&root, &input)).unwrap_or(root);
             leaves = leaves.end..leaves.end + converted.num_columns();
             each.push(OutputColumn {

@@ -80,8 +80,8 @@ fn check(path: &Path) -> Result<(), String> {
     Ok(())
 }
 
-#[test]
-fn every_file_passes_through_a_join() {
+/// Runs `check` on every public file, and fails with all the faults.
+pub fn check_each_file(check: fn(&Path) -> Result<(), String>) {
     let Some(folder) =
         std::env::var_os("RUNJOIN_PUBLIC_DATA").map(|folder| std::path::absolute(folder).unwrap())
     else {
@@ -98,4 +98,9 @@ fn every_file_passes_through_a_join() {
     };
     let faults: Vec<String> = paths.iter().filter_map(fault).collect();
     assert!(!paths.is_empty() && faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+fn every_file_passes_through_a_join() {
+    check_each_file(check);
 }

@@ -1,6 +1,6 @@
 //! `convert`, `verify` and `inspect`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
@@ -11,6 +11,7 @@ use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 use runjoin_testkit::{Value, ensure, read};
 
+use crate::public_data::check_each_file;
 use crate::scratch::{RUNJOIN, Scratch};
 
 /// The exit status of a command with `args` split at spaces, and all that it prints.
@@ -267,24 +268,12 @@ fn converts_and_verifies(path: &Path) -> Result<(), String> {
     ];
     commands.iter().try_for_each(|command| {
         let (status, printed) = run(&scratch, &command.replace("IN", &name));
-        ensure!(status == 0, "{path:?}: {command}: {printed}");
+        ensure!(status == 0, "{command}: {printed}");
         Ok(())
     })
 }
 
 #[test]
 fn every_public_file_converts_and_verifies() {
-    let Some(folder) =
-        std::env::var_os("RUNJOIN_PUBLIC_DATA").map(|folder| std::path::absolute(folder).unwrap())
-    else {
-        return eprintln!("RUNJOIN_PUBLIC_DATA is not set");
-    };
-    let entries =
-        ["arrow-testing", "parquet-testing"].into_iter().flat_map(|set| folder.join(set).read_dir().unwrap());
-    let is_data = |path: &PathBuf| {
-        path.extension().is_some_and(|e| e == "parquet" || e == "arrow_file" || e == "stream")
-    };
-    let paths: Vec<PathBuf> = entries.map(|entry| entry.unwrap().path()).filter(is_data).collect();
-    let faults: Vec<String> = paths.iter().filter_map(|path| converts_and_verifies(path).err()).collect();
-    assert!(!paths.is_empty() && faults.is_empty(), "{}", faults.join("\n"));
+    check_each_file(converts_and_verifies);
 }

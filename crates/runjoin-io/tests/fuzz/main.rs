@@ -1,0 +1,66 @@
+//! Mutation fuzzers for the readers. Whatever the bytes, a read gives valid arrays or an error, in bounded memory.
+//!
+//! ```text
+//! RUNJOIN_SEEDS=17 cargo test -p runjoin-io --test fuzz                           # replay one seed
+//! RUNJOIN_FUZZ_SECONDS=600 cargo test -p runjoin-io --test fuzz -- --ignored      # a long run
+//! ```
+
+mod csv;
+mod mutate;
+mod typed;
+mod watch;
+
+use std::cell::RefCell;
+use std::time::{Duration, Instant};
+
+use runjoin_testkit::generate::Gen;
+use runjoin_testkit::seeds;
+
+const REGULAR_SEEDS: u64 = 1200;
+
+/// The memory limit of every read.
+const MEMORY: usize = runjoin::memory::MIN_LIMIT;
+
+/// Says whether its file was read, rather than refused.
+type Fuzzer = fn(&mut Gen) -> Result<bool, String>;
+
+/// They take the seeds in turn. Files of one process cannot be told apart by [`watch`], so there is one test.
+const FUZZERS: [Fuzzer; 6] = [
+    typed::parquet,
+    typed::parquet,
+    typed::ipc,
+    csv::against_reference,
+    csv::against_reference,
+    csv::undeclared,
+];
+
+/// For each fuzzer, how many files were refused and how many read.
+fn run(seeds: impl Iterator<Item = u64>) -> [[u64; 2]; FUZZERS.len()] {
+    watch::note_panics();
+    let outcomes = RefCell::new([[0; 2]; FUZZERS.len()]);
+    seeds::check_each(seeds, |seed| {
+        let turn = seed as usize % FUZZERS.len();
+        let is_read = watch::watched(move || FUZZERS[turn](&mut Gen::new(seed)))?;
+        outcomes.borrow_mut()[turn][usize::from(is_read)] += 1;
+        Ok(())
+    });
+    outcomes.into_inner()
+}
+
+#[test]
+fn damaged_files_are_read_or_refused() {
+    let seeds = seeds::chosen(0..REGULAR_SEEDS);
+    let outcomes = run(seeds.clone());
+    // Damage that is always, or never, noticed would reach little of a reader.
+    assert!(seeds != (0..REGULAR_SEEDS) || outcomes.as_flattened().iter().all(|&n| n >= 20), "{outcomes:?}");
+}
+
+#[test]
+#[ignore = "runs for RUNJOIN_FUZZ_SECONDS, 60 by default"]
+fn damaged_files_are_read_or_refused_for_a_time() {
+    let seconds =
+        std::env::var("RUNJOIN_FUZZ_SECONDS").map_or(60, |text| text.parse().expect("whole seconds"));
+    let end = Instant::now() + Duration::from_secs(seconds);
+    let outcomes = run(seeds::chosen(REGULAR_SEEDS..u64::MAX).take_while(|_| Instant::now() < end));
+    eprintln!("refused and read, for each fuzzer: {outcomes:?}");
+}

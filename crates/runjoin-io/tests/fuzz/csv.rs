@@ -1,17 +1,15 @@
 //! Damaged CSV, cut into parts anywhere.
 
 use std::io::Write;
-use std::sync::Arc;
 
-use arrow_array::RecordBatch;
-use runjoin::source::{ScanColumn, ScanRequest};
 use runjoin::workers::Workers;
-use runjoin::{Cancel, Error, Result, Source};
+use runjoin::{Cancel, Error, Result};
 use runjoin_io::Stored;
 use runjoin_io::csv::{CsvFile, CsvOptions, CsvSource};
 use runjoin_testkit::{Value, ensure, generate::Gen, read};
 
 use crate::mutate::mutate;
+use crate::scan::batches;
 
 const SYNTAX: &[&[u8]] = &[
     b"\"",
@@ -68,33 +66,6 @@ fn open(random: &mut Gen, bytes: &[u8], options: &CsvOptions, typed: bool) -> Re
     let file = CsvFile { name: "t.csv".into(), file, spill_dir: None, row_limit: Default::default() };
     let (part_bytes, workers) = (1 + random.below(200) as u64, Workers::new(1, &Cancel::default()));
     CsvSource::open_in_parts_of(part_bytes, vec![file], options, typed, &workers)
-}
-
-/// The blocks in order, having read the parts in a random one.
-fn batches(random: &mut Gen, source: &CsvSource) -> Result<Vec<RecordBatch>> {
-    let schema = source.schema();
-    let columns: Vec<_> = (0..schema.fields().len()).map(ScanColumn::declared).collect();
-    source.facts(&columns)?;
-    let scan = source.scan(&ScanRequest {
-        row_limit: Default::default(),
-        columns,
-        key_columns: 1,
-        block_rows: 5,
-        block_bytes: 400,
-        useful_keys: Vec::new(),
-        extra_part_bytes: 0,
-        spill_dir: None,
-    })?;
-    let mut order: Vec<_> = (0..).take_while(|&part| source.file_of_part(part).is_some()).collect();
-    random.shuffle(&mut order);
-    let mut parts = vec![Vec::new(); order.len()];
-    for index in order {
-        let mut part = scan.part(index)?.unwrap();
-        while let Some(block) = part.next()? {
-            parts[index].push(RecordBatch::try_new(Arc::clone(&schema), block.arrays(block.width())?)?);
-        }
-    }
-    Ok(parts.concat())
 }
 
 /// The documented grammar, a byte at a time, for the rows below a header. A fault gives its position.

@@ -6,7 +6,13 @@
 //! ```
 
 mod csv;
+mod decoders;
+// The library keeps these private.
+#[allow(dead_code)]
+#[path = "../../src/parquet/format/mod.rs"]
+mod format;
 mod mutate;
+mod scan;
 mod typed;
 mod watch;
 
@@ -16,7 +22,7 @@ use std::time::{Duration, Instant};
 use runjoin_testkit::generate::Gen;
 use runjoin_testkit::seeds;
 
-const REGULAR_SEEDS: u64 = 1200;
+const REGULAR_SEEDS: u64 = 1800;
 
 /// The memory limit of every read.
 const MEMORY: usize = runjoin::memory::MIN_LIMIT;
@@ -24,15 +30,9 @@ const MEMORY: usize = runjoin::memory::MIN_LIMIT;
 /// Says whether its file was read, rather than refused.
 type Fuzzer = fn(&mut Gen) -> Result<bool, String>;
 
-/// They take the seeds in turn. Files of one process cannot be told apart by [`watch`], so there is one test.
-const FUZZERS: [Fuzzer; 6] = [
-    typed::parquet,
-    typed::parquet,
-    typed::ipc,
-    csv::against_reference,
-    csv::against_reference,
-    csv::undeclared,
-];
+/// They take the seeds in turn within one test, since [`watch`] sees the whole process.
+const FUZZERS: [Fuzzer; 6] =
+    [typed::parquet, typed::parquet, decoders::pieces, typed::ipc, csv::against_reference, csv::undeclared];
 
 /// For each fuzzer, how many files were refused and how many read.
 fn run(seeds: impl Iterator<Item = u64>) -> [[u64; 2]; FUZZERS.len()] {

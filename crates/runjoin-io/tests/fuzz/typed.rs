@@ -1,4 +1,4 @@
-//! Damaged Parquet and Arrow IPC, through a join and through a conversion.
+//! Damaged Parquet and Arrow IPC, in small blocks, through a join and through a conversion.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -20,6 +20,7 @@ use runjoin_testkit::generate::Gen;
 
 use crate::MEMORY;
 use crate::mutate::{NUMBERS, mutate};
+use crate::scan::batches;
 
 /// Enough for a Parquet row group's chunks to be copied.
 const COPIED_ROWS: usize = 17_000;
@@ -137,6 +138,8 @@ fn read(random: &mut Gen, bytes: &[u8], extension: &str, original: &RecordBatch)
         Err(other) => return Err(format!("{other:?}")),
     };
     let outcome = if random.one_in(2) {
+        batches(random, &*source)
+    } else if random.one_in(2) {
         // A few keys, so that statistics and page indexes are consulted.
         let keys = original.project(&[0]).unwrap().slice(0, original.num_rows().min(2));
         let build = random.pick(&[Build::Right, Build::Right, Build::Left]);

@@ -14,6 +14,6 @@ pub mod parquet;
 
 pub use format::{Compression, Destination, Format};
 pub use limits::{MAX_COLUMNS, MAX_NESTING};
-pub use read::{ReadOptions, open, open_both};
+pub use read::{Listed, Listing, ReadOptions, open, open_both};
 pub use stored::Stored;
 pub use write::{OutputFile, WriteOptions, create, is_standard_output};

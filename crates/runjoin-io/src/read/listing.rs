@@ -14,16 +14,21 @@ use crate::Format;
 /// What Hive, Spark and pyarrow write for a null.
 const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 
+/// The files that a folder or a glob stands for.
+#[derive(Debug)]
 pub struct Listing {
     /// In natural order: `part-2` before `part-10`. Never empty.
     pub files: Vec<Listed>,
     /// Files left out for their extensions.
-    pub ignored: Vec<PathBuf>,
+    ignored: Vec<PathBuf>,
     /// CSV files of no bytes, which Spark and others write for a part without rows.
-    pub empty: Vec<PathBuf>,
+    empty: Vec<PathBuf>,
 }
 
+/// One file of a [`Listing`].
+#[derive(Debug)]
 pub struct Listed {
+    /// Where it is.
     pub path: PathBuf,
     /// The name and value of each `name=value` folder on the way to it.
     pub partition: Vec<(String, Option<String>)>,

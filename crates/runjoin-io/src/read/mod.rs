@@ -20,7 +20,7 @@ use runjoin::{Error, Result, Side, Sides, Source};
 use self::files::Files;
 use self::folder::{FileOfPart, Folder};
 use self::input::Input;
-use self::listing::Listing;
+pub use self::listing::{Listed, Listing};
 use self::spool::Spool;
 use crate::csv::{CsvFile, CsvOptions, CsvSource};
 use crate::format::Wrapper;

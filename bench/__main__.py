@@ -3,19 +3,20 @@
 import argparse
 import json
 import os
+import random
 import subprocess
 import sys
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import compare, encodings, limits, planner
+from bench import compare, encodings, features, limits, planner, shapes
 from bench.engines import ENGINES
 from bench.model import ROOT, Failure, Settings
 from bench.results import Results
 from bench.workloads import FAMILIES
 
-STUDIES = {"planner": planner.run, "limits": limits.run, "encodings": encodings.run}
+STUDIES = {"planner": planner.run, "limits": limits.run, "encodings": encodings.run, "features": features.run}
 PEER_PACKAGES = ("duckdb", "polars", "datafusion", "pyarrow", "chdb-core")
 
 
@@ -26,11 +27,13 @@ def _parser() -> argparse.ArgumentParser:
         "names",
         nargs="*",
         metavar="NAME",
-        help=f"workload or family: {', '.join([*FAMILIES, *STUDIES])} (default: the first 6)",
+        help=f"workload, shape or family: {', '.join([*FAMILIES, *STUDIES, 'shapes'])} "
+        f"(default: the first {len(FAMILIES)})",
     )
     add("--list", action="store_true", help="name the workloads and stop")
     add("--scale", type=float, default=1.0, help="multiplies the number of rows (default: 1)")
-    add("--seed", type=int, default=1, help="the seed of the data (default: 1)")
+    add("--seed", type=int, help="the seed of the data (default: 1, and a fresh one for shapes)")
+    add("--count", type=int, default=30, help="how many shapes to draw (default: 30)")
     add(
         "--threads",
         type=int,
@@ -57,8 +60,10 @@ def _install(module: bool, command: bool) -> None:
 def main() -> int:
     parser = _parser()
     args = parser.parse_intermixed_args()
-    if min(args.scale, args.threads, args.repeat) <= 0 or args.seed < 0:
-        parser.error("--scale, --threads and --repeat must be positive, and --seed not negative")
+    if args.seed is None:
+        args.seed = random.randrange(1_000_000) if "shapes" in args.names else 1
+    if min(args.scale, args.threads, args.repeat, args.count) <= 0 or args.seed < 0:
+        parser.error("--scale, --threads, --repeat and --count must be positive, and --seed not negative")
     settings = Settings(
         args.scale, args.seed, args.threads, args.repeat, tuple(args.engines.split(",")), not args.no_check
     )
@@ -66,9 +71,11 @@ def main() -> int:
     if args.list:
         for family, workloads in families.items():
             print(f"{family}: {' '.join(workload.name for workload in workloads)}")
-        print(*STUDIES, sep="\n")
+        print(*STUDIES, "shapes", sep="\n")
         return 0
-    names = set(args.names or families)
+    replayed = [name for name in args.names if shapes.NAME.fullmatch(name)]
+    drawn = shapes.names(args.seed, args.count) if "shapes" in args.names else []
+    names = set(args.names or families) - {"shapes", *replayed}
     if unknown := names - {*families, *STUDIES, *(w.name for ws in families.values() for w in ws)}:
         parser.error(f"no such family or workload: {', '.join(sorted(unknown))}; see --list")
     if unknown := set(settings.engines) - set(ENGINES):
@@ -77,6 +84,8 @@ def main() -> int:
 
     if not args.no_install:
         in_memory = {w.in_memory for ws in chosen.values() for w in ws if "runjoin" in settings.engines}
+        if drawn or replayed or "features" in names:
+            in_memory = {True, False}
         _install(
             module=True in in_memory or bool(names & {"planner", "encodings"}),
             command=False in in_memory or "limits" in names,
@@ -94,6 +103,8 @@ def main() -> int:
         for name, study in STUDIES.items():
             if name in names:
                 study(settings, results)
+        shapes.run(drawn, settings, results, keep_files=False)
+        shapes.run(replayed, settings, results, keep_files=True)
     except Failure as failure:
         results.fault(str(failure))
     finally:

@@ -22,7 +22,7 @@ def measure(job: Job) -> Measurement:
     make_inputs(job.workload, job.settings)
     # Pages that an earlier job left to be written would slow this one.
     os.sync()
-    environment = {"POLARS_MAX_THREADS": str(job.settings.threads)}
+    environment = job.settings.environment
     if job.workload.in_memory:
         result: Measurement = processes.call("bench.worker:in_memory", job, environment=environment)
         return result

@@ -9,6 +9,10 @@ ROOT = Path(__file__).resolve().parent.parent
 WORK = ROOT / "bench" / ".work"
 MIB = 1 << 20
 
+Format = Literal["arrow", "parquet", "csv", "ipc"]
+"""Both `arrow` and `ipc` are Arrow IPC files, but `arrow` is loaded and joined in memory."""
+Kind = Literal["inner", "left", "right", "full", "semi", "anti"]
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -25,6 +29,11 @@ class Settings:
     def data_folder(self) -> Path:
         return WORK / "data" / f"seed-{self.seed}-scale-{self.scale:g}"
 
+    @property
+    def environment(self) -> dict[str, str]:
+        """For a process that runs a peer."""
+        return {"POLARS_MAX_THREADS": str(self.threads)}
+
     def rows(self, full_size: float) -> int:
         return max(10, round(full_size * self.scale))
 
@@ -35,7 +44,7 @@ class Input:
 
     generator: str
     arguments: Mapping[str, Any]
-    format: Literal["arrow", "parquet", "csv"] = "arrow"
+    format: Format = "arrow"
 
     def path(self, settings: Settings) -> Path:
         words = [self.generator, *(f"{name}_{value}" for name, value in self.arguments.items())]
@@ -51,17 +60,27 @@ class Workload:
     right: Input
     left_on: tuple[str, ...] = ("k",)
     right_on: tuple[str, ...] = ("k",)
-    how: Literal["inner", "left", "full", "semi"] = "inner"
+    how: Kind = "inner"
     target: float | None = None
     """The least ratio wanted of the fastest peer's time to runjoin's."""
     sorted: bool = False
     """Whether peers may be told that both sides are sorted by key. runjoin never is."""
     memory_mib: int | None = None
     options: Mapping[str, str] = field(default_factory=dict)
-    """Further options for runjoin."""
+    """Further options for runjoin. Peers follow its `order` and `direction`."""
     whole_process: bool = False
     """Whether peers, like runjoin, are timed as commands with their start-up."""
     least_runs: int = 1
+    asof: str | None = None
+    """The time column of an as-of join, whose groups are the keys. `sorted` is then about the times."""
+
+    @property
+    def order(self) -> str:
+        return self.options.get("order", "any")
+
+    @property
+    def looks_back(self) -> bool:
+        return self.options.get("direction", "backward") == "backward"
 
     @property
     def in_memory(self) -> bool:
@@ -84,6 +103,14 @@ class Job:
     @property
     def right(self) -> Path:
         return self.workload.right.path(self.settings)
+
+    @property
+    def patterns(self) -> tuple[Path, Path]:
+        """The inputs, with a glob for one that is a folder."""
+        left, right = (
+            path / f"*{path.suffix}" if path.is_dir() else path for path in (self.left, self.right)
+        )
+        return left, right
 
     @property
     def runs(self) -> int:
@@ -117,6 +144,16 @@ class Measurement:
     report: dict[str, Any] | None = None
     run_columns: int = 0
     """How many columns of runjoin's result in memory are run-end encoded."""
+
+
+@dataclass
+class Timing:
+    """A best time in a process that engines share, where a peak would say nothing."""
+
+    engine: str
+    variant: str
+    seconds: float
+    answer: Answer | None = None
 
 
 class Failure(Exception):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from bench.model import MIB, Answer, Measurement
+from bench.model import MIB, Answer, Measurement, Timing
 
 
 @dataclass
@@ -14,7 +14,9 @@ class Results:
     rows: list[dict[str, Any]] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
 
-    def add(self, family: str, name: str, measurements: Iterable[Measurement], **figures: object) -> None:
+    def add(
+        self, family: str, name: str, measurements: Iterable[Measurement | Timing], **figures: object
+    ) -> None:
         self.rows.append(
             {"family": family, "workload": name, **figures, "measurements": [asdict(m) for m in measurements]}
         )
@@ -32,7 +34,7 @@ class Results:
         return False
 
 
-def answers(measurements: Iterable[Measurement]) -> dict[str, Answer | None]:
+def answers(measurements: Iterable[Measurement | Timing]) -> dict[str, Answer | None]:
     return {f"{m.engine} ({m.variant})": m.answer for m in measurements}
 
 

@@ -116,6 +116,20 @@ def _limited(s: Settings) -> list[Workload]:
     return [on_files(workload, "parquet", memory_mib=256, target=target) for workload, target in targets]
 
 
+def _asof(s: Settings) -> list[Workload]:
+    def ordered(name: str, order: str) -> Workload:
+        shape = {"groups": s.rows(10_000), "order": order}
+        left = Input("events.table", {"rows": s.rows(20 * M), "column": "v", **shape})
+        right = Input("events.table", {"rows": s.rows(2 * M), "column": "w", **shape})
+        return Workload(name, left, right, how="left", asof="t", sorted=order != "shuffled", target=2)
+
+    return [
+        ordered("asof-sorted", "time"),
+        ordered("asof-grouped", "group"),
+        ordered("asof-shuffled", "shuffled"),
+    ]
+
+
 def _small(_: Settings) -> list[Workload]:
     python = replace(keyed("small-python", 1000, 1000), target=1, least_runs=300)
     return [
@@ -132,4 +146,5 @@ FAMILIES: dict[str, Callable[[Settings], list[Workload]]] = {
     "files": _files,
     "limited": _limited,
     "small": _small,
+    "asof": _asof,
 }

@@ -31,23 +31,29 @@ def references(
 ) -> pa.Table:
     """A share `match` of the rows have a key of `unique(to)`, and a share `heavy` all have the same one."""
     rng = random(seed, "references")
-    if zipf:
-        weights = np.cumsum(1 / np.arange(1, to + 1))
-        ids = np.searchsorted(weights, rng.uniform(0, weights[-1], rows))
-    else:
-        ids = rng.integers(to, size=rows)
+    ids = zipf_ranks(rng, rows, to) if zipf else rng.integers(to, size=rows)
     ids[rng.random(rows) >= match] += to
     ids[rng.random(rows) < heavy] = 0
     columns = {"k": _keys(seed, rng, ids, keys, order), "v": rng.uniform(0, 1e6, rows).round(2)}
     return pa.table(columns | (_wide_columns(rng, rows, "v") if wide else {}))
 
 
-def _keys(seed: int, rng: np.random.Generator, ids: Numbers, kind: str, order: str) -> pa.Array:
-    values = ids if kind == "dense" else _spread(seed, ids)
+def zipf_ranks(rng: np.random.Generator, rows: int, count: int) -> Numbers:
+    weights = np.cumsum(1 / np.arange(1, count + 1))
+    return np.searchsorted(weights, rng.uniform(0, weights[-1], rows))
+
+
+def in_order(rng: np.random.Generator, values: Numbers, order: str) -> Numbers:
+    """`shuffled`, `sorted`, or `nearly` sorted."""
     values = rng.permutation(values) if order == "shuffled" else np.sort(values)
     if order == "nearly":
         strays = rng.choice(len(values), int(len(values) * NEARLY_SORTED_STRAYS), replace=False)
         values[strays] = values[rng.permutation(strays)]
+    return values
+
+
+def _keys(seed: int, rng: np.random.Generator, ids: Numbers, kind: str, order: str) -> pa.Array:
+    values = in_order(rng, ids if kind == "dense" else _spread(seed, ids), order)
     return labels("account-no-", values, 19) if kind == "text" else pa.array(values)
 
 

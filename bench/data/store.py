@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from bench.model import Input, Settings
+from bench.model import Format, Input, Settings
 
 
 def random(seed: int, *purpose: object) -> np.random.Generator:
@@ -36,15 +36,19 @@ def generate(wanted: Input, settings: Settings) -> None:
     )
     path = wanted.path(settings)
     partial = path.with_name(path.name + ".partial")
-    if wanted.format == "parquet":
-        pyarrow.parquet.write_table(without_runs(made), partial, compression="snappy")
-    elif wanted.format == "csv":
-        unquoted = pyarrow.csv.WriteOptions(quoting_style="none", quoting_header="none")
-        pyarrow.csv.write_csv(made, partial, unquoted)
-    else:
-        with pa.ipc.new_file(partial, made.schema) as writer:
-            writer.write_table(made.combine_chunks())
+    write(made, partial, wanted.format)
     partial.rename(path)
+
+
+def write(table: pa.Table, path: Path, kind: Format, batch_rows: int | None = None) -> None:
+    if kind == "parquet":
+        pyarrow.parquet.write_table(without_runs(table), path, batch_rows, compression="snappy")
+    elif kind == "csv":
+        unquoted = pyarrow.csv.WriteOptions(quoting_style="none", quoting_header="none")
+        pyarrow.csv.write_csv(table, path, unquoted)
+    else:
+        with pa.ipc.new_file(path, table.schema) as writer:
+            writer.write_table(table.combine_chunks(), batch_rows)
 
 
 def load(path: Path) -> pa.Table:

@@ -15,12 +15,24 @@ def variants(engine: str, workload: Workload) -> list[str]:
         return ["auto"]
     if workload.whole_process:
         return ["command"] if engine == "duckdb" else []
-    if workload.in_memory:
+    if workload.asof:
+        # Unless the times ascend within each group, Polars must sort them, in either of two ways.
+        sorts = [""] if workload.sorted else [", sort by time", ", sort by group"]
         ways = {
-            "duckdb": ["to arrow", "to table"],
+            "duckdb": ["to arrow"] if workload.in_memory else ["default"] * (workload.left.format != "ipc"),
+            "polars": [way + sort for sort in sorts for way in ("streaming", "in-memory")],
+        }
+    elif workload.order == "left" or workload.left.format == "ipc":
+        ways = {"polars": ["streaming", "in-memory"]}
+    elif workload.order == "key" and workload.left.format == "csv":
+        # Its keys are text, and so is their order.
+        ways = {"duckdb": ["as text"], "polars": ["as text"]}
+    elif workload.in_memory:
+        ways = {
+            "duckdb": ["to arrow", "to table"] if workload.order == "any" else ["to arrow"],
             "polars": ["streaming", "in-memory"],
             "datafusion": ["small batches", "large batches"],
-            "pyarrow": ["default"],
+            "pyarrow": ["default"] if workload.order == "any" else [],
         }
     elif workload.memory_mib:
         ways = {
@@ -44,4 +56,5 @@ def runjoin_options(workload: Workload, variant: str) -> dict[str, str]:
     """A variant of runjoin is a strategy, and perhaps a build side after it."""
     forced = dict(zip(("strategy", "build"), variant.split(), strict=False))
     memory = {"memory": f"{workload.memory_mib}MiB"} if workload.memory_mib else {}
-    return {"how": workload.how, **forced, **memory, **workload.options}
+    kind = {} if workload.asof else {"how": workload.how, **forced}
+    return {**kind, **memory, **workload.options}

@@ -13,10 +13,14 @@ def on_files(job: Job, scratch: Path) -> Callable[[], object]:
     session = Session(str(scratch / "database"))
     session.query(f"SET max_threads = {job.settings.threads}")
     session.query("SET output_format_parquet_compression_method = 'snappy'")
+    if job.workload.how != "inner":
+        # Otherwise a row without a match gets zeros.
+        session.query("SET join_use_nulls = 1")
+    session.query("SET format_csv_null_representation = ''")
     if job.workload.memory_mib:
         session.query(f"SET max_bytes_before_external_join = {job.workload.memory_mib * MIB // 2}")
     kind = "CSVWithNames" if job.workload.left.format == "csv" else "Parquet"
-    left, right, output = (f"file({literal(p)}, {kind})" for p in (job.left, job.right, job.output(scratch)))
+    left, right, output = (f"file({literal(p)}, {kind})" for p in (*job.patterns, job.output(scratch)))
     described = (str(session.query(f"DESCRIBE {side}", "TSV")).splitlines() for side in (left, right))
     columns = [[line.split("\t")[0] for line in lines] for lines in described]
     select = query(job.workload, columns[0], columns[1], left, right)

@@ -8,6 +8,8 @@ from bench.engines import runjoin_options
 from bench.engines.sql import literal
 from bench.model import ROOT, Job
 
+RUNJOIN = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release" / "runjoin"
+
 
 def command(job: Job, scratch: Path) -> list[str]:
     return _runjoin(job, scratch) if job.engine == "runjoin" else _duckdb(job, scratch)
@@ -15,22 +17,34 @@ def command(job: Job, scratch: Path) -> list[str]:
 
 def _runjoin(job: Job, scratch: Path) -> list[str]:
     workload = job.workload
+    keys = ",".join(f"{a}={b}" for a, b in zip(workload.left_on, workload.right_on, strict=True))
     options = {
-        "on": ",".join(f"{a}={b}" for a, b in zip(workload.left_on, workload.right_on, strict=True)),
+        **({"on": workload.asof, "by": keys} if workload.asof else {"on": keys}),
         "threads": job.settings.threads,
         "spill-dir": scratch,
         "report": scratch / "report.json",
         **runjoin_options(workload, job.variant),
     }
-    program = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release" / "runjoin"
-    words = [program, "join", job.left, job.right, "-o", job.output(scratch), "--quiet"]
+    words = [
+        RUNJOIN,
+        "asof" if workload.asof else "join",
+        job.left,
+        job.right,
+        "-o",
+        job.output(scratch),
+        "--quiet",
+    ]
     return [*map(str, words), *(f"--{name}={value}" for name, value in options.items())]
 
 
-def _duckdb(job: Job, scratch: Path) -> list[str]:
+def duckdb_command(script: str) -> list[str]:
     # The program itself, since the package's launcher would add Python's start-up.
     package = importlib.util.find_spec("duckdb_cli")
     assert package is not None and package.origin is not None
+    return [str(Path(package.origin).with_name("duckdb")), "-c", script]
+
+
+def _duckdb(job: Job, scratch: Path) -> list[str]:
     join = f"FROM {literal(job.left)} l JOIN {literal(job.right)} r USING ({', '.join(job.workload.left_on)})"
     script = f"SET threads = {job.settings.threads}; COPY ({join}) TO {literal(job.output(scratch))}"
-    return [str(Path(package.origin).with_name("duckdb")), "-c", script]
+    return duckdb_command(script)

@@ -23,7 +23,12 @@ def in_memory(job: Job, left: pa.Table, right: pa.Table) -> Callable[[], object]
         step = -(-len(batches) // job.settings.threads)
         context.register_record_batches(name, [batches[i : i + step] for i in range(0, len(batches), step)])
     select = query(job.workload, left.column_names, right.column_names)
-    return lambda: pa.Table.from_batches(context.sql(select).collect())
+
+    def join() -> pa.Table:
+        batches = context.sql(select).collect()
+        return pa.Table.from_batches(batches) if batches else pa.table({})
+
+    return join
 
 
 def on_files(job: Job, scratch: Path) -> Callable[[], object]:

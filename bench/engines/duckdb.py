@@ -49,7 +49,7 @@ def on_files(job: Job, scratch: Path) -> Callable[[], object]:
     if job.workload.memory_mib:
         connection.execute(f"SET memory_limit = '{job.workload.memory_mib}MiB'")
     reader = "read_csv({}, all_varchar = true)" if job.variant == "as text" else "{}"
-    left, right = (reader.format(literal(path)) for path in (job.left, job.right))
+    left, right = (reader.format(literal(path)) for path in job.patterns)
     columns = [connection.sql(f"FROM {side}").columns for side in (left, right)]
     select = query(job.workload, columns[0], columns[1], left, right, semi="SEMI")
     return lambda: connection.execute(f"COPY ({select}) TO {literal(job.output(scratch))}")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 import polars as pl
 
-from bench.model import Job, Workload
+from bench.model import Job
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -14,31 +14,61 @@ if TYPE_CHECKING:
 
 def in_memory(job: Job, left: "pa.Table", right: "pa.Table") -> Callable[[], object]:
     frames = pl.DataFrame(left).rechunk(), pl.DataFrame(right).rechunk()
-    return lambda: _join(job.workload, frames[0].lazy(), frames[1].lazy()).collect(engine=_engine(job))
+    return lambda: _join(job, frames[0].lazy(), frames[1].lazy()).collect(engine=_engine(job))
 
 
 def on_files(job: Job, scratch: Path) -> Callable[[], object]:
-    output = job.output(scratch)
+    def join() -> None:
+        sides = (scan(path, typed=job.variant != "as text") for path in job.patterns)
+        sink(_join(job, *sides), job.output(scratch), job.workload.order != "any").collect(
+            engine=_engine(job)
+        )
 
-    def parquet() -> None:
-        joined = _join(job.workload, pl.scan_parquet(job.left), pl.scan_parquet(job.right))
-        joined.sink_parquet(output, compression="snappy", maintain_order=False, engine=_engine(job))
+    return join
 
-    def csv() -> None:
-        sides = (pl.scan_csv(path, infer_schema=job.variant != "as text") for path in (job.left, job.right))
-        _join(job.workload, *sides).sink_csv(output, maintain_order=False, engine=_engine(job))
 
-    return csv if output.suffix == ".csv" else parquet
+def scan(path: Path, typed: bool = True) -> pl.LazyFrame:
+    if path.suffix == ".csv":
+        return pl.scan_csv(path, infer_schema=typed)
+    return pl.scan_parquet(path) if path.suffix == ".parquet" else pl.scan_ipc(path)
+
+
+def sink(frame: pl.LazyFrame, path: Path, in_order: bool = False) -> pl.LazyFrame:
+    """A query that writes the file when it is collected."""
+    if path.suffix == ".csv":
+        return frame.sink_csv(path, maintain_order=in_order, lazy=True)
+    if path.suffix == ".parquet":
+        return frame.sink_parquet(path, compression="snappy", maintain_order=in_order, lazy=True)
+    return frame.sink_ipc(path, compression="uncompressed", maintain_order=in_order, lazy=True)
 
 
 def _engine(job: Job) -> Literal["in-memory", "streaming"]:
-    return "in-memory" if job.variant == "in-memory" else "streaming"
+    return "in-memory" if job.variant.startswith("in-memory") else "streaming"
 
 
-def _join(workload: Workload, left: pl.LazyFrame, right: pl.LazyFrame) -> pl.LazyFrame:
+def _join(job: Job, left: pl.LazyFrame, right: pl.LazyFrame) -> pl.LazyFrame:
+    workload = job.workload
+    if workload.asof:
+        return _join_asof(job, workload.asof, left, right)
     if workload.sorted:
         left, right = left.set_sorted(*workload.left_on), right.set_sorted(*workload.right_on)
-    coalesce = True if workload.how == "full" else None
-    return left.join(
-        right, left_on=workload.left_on, right_on=workload.right_on, how=workload.how, coalesce=coalesce
+    joined = left.join(
+        right,
+        left_on=workload.left_on,
+        right_on=workload.right_on,
+        how=workload.how,
+        coalesce=True if workload.how == "full" else None,
+        maintain_order="left" if workload.order == "left" else None,
+    )
+    return joined.sort(workload.left_on, nulls_last=True) if workload.order == "key" else joined
+
+
+def _join_asof(job: Job, time: str, left: pl.LazyFrame, right: pl.LazyFrame) -> pl.LazyFrame:
+    workload = job.workload
+    if not workload.sorted:
+        columns = [*workload.left_on, time] if job.variant.endswith("by group") else [time]
+        left, right = left.sort(columns), right.sort(columns)
+    strategy: Literal["backward", "forward"] = "backward" if workload.looks_back else "forward"
+    return left.join_asof(
+        right, on=time, by=workload.left_on, strategy=strategy, coalesce=False, check_sortedness=False
     )

@@ -7,7 +7,14 @@ import pyarrow.acero  # Or the first join would be timed importing it.
 
 from bench.model import Job
 
-KINDS = {"inner": "inner", "left": "left outer", "full": "full outer", "semi": "left semi"}
+KINDS = {
+    "inner": "inner",
+    "left": "left outer",
+    "right": "right outer",
+    "full": "full outer",
+    "semi": "left semi",
+    "anti": "left anti",
+}
 
 
 def in_memory(job: Job, left: pa.Table, right: pa.Table) -> Callable[[], object]:

@@ -10,7 +10,7 @@ from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import compare, encodings, features, limits, planner, shapes
+from bench import compare, encodings, features, limits, planner, shapes, sql
 from bench.engines import ENGINES
 from bench.model import ROOT, Failure, Settings
 from bench.results import Results
@@ -27,7 +27,7 @@ def _parser() -> argparse.ArgumentParser:
         "names",
         nargs="*",
         metavar="NAME",
-        help=f"workload, shape or family: {', '.join([*FAMILIES, *STUDIES, 'shapes'])} "
+        help=f"workload, shape or family: {', '.join([*FAMILIES, *STUDIES, 'shapes', *sql.SQL_FAMILIES])} "
         f"(default: the first {len(FAMILIES)})",
     )
     add("--list", action="store_true", help="name the workloads and stop")
@@ -71,11 +71,12 @@ def main() -> int:
     if args.list:
         for family, workloads in families.items():
             print(f"{family}: {' '.join(workload.name for workload in workloads)}")
-        print(*STUDIES, "shapes", sep="\n")
+        print(*STUDIES, "shapes", *sql.SQL_FAMILIES, sep="\n")
         return 0
     replayed = [name for name in args.names if shapes.NAME.fullmatch(name)]
     drawn = shapes.names(args.seed, args.count) if "shapes" in args.names else []
-    names = set(args.names or families) - {"shapes", *replayed}
+    sql_names = [name for name in args.names if sql.is_family(name)]
+    names = set(args.names or families) - {"shapes", *replayed, *sql_names}
     if unknown := names - {*families, *STUDIES, *(w.name for ws in families.values() for w in ws)}:
         parser.error(f"no such family or workload: {', '.join(sorted(unknown))}; see --list")
     if unknown := set(settings.engines) - set(ENGINES):
@@ -90,6 +91,8 @@ def main() -> int:
             module=True in in_memory or bool(names & {"planner", "encodings"}),
             command=False in in_memory or "limits" in names,
         )
+        if sql_names:
+            sql.build()
     # Children inherit this, so that no engine's background threads get cores of their own.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: settings.threads])
     versions = {package: version(package) for package in PEER_PACKAGES}
@@ -105,6 +108,8 @@ def main() -> int:
                 study(settings, results)
         shapes.run(drawn, settings, results, keep_files=False)
         shapes.run(replayed, settings, results, keep_files=True)
+        for name in sql_names:
+            sql.run(name, settings, results)
     except Failure as failure:
         results.fault(str(failure))
     finally:

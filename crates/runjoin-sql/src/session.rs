@@ -16,19 +16,13 @@ use datafusion::sql::sqlparser::ast::Statement as Sql;
 use datafusion::sql::sqlparser::dialect::dialect_from_str;
 use runjoin::workers::Workers;
 use runjoin::{Error, Result, Source};
+use runjoin_datafusion::RunjoinConfig;
 use runjoin_io::ReadOptions;
 
 use crate::cluster::{Client, GatherForNestedLoops};
 use crate::error::from_datafusion;
 use crate::output::{Results, is_view};
 use crate::tables;
-
-/// Adds runjoin's settings to `config`.
-pub fn add_defaults(config: &mut SessionConfig, on_cluster: bool) {
-    let options = config.options_mut();
-    options.catalog.information_schema = true;
-    let _ = on_cluster; //RUNJOIN
-}
 
 /// Statements that have been parsed and not yet run.
 pub struct Statements(Vec<Statement>);
@@ -76,16 +70,13 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub fn new(config: SessionConfig, environment: Arc<RuntimeEnv>, cluster: Option<&'a Client>) -> Self {
-        let state = SessionStateBuilder::new()
-            .with_default_features()
-            .with_config(config)
-            .with_runtime_env(environment);
-        let mut state = state; //INSTALL
+        let mut state = SessionStateBuilder::new().with_default_features();
         if cluster.is_some() {
             state = state
                 .with_optimizer_rules(ballista_default_optimizer_rules())
                 .with_physical_optimizer_rule(Arc::new(GatherForNestedLoops));
         }
+        let state = runjoin_datafusion::install(state.with_config(config).with_runtime_env(environment));
         Self { context: SessionContext::new_with_state(state.build()), cluster, sources: Vec::new() }
     }
 
@@ -162,7 +153,11 @@ impl<'a> Session<'a> {
     }
 
     async fn execute(&self, plan: &LogicalPlan) -> Result<SendableRecordBatchStream> {
-        let state = self.context.state();
+        let mut state = self.context.state();
+        if let Some(runjoin) = state.config_mut().options_mut().extensions.get_mut::<RunjoinConfig>() {
+            // Whatever was set: tasks cannot share one join.
+            runjoin.partitioned |= self.cluster.is_some();
+        }
         let physical = async |plan| state.create_physical_plan(plan).await.map_err(from_datafusion);
         let is_local = || {
             Ok::<_, Error>(

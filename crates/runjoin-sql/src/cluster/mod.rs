@@ -16,6 +16,7 @@ mod worker;
 use std::sync::Arc;
 
 use datafusion_proto::physical_plan::PhysicalExtensionCodec;
+use runjoin_datafusion::RunjoinCodec;
 
 pub use address::Address;
 pub use client::Client;
@@ -29,5 +30,5 @@ use crate::tables::{Reopener, ScanCodec};
 const MESSAGE_BYTES: usize = 256 << 20;
 
 fn codec(tables: Option<Arc<Reopener>>) -> Arc<dyn PhysicalExtensionCodec> {
-    Arc::new(ScanCodec::new(tables)) //CODEC
+    Arc::new(RunjoinCodec::new(Arc::new(ScanCodec::new(tables))))
 }

@@ -11,6 +11,7 @@ use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::joins::NestedLoopJoinExec;
+use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary};
 use datafusion::prelude::SessionConfig;
 
@@ -18,6 +19,8 @@ use datafusion::prelude::SessionConfig;
 pub fn planning_config(partitions: usize) -> SessionConfig {
     SessionConfig::new_with_ballista()
         .with_target_partitions(partitions)
+        // Ballista prefers the merge join, which can spill but sorts both sides whether or not it has to.
+        .set_bool("datafusion.optimizer.prefer_hash_join", true)
         // A task then takes one slot of an executor, and one slot's share of its memory.
         .set_usize(BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK, 1)
 }
@@ -38,7 +41,8 @@ impl PhysicalOptimizerRule for GatherForNestedLoops {
                     && join.right().output_partitioning().partition_count() > 1 =>
             {
                 let right = Arc::new(CoalescePartitionsExec::new(join.right().clone()));
-                let inputs = vec![join.left().clone(), right];
+                // The scheduler removes a gathering that nothing requires. A limit does, even one with no bound.
+                let inputs = vec![join.left().clone(), Arc::new(GlobalLimitExec::new(right, 0, None))];
                 replace_children_if_necessary(node, inputs).map(Transformed::yes)
             }
             _ => Ok(Transformed::no(node)),

@@ -7,6 +7,7 @@ use clap::Args;
 use datafusion::prelude::SessionConfig;
 use runjoin::{Cancel, Error, Result};
 use runjoin_cli::args::{OneCsvArgs, OutputArgs, ResourceArgs, read_options};
+use runjoin_datafusion::RunjoinConfig;
 use runjoin_io::ReadOptions;
 
 use crate::cluster::{self, Address, Client};
@@ -121,11 +122,11 @@ impl QueryArgs {
     }
 
     fn config(&self, share: Share) -> Result<SessionConfig> {
-        let mut config = match self.cluster.cluster {
+        let config = match self.cluster.cluster {
             Some(_) => cluster::planning_config(self.cluster.partitions.get()),
             None => SessionConfig::new().with_target_partitions(share.partitions),
         };
-        crate::session::add_defaults(&mut config, self.cluster.cluster.is_some());
+        let mut config = config.with_information_schema(true).with_option_extension(RunjoinConfig::default());
         share.fit(config.options_mut());
         for (key, value) in &self.settings {
             let refusal = |cause| Error::Usage(format!("cannot set {key}: {}", from_datafusion(cause)));

@@ -1,12 +1,12 @@
 //! What one process may use: threads, memory and a folder, until a signal stops it.
 
 mod folder;
+mod pool;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use datafusion::config::ConfigOptions;
-use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use runjoin::{Error, JoinOptions, Result};
 use tokio::runtime::{Builder, Runtime};
@@ -49,8 +49,7 @@ impl Share {
     /// A new pool of this size, which spills into `folder`.
     pub fn environment(self, folder: &Path) -> datafusion::error::Result<Arc<RuntimeEnv>> {
         RuntimeEnvBuilder::new()
-            // In a greedy pool the first sort or aggregate to fill it leaves the others nothing to start with.
-            .with_memory_pool(Arc::new(FairSpillPool::new(self.memory)))
+            .with_memory_pool(Arc::new(pool::Pool::new(self)))
             .with_temp_file_path(folder)
             .with_max_temp_directory_size(u64::MAX)
             .build_arc()

@@ -18,7 +18,7 @@ use super::source::{Opener, Reading, SourceScanExec};
 use super::{Location, Reopener};
 
 /// No Protocol Buffers message, and so none of Ballista's, begins with a zero byte.
-const MARK: &[u8] = b"\0runjoin-scan";
+const MARK: &[u8] = b"\0scan";
 
 #[derive(Message)]
 struct EncodedScan {

@@ -1,0 +1,73 @@
+//! Times one query over two tables in memory, on stock DataFusion and with runjoin, for `bench/run sql-plain`.
+//!
+//!     sql_in_memory LEFT.arrow RIGHT.arrow "SELECT ... FROM l JOIN r ..." THREADS RUNS
+//!
+//! Each run prints a line: the engine, its seconds, the rows, and a checksum that ignores their order.
+
+use std::error::Error;
+use std::fs::File;
+use std::sync::Arc;
+use std::time::Instant;
+
+use datafusion::arrow::array::{RecordBatch, UInt64Array};
+use datafusion::arrow::compute::take_record_batch;
+use datafusion::arrow::ipc::reader::FileReader;
+use datafusion::common::hash_utils::{RandomState, create_hashes};
+use datafusion::datasource::MemTable;
+use datafusion::prelude::{SessionConfig, SessionContext};
+// For the allocator, which both engines then share with `runjoin-sql`.
+use runjoin_cli as _;
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+const BATCH_ROWS: usize = 8192;
+
+/// Batches with buffers of their own, as a scan gives them, shared evenly among `partitions`.
+fn load(path: &str, partitions: usize) -> Result<Arc<MemTable>> {
+    let reader = FileReader::try_new(File::open(path)?, None)?;
+    let (schema, mut batches) = (reader.schema(), Vec::new());
+    for whole in reader {
+        let whole = whole?;
+        for start in (0..whole.num_rows()).step_by(BATCH_ROWS) {
+            let rows = start as u64..whole.num_rows().min(start + BATCH_ROWS) as u64;
+            batches.push(take_record_batch(&whole, &UInt64Array::from_iter_values(rows))?);
+        }
+    }
+    let partitions = batches.chunks(batches.len().div_ceil(partitions)).map(<[_]>::to_vec).collect();
+    Ok(Arc::new(MemTable::try_new(schema, partitions)?))
+}
+
+fn checksum(batches: &[RecordBatch], hasher: &RandomState) -> Result<u64> {
+    let mut sum = 0u64;
+    for batch in batches {
+        let mut hashes = vec![0; batch.num_rows()];
+        create_hashes(batch.columns(), hasher, &mut hashes)?;
+        // Squared, so that the sum depends on which values share a row however the columns are combined.
+        sum = hashes.iter().fold(sum, |sum, hash| sum.wrapping_add(hash.wrapping_mul(hash >> 17 | 1)));
+    }
+    Ok(sum)
+}
+
+fn main() -> Result<()> {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let [left, right, sql, threads, runs] = &args[..] else {
+        return Err("give LEFT RIGHT SQL THREADS RUNS".into());
+    };
+    let (threads, runs): (usize, usize) = (threads.parse()?, runs.parse()?);
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+    let (left, right, hasher) = (load(left, threads)?, load(right, threads)?, RandomState::default());
+    for engine in ["datafusion", "runjoin"].repeat(runs) {
+        let context = SessionContext::new_with_config(SessionConfig::new().with_target_partitions(threads));
+        if engine == "runjoin" {
+            runjoin_datafusion::enable(&context);
+        }
+        context.register_table("l", left.clone())?;
+        context.register_table("r", right.clone())?;
+        let start = Instant::now();
+        let batches = runtime.block_on(async { context.sql(sql).await?.collect().await })?;
+        let seconds = start.elapsed().as_secs_f64();
+        let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
+        println!("{engine} {seconds} {rows} {}", checksum(&batches, &hasher)?);
+    }
+    Ok(())
+}

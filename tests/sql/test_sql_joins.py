@@ -1,0 +1,141 @@
+"""Every kind of join and layout of key, embedded and on a cluster, against DuckDB."""
+
+import random
+from collections import Counter
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+
+JOINS = {
+    **{
+        kind: f"SELECT l.k, v, r.k AS rk, w FROM l {kind} JOIN r ON l.k = r.k"
+        for kind in ["INNER", "LEFT", "RIGHT", "FULL"]
+    },
+    "condition": "SELECT v, w FROM l FULL JOIN r ON l.k = r.k AND v < w",
+    "nulls equal": "SELECT v, w FROM l JOIN r ON l.k IS NOT DISTINCT FROM r.k",
+    "semi": "SELECT v FROM l WHERE EXISTS (SELECT 1 FROM r WHERE l.k = r.k AND v < w)",
+    "anti": "SELECT v FROM l WHERE NOT EXISTS (SELECT 1 FROM r WHERE l.k = r.k AND v < w)",
+    "right semi": "SELECT w FROM r WHERE k IN (SELECT k FROM l)",
+    "right anti": "SELECT w FROM r WHERE NOT EXISTS (SELECT 1 FROM l WHERE l.k = r.k)",
+    "mark": "SELECT v FROM l WHERE v < 50 OR EXISTS (SELECT 1 FROM r WHERE l.k = r.k)",
+    "not in": "SELECT v FROM l WHERE k NOT IN (SELECT k FROM r WHERE k IS NOT NULL)",
+    "no equality": "SELECT count(*), count(v), count(w) FROM l FULL JOIN r ON v * 3 + 900 < w - v",
+    "no equality, anti": "SELECT w FROM r WHERE NOT EXISTS (SELECT 1 FROM l WHERE v * 2 + 900 < w)",
+}
+
+LAYOUTS = {
+    "int32": lambda keys: keys.cast(pa.int32()),
+    "int64": lambda keys: keys,
+    "uint16": lambda keys: keys.cast(pa.uint16()),
+    "int runs": lambda keys: pc.run_end_encode(keys.cast(pa.int32())),
+    "utf8": lambda keys: keys.cast(pa.string()),
+    "large": lambda keys: keys.cast(pa.large_string()),
+    "view": lambda keys: keys.cast(pa.string()).cast(pa.string_view()),
+    "dictionary": lambda keys: keys.cast(pa.string()).dictionary_encode(),
+    "text runs": lambda keys: pc.run_end_encode(keys.cast(pa.string())),
+}
+
+
+def keys(seed, low, high, count):
+    """Short runs, some of them null."""
+    rng = random.Random(seed)
+    values = [None if rng.random() < 0.05 else rng.randrange(low, high) for _ in range(count)]
+    return pa.array([value for value in values for _ in range(rng.randrange(1, 4))])
+
+
+LEFT, RIGHT = keys(1, 0, 400, 600), keys(2, 200, 700, 500)
+
+
+def check(sql, save, text, left="int64", right="int64", suffix="arrow"):
+    with duckdb.connect() as connection:
+        tables = {}
+        for name, payload, plain, layout in [("l", "v", LEFT, left), ("r", "w", RIGHT, right)]:
+            values = {payload: pa.array(range(len(plain)))}
+            is_text = layout in ("utf8", "large", "view", "dictionary", "text runs")
+            connection.register(
+                name, pa.table({"k": plain.cast(pa.string()) if is_text else plain, **values})
+            )
+            # Several files, so that several tasks read them.
+            for part, start in enumerate(range(0, len(plain), 400)):
+                k = LAYOUTS[layout](pa.array(plain[start : start + 400].to_pylist()))
+                path = save(f"{name}/{part}.{suffix}", k=k, **{payload: values[payload][start : start + 400]})
+            tables[name] = path.parent
+        expected = connection.sql(text).fetchall()
+    assert expected
+    assert Counter(sql.rows(text, **tables)) == Counter(expected)
+
+
+@pytest.mark.parametrize("kind", JOINS)
+def test_kind(sql, save, kind):
+    check(sql, save, JOINS[kind], "int32", "int64", "parquet")
+
+
+@pytest.mark.parametrize("kind", ["FULL", "anti", "not in"])
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ("uint16", "int64"),
+        ("int runs", "int64"),
+        ("int runs", "int runs"),
+        ("utf8", "view"),
+        ("dictionary", "large"),
+        ("view", "text runs"),
+        ("text runs", "dictionary"),
+    ],
+)
+def test_equal_keys_meet_whatever_their_layouts(sql, save, left, right, kind):
+    check(sql, save, JOINS[kind], left, right)
+
+
+@pytest.mark.parametrize(
+    "setting", ["runjoin.strategy=merge", "runjoin.strategy=hash", "runjoin.enabled=false"]
+)
+def test_settings_choose_the_join_and_keep_the_answer(sql, save, setting):
+    tables = {"l": save("l.parquet", k=[1, 2, 2, None]), "r": save("r.parquet", k=[2, 3])}
+    text = "SELECT l.k FROM l JOIN r ON l.k = r.k"
+    assert sql.rows(text, f"--set={setting}", **tables) == [(2,), (2,)]
+    plan = sql.run(f"EXPLAIN ANALYZE {text}", f"--set={setting}", **tables).stdout
+    assert ("RunjoinExec" in plan) == (setting != "runjoin.enabled=false")
+    assert "output_rows=2" in plan
+
+
+def test_full_join_whose_condition_is_null(sql, save):
+    left, right = save("l.arrow", k=[1], x=pa.array([None], pa.int64())), save("r.arrow", k=[1], y=[8])
+    rows = sql.rows("SELECT l.k, r.k FROM l FULL JOIN r ON l.k = r.k AND x < y", l=left, r=right)
+    assert Counter(rows) == Counter([(1, None), (None, 1)])
+
+
+def test_anti_join_whose_match_is_in_a_later_batch(sql, save):
+    left, right = save("l.arrow", k=[1], x=[5]), save("r.arrow", rows=1, k=[1, 1], y=[1, 9])
+    text = "SELECT x FROM l LEFT ANTI JOIN r ON l.k = r.k AND y > x"
+    assert sql.rows(text, "--set=datafusion.execution.batch_size=1", l=left, r=right) == []
+
+
+@pytest.mark.parametrize(("others", "expected"), [([4, None], []), ([], [4, 6, None]), ([4], [6])])
+def test_not_in(sql, save, others, expected):
+    left, right = save("l.arrow", k=[4, 6, None]), save("r.arrow", k=pa.array(others, pa.int64()))
+    rows = sql.rows("SELECT k FROM l WHERE k NOT IN (SELECT k FROM r) ORDER BY k", l=left, r=right)
+    assert rows == [(k,) for k in expected]
+
+
+def test_a_name_on_both_sides_gets_the_suffix(sql, save):
+    left, right = save("l.arrow", k=[1], v=["a"]), save("r.arrow", k=[2], v=["b"])
+    table = sql.table("SELECT * FROM l FULL JOIN r ON l.k = r.k", l=left, r=right)
+    assert (table.column_names, len(table)) == (["k", "v", "k_right", "v_right"], 2)
+
+
+def test_list_payload(sql, save):
+    left, right = save("l.arrow", k=[8], items=[[1, 2]]), save("r.arrow", k=[8, 8])
+    assert sql.rows("SELECT items FROM l JOIN r USING (k)", l=left, r=right) == [([1, 2],)] * 2
+
+
+def test_runs_and_dictionaries_pass_through_a_join(sql, save):
+    states = pa.array(["idle"] * 60 + [None] * 10 + ["busy"] * 30)
+    left = save("l.arrow", k=range(100), runs=pc.run_end_encode(states), codes=states.dictionary_encode())
+    right = save("r.arrow", k=range(0, 100, 2))
+    table = sql.table("SELECT l.* FROM l JOIN r ON l.k = r.k", l=left, r=right)
+    assert table.schema.types == pa.ipc.open_file(left).schema.types
+    expected = [{"k": k, "runs": states[k].as_py(), "codes": states[k].as_py()} for k in range(0, 100, 2)]
+    assert sorted(table.to_pylist(), key=lambda row: row["k"]) == expected

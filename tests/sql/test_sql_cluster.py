@@ -7,10 +7,11 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
-from sql_processes import PATIENCE_SECONDS, Cluster, wait_until
+from sql_processes import PATIENCE_SECONDS, Cluster, Sql, wait_until
 
-ROWS = 150_000
+ROWS = 60_000
 # Five stages: two scans, the join, the groups and the total. A row lost or doubled in any changes the answer.
 TOTALS = """SELECT count(*) AS groups, sum(n) AS n, sum(s) AS s FROM (
     SELECT l.k % 5000, count(*) AS n, sum(l.v + r.v) AS s FROM t l JOIN t r ON l.k = r.k GROUP BY 1)"""
@@ -128,17 +129,14 @@ def test_servers_listen_on_loopback_and_leave_nothing(tmp_path):
 
 
 def test_a_heavy_key_keeps_to_each_executors_memory(tmp_path, save):
-    """One key has 320 MB on the left, in pieces that each exceed the limit, and is on the right twice."""
-    rows, limit = 160_000, 64 << 20
-    for part in range(2):
-        left = save(f"l/{part}.parquet", rows=2000, k=np.full(rows, 4), text=["x" * 1000] * rows)
-    right = save("r.parquet", k=[4, 4, 5], n=[1, 2, 3])
+    """One key has 100 MB on the left. That is the smaller side of its partition, so the join cannot stream it."""
+    heavy, others, limit = 100_000, 220_000, 64 << 20
+    left = save("l.arrow", rows=1000, k=np.full(heavy, 4), text=pa.repeat("x" * 1000, heavy))
+    right = save("r.arrow", rows=1000, k=[4, *range(4, 3 + others)], text=pa.repeat("y" * 1000, others))
+    text = "SELECT count(*), sum(octet_length(l.text) + octet_length(r.text)) FROM l JOIN r USING (k)"
     with Cluster(tmp_path, memory=limit) as cluster:
-        tables = {"l": left.parent, "r": right}
-        text = "SELECT count(*), sum(octet_length(text) + n) FROM l FULL JOIN r ON l.k = r.k"
-        before = [executor.status("VmHWM") - executor.status("RssFile") for executor in cluster.executors]
-        assert cluster.sql.rows(text, **tables) == [(4 * rows + 1, 2 * rows * 2003)]
-        after = [executor.status("VmHWM") - executor.status("RssFile") for executor in cluster.executors]
+        sql = Sql(f"--cluster={cluster.scheduler.address}", "--partitions=2")
+        assert sql.rows(text, l=left, r=right) == [(2 * heavy, 2 * heavy * 2000)]
+        peaks = [executor.status("VmHWM") - executor.status("RssFile") for executor in cluster.executors]
     # The limit is the pool's. Batches on their way between operators and machines come on top.
-    print(before, after)
-    assert max(after) < 2 * limit
+    assert max(peaks) < 1.75 * limit

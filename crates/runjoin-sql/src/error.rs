@@ -1,13 +1,21 @@
 //! Between DataFusion's errors and runjoin's, whose kinds decide the exit status.
 
+use ballista_core::error::BallistaError;
 use datafusion::error::DataFusionError;
 use runjoin::Error;
 
 pub fn from_datafusion(error: DataFusionError) -> Error {
+    classify(&error)
+}
+
+fn classify(error: &DataFusionError) -> Error {
     // Messages are shown as one line.
     let line = |error: &DataFusionError| error.strip_backtrace().lines().collect::<Vec<_>>().join(" ");
     match error.find_root() {
         root @ DataFusionError::External(cause) => {
+            if let Some(BallistaError::DataFusionError(inner)) = cause.downcast_ref() {
+                return classify(inner);
+            }
             cause.downcast_ref::<Error>().cloned().unwrap_or_else(|| Error::Data(line(root)))
         }
         DataFusionError::SQL(cause, _) => Error::Usage(cause.to_string()),

@@ -6,6 +6,7 @@
 
 mod address;
 mod client;
+mod compact;
 mod failure;
 mod planning;
 mod scheduler;

@@ -10,8 +10,7 @@ use ballista_core::client::BallistaClient;
 use ballista_core::execution_plans::ShuffleReaderExec;
 use ballista_core::serde::protobuf;
 use ballista_core::serde::scheduler::PartitionLocation;
-use datafusion::arrow::array::{ArrayData, ArrayRef, RecordBatch, RecordBatchOptions, make_array};
-use datafusion::arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
+use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Statistics;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::error::{DataFusionError, Result};
@@ -28,12 +27,11 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
 use super::MESSAGE_BYTES;
+use super::compact::detach;
 use super::failure::Failure;
 
 /// The bytes that a sender may have on the way.
 const WINDOW_BYTES: u32 = 4 << 20;
-/// Spare capacity that is not worth a copy.
-const SLACK_BYTES: usize = 4 << 10;
 
 /// The batches of one piece. Fewer rows than were written are a failure, like any broken connection.
 pub fn fetch(piece: PartitionLocation) -> BoxStream<'static, Result<RecordBatch, Failure>> {
@@ -60,7 +58,7 @@ pub fn fetch(piece: PartitionLocation) -> BoxStream<'static, Result<RecordBatch,
         match batches.try_next().await? {
             Some(batch) => {
                 let seen = seen + batch.num_rows() as u64;
-                Ok(Some((detach(batch)?, (batches, seen))))
+                Ok(Some((detach(&batch)?, (batches, seen))))
             }
             None if rows.is_none_or(|rows| rows == seen) => Ok(None),
             None => Err(DataFusionError::Execution(format!("a piece ended after {seen} rows"))),
@@ -72,34 +70,6 @@ pub fn fetch(piece: PartitionLocation) -> BoxStream<'static, Result<RecordBatch,
             Failure::Lost(format!("cannot fetch from executor {executor}"))
         })
         .boxed()
-}
-
-/// Buffers that were sent uncompressed are views of a network block of megabytes, which each would keep alive
-/// and count against the pool. This copies them out.
-fn detach(batch: RecordBatch) -> Result<RecordBatch> {
-    fn is_view(buffer: &Buffer) -> bool {
-        buffer.capacity() > 2 * buffer.len() + SLACK_BYTES
-    }
-    fn has_view(data: &ArrayData) -> bool {
-        data.buffers().iter().chain(data.nulls().map(NullBuffer::buffer)).any(is_view)
-            || data.child_data().iter().any(has_view)
-    }
-    fn copy(data: &ArrayData) -> Result<ArrayData> {
-        let own =
-            |buffer: &Buffer| if is_view(buffer) { Buffer::from(buffer.as_slice()) } else { buffer.clone() };
-        let nulls =
-            data.nulls().map(|nulls| BooleanBuffer::new(own(nulls.buffer()), nulls.offset(), nulls.len()));
-        let copied = data.clone().into_builder().nulls(nulls.map(NullBuffer::new));
-        let copied = copied.buffers(data.buffers().iter().map(own).collect());
-        Ok(copied.child_data(data.child_data().iter().map(copy).collect::<Result<_>>()?).build()?)
-    }
-    let column = |column: &ArrayRef| match column.to_data() {
-        data if has_view(&data) => copy(&data).map(make_array),
-        _ => Ok(column.clone()),
-    };
-    let columns = batch.columns().iter().map(column).collect::<Result<_>>()?;
-    let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    Ok(RecordBatch::try_new_with_options(batch.schema(), columns, &rows)?)
 }
 
 /// `plan`, for an executor whose files are in `folder`.

@@ -15,6 +15,7 @@ use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::prelude::SessionConfig;
 
 use super::address::Scheduler;
+use super::compact::compact_writes;
 use super::failure::Failure;
 use super::shuffle::stream_remote_reads;
 use crate::error::{from_datafusion, to_datafusion};
@@ -53,7 +54,7 @@ impl ExecutionEngine for Tasks {
         folder: &str,
         config: &SessionConfig,
     ) -> Result<Arc<dyn QueryStageExecutor>> {
-        let plan = stream_remote_reads(plan, folder)?;
+        let plan = compact_writes(stream_remote_reads(plan, folder)?)?;
         let inner = DefaultExecutionEngine::new().create_query_stage_exec(
             job.clone(),
             stage,

@@ -3,7 +3,7 @@
 //! DataFusion's own listing table takes a footer's `sorting_columns` as the order of the rows, and then drops
 //! sorts. A footer may lie, so this table declares no order.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -22,9 +22,7 @@ use datafusion::logical_expr::{Expr, TableType};
 use datafusion::object_store::{self, ObjectStoreExt};
 use datafusion::physical_plan::ExecutionPlan;
 use runjoin::Source;
-
-/// The name and value of each `name=value` folder on the way to a file.
-type Partition = Vec<(String, Option<String>)>;
+use runjoin_io::{Listed, Listing};
 
 #[derive(Debug)]
 pub struct ParquetTable {
@@ -47,7 +45,7 @@ impl ParquetTable {
             declared = transform_schema_to_view(&declared);
         }
         let (mut schema, mut files) = (None, Vec::new());
-        for (path, partition) in files_at(path)? {
+        for Listed { path, partition } in files_at(path)? {
             if !path.is_file() {
                 return None;
             }
@@ -81,8 +79,9 @@ impl ParquetTable {
     }
 }
 
-fn files_at(path: &Path) -> Option<Vec<(PathBuf, Partition)>> {
-    Some(vec![(path.to_owned(), Vec::new())]) //LISTING
+fn files_at(path: &Path) -> Option<Vec<Listed>> {
+    let alone = || vec![Listed { path: path.into(), partition: Vec::new() }];
+    Some(Listing::of(path).ok()?.map_or_else(alone, |listing| listing.files))
 }
 
 fn columns(fields: &Fields) -> impl Iterator<Item = (&String, &DataType)> {

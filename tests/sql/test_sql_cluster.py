@@ -129,7 +129,7 @@ def test_servers_listen_on_loopback_and_leave_nothing(tmp_path):
 
 
 def test_a_heavy_key_keeps_to_each_executors_memory(tmp_path, save):
-    """One key has 100 MB on the left. That is the smaller side of its partition, so the join cannot stream it."""
+    """One key has 100 MB on the left. That is the smaller side of its partition, which the join loads."""
     heavy, others, limit = 100_000, 220_000, 64 << 20
     left = save("l.arrow", rows=1000, k=np.full(heavy, 4), text=pa.repeat("x" * 1000, heavy))
     right = save("r.arrow", rows=1000, k=[4, *range(4, 3 + others)], text=pa.repeat("y" * 1000, others))

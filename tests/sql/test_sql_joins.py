@@ -7,6 +7,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
+from sql_processes import rows_of
 
 JOINS = {
     **{
@@ -139,3 +140,46 @@ def test_runs_and_dictionaries_pass_through_a_join(sql, save):
     assert table.schema.types == pa.ipc.open_file(left).schema.types
     expected = [{"k": k, "runs": states[k].as_py(), "codes": states[k].as_py()} for k in range(0, 100, 2)]
     assert sorted(table.to_pylist(), key=lambda row: row["k"]) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "SELECT * FROM z LEFT JOIN a USING (k)",
+        "SELECT * FROM a RIGHT JOIN z USING (k)",
+        "SELECT * FROM z NATURAL FULL JOIN a",
+        "SELECT k, count(*) FROM z FULL JOIN a USING (k) GROUP BY k",
+        "SELECT z.k, a.k FROM z FULL JOIN (SELECT k FROM a) a USING (k)",
+        "SELECT * FROM a LEFT JOIN z USING (k) WHERE z.k IS NULL",
+        "CREATE VIEW j AS SELECT a.k AS ak, v FROM z FULL JOIN a USING (k); SELECT * FROM j",
+        "SELECT x FROM (VALUES (1), (3)) t(x) WHERE x IN (SELECT k FROM a RIGHT JOIN z USING (k))",
+    ],
+)
+def test_the_key_of_using_is_filled_from_either_side(embedded, save, text):
+    z, a = (
+        save("z.parquet", k=[1, 2], v=[10, 20]),
+        save("a.parquet", k=pa.array([2, 3], pa.int32()), w=[7, 8]),
+    )
+    with duckdb.connect() as connection:
+        for path in (z, a):
+            connection.read_parquet(str(path)).create_view(path.stem)
+        expected = connection.sql(text).to_arrow_table()
+    table = embedded.table(text, z=z, a=a)
+    if "SELECT *" in text:
+        table = table.select(expected.column_names)
+    assert Counter(rows_of(table)) == Counter(rows_of(expected))
+
+
+def test_using_refuses_to_give_one_column_two_meanings(embedded, save):
+    path = save("t.parquet", k=[1])
+    done = embedded.run("SELECT k, a.k AS own FROM a FULL JOIN b USING (k)", a=path, b=path)
+    assert (done.returncode, "join with ON" in done.stderr) == (2, True)
+
+
+def test_a_union_with_constant_and_empty_branches(sql, save):
+    save("t/0.parquet", k=[1, 2])
+    path = save("t/1.parquet", k=[1, 3]).parent
+    branches = "SELECT k FROM t UNION ALL SELECT 1 UNION ALL SELECT count(*) FROM t WHERE false"
+    text = f"SELECT count(*) FROM ({branches}) u JOIN t USING (k)"
+    assert sql.rows(text, t=path) == [(8,)]
+    assert "output_rows=8" in sql.run(f"EXPLAIN ANALYZE {text}", t=path).stdout

@@ -28,7 +28,7 @@ def test_parquet_is_pruned(embedded, save):
         "EXPLAIN ANALYZE SELECT * FROM t WHERE k = 5 AND day = 2", t=path.parent.parent
     ).stdout
     assert "file_type=parquet" in plan
-    assert "row_groups_pruned_statistics=10 total → 1 matched" in plan
+    assert "row_groups_pruned_statistics=20 total → 1 matched" in plan
 
 
 def test_csv_is_read_as_runjoin_reads_it(sql, tmp_path):

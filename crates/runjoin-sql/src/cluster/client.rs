@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use ballista_core::extension::SessionConfigHelperExt;
+use ballista_core::extension::{SessionConfigExt, SessionConfigHelperExt};
 use ballista_core::ids::new_instance_id;
 use ballista_core::serde::protobuf::execute_query_params::Query;
 use ballista_core::serde::protobuf::{
@@ -35,7 +35,6 @@ use tokio::time::{sleep, timeout};
 use super::address::{Address, Scheduler};
 use super::failure::Failure;
 use super::shuffle::fetch;
-use crate::error::from_datafusion;
 
 /// How long a scheduler or an executor may leave a call unanswered.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -84,7 +83,8 @@ impl Client {
             let mut scheduler = self.scheduler.clone();
             Ok(self.address.ask(PATIENCE, scheduler.get_job_metrics(GetJobMetricsParams { job_id })).await?)
         };
-        let stages = self.with_reruns(plan, config, metrics).await?.stages;
+        let config = config.clone().with_ballista_job_name(super::ANALYZED_JOB);
+        let stages = self.with_reruns(plan, &config, metrics).await?.stages;
         let names =
             stages.iter().map(|stage| format!("Stage {} (partitions: {})", stage.stage_id, stage.partitions));
         let names: ArrayRef = Arc::new(StringArray::from_iter_values(names));
@@ -114,7 +114,9 @@ impl Client {
         collect: impl AsyncFn(String, Vec<protobuf::PartitionLocation>) -> Result<T, Failure>,
     ) -> Result<T> {
         let plan = PhysicalPlanNode::try_from_physical_plan(plan, &*super::codec(None)).map_err(|cause| {
-            Error::Usage(format!("a cluster cannot run this query: {}", from_datafusion(cause)))
+            // The cause goes on to list the whole plan.
+            log::warn!("cannot encode the plan: {cause}");
+            Error::Usage("a cluster cannot run this query: a step, such as recursion, cannot be sent".into())
         })?;
         let mut reruns = 0;
         loop {

@@ -21,7 +21,7 @@ use runjoin_datafusion::RunjoinCodec;
 
 pub use address::Address;
 pub use client::Client;
-pub use planning::{GatherForNestedLoops, planning_config};
+pub use planning::{FitForTasks, planning_config};
 pub use scheduler::schedule;
 pub use worker::Worker;
 
@@ -29,6 +29,12 @@ use crate::tables::{Reopener, ScanCodec};
 
 /// The largest message. A plan lists every file that it reads, and a task every piece of a shuffle.
 const MESSAGE_BYTES: usize = 256 << 20;
+
+/// The name of a job whose tasks report their metrics.
+///
+/// Others' do not. The scheduler drops a finished task's output if its metrics differ in number from another's,
+/// and then waits forever or goes on without those rows.
+const ANALYZED_JOB: &str = "explain analyze";
 
 fn codec(tables: Option<Arc<Reopener>>) -> Arc<dyn PhysicalExtensionCodec> {
     Arc::new(RunjoinCodec::new(Arc::new(ScanCodec::new(tables))))

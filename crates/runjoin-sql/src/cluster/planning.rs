@@ -4,16 +4,23 @@ use std::sync::Arc;
 
 use ballista_core::config::BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK;
 use ballista_core::extension::SessionConfigExt;
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::Schema;
 use datafusion::common::JoinType;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::config::ConfigOptions;
+use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::joins::NestedLoopJoinExec;
 use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary};
 use datafusion::prelude::SessionConfig;
+
+type Plan = Arc<dyn ExecutionPlan>;
 
 /// The client submits a finished physical plan, so Ballista's adaptive planner never sees it.
 pub fn planning_config(partitions: usize) -> SessionConfig {
@@ -25,36 +32,56 @@ pub fn planning_config(partitions: usize) -> SessionConfig {
         .set_usize(BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK, 1)
 }
 
-/// Makes one task of a nested-loop join that must know which left rows matched.
-///
-/// Its partitions share that knowledge through memory, so as separate tasks each would give the rows that it
-/// alone did not match.
+/// Replaces the operators that go wrong as separate tasks.
 #[derive(Debug)]
-pub struct GatherForNestedLoops;
+pub struct FitForTasks;
 
-impl PhysicalOptimizerRule for GatherForNestedLoops {
-    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
-        use JoinType::{Full, Left, LeftAnti, LeftMark, LeftSemi};
-        let gather = |node: Arc<dyn ExecutionPlan>| match node.downcast_ref::<NestedLoopJoinExec>() {
-            Some(join)
-                if matches!(join.join_type(), Left | Full | LeftSemi | LeftAnti | LeftMark)
-                    && join.right().output_partitioning().partition_count() > 1 =>
-            {
-                let right = Arc::new(CoalescePartitionsExec::new(join.right().clone()));
-                // The scheduler removes a gathering that nothing requires. A limit does, even one with no bound.
-                let inputs = vec![join.left().clone(), Arc::new(GlobalLimitExec::new(right, 0, None))];
-                replace_children_if_necessary(node, inputs).map(Transformed::yes)
-            }
-            _ => Ok(Transformed::no(node)),
-        };
-        plan.transform_up(gather).data()
+impl PhysicalOptimizerRule for FitForTasks {
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        plan.transform_up(|node| constant_as_table(node)?.transform_data(gather_for_nested_loop)).data()
     }
 
     fn name(&self) -> &str {
-        "gather_for_nested_loops"
+        "fit_for_tasks"
     }
 
     fn schema_check(&self) -> bool {
         true
+    }
+}
+
+/// Under a union, Ballista makes this change for some tasks only, whose metrics then do not line up.
+fn constant_as_table(node: Plan) -> Result<Transformed<Plan>> {
+    let (schema, batches) = if node.is::<PlaceholderRowExec>() {
+        // Nothing reads the columns that it may declare.
+        let (schema, one_row) =
+            (Arc::new(Schema::empty()), RecordBatchOptions::new().with_row_count(Some(1)));
+        (schema.clone(), vec![RecordBatch::try_new_with_options(schema, Vec::new(), &one_row)?])
+    } else if node.is::<EmptyExec>() {
+        (node.schema(), Vec::new())
+    } else {
+        return Ok(Transformed::no(node));
+    };
+    let partitions = vec![batches; node.output_partitioning().partition_count()];
+    Ok(Transformed::yes(MemorySourceConfig::try_new_exec(&partitions, schema, None)?))
+}
+
+/// Makes one task of a nested-loop join that must know which left rows matched.
+///
+/// Its partitions share that knowledge through memory, so as separate tasks each would give the rows that it
+/// alone did not match.
+fn gather_for_nested_loop(node: Plan) -> Result<Transformed<Plan>> {
+    use JoinType::{Full, Left, LeftAnti, LeftMark, LeftSemi};
+    match node.downcast_ref::<NestedLoopJoinExec>() {
+        Some(join)
+            if matches!(join.join_type(), Left | Full | LeftSemi | LeftAnti | LeftMark)
+                && join.right().output_partitioning().partition_count() > 1 =>
+        {
+            let right = Arc::new(CoalescePartitionsExec::new(join.right().clone()));
+            // The scheduler removes a gathering that nothing requires. A limit does, even one with no bound.
+            let inputs = vec![join.left().clone(), Arc::new(GlobalLimitExec::new(right, 0, None))];
+            replace_children_if_necessary(node, inputs).map(Transformed::yes)
+        }
+        _ => Ok(Transformed::no(node)),
     }
 }

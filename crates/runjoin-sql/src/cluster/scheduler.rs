@@ -4,10 +4,10 @@
 //! an executor, whatever the count. So a stage may fail once, Ballista's expiry is set beyond reach, and
 //! [`watch`] fails the jobs of an executor that falls silent.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ballista_core::config::TaskSchedulingPolicy;
 use ballista_core::error::BallistaError;
@@ -73,6 +73,7 @@ async fn watch(
     executors: &dyn ClusterState,
     timeout: Duration,
 ) -> Result<(), BallistaError> {
+    let mut idle_since = HashMap::new();
     loop {
         tokio::time::sleep(WATCH_INTERVAL).await;
         for (id, heartbeat) in executors.executor_heartbeats() {
@@ -84,6 +85,7 @@ async fn watch(
                 terminal::tell([format!("executor {id} {}", if has_left { "has left" } else { "is lost" })]);
             }
         }
+        let were_idle_since = std::mem::take(&mut idle_since);
         for (id, job) in server.state.task_manager.get_running_job_cache().iter() {
             let mut graph = job.execution_graph.write().await;
             match &graph.status().status {
@@ -91,6 +93,15 @@ async fn watch(
                     let alive = executors.executor_heartbeats().into_keys().collect();
                     if let Some(failure) = failure_of(&graph, &alive, timeout) {
                         graph.fail_job(failure.encode());
+                    } else if graph.available_tasks() == 0 && graph.running_tasks().is_empty() {
+                        // The scheduler only logs an error in taking a task's result, and the job then stalls.
+                        let since = were_idle_since.get(id).copied().unwrap_or_else(Instant::now);
+                        idle_since.insert(id.clone(), since);
+                        if since.elapsed() > timeout {
+                            graph.fail_job(
+                                "it has stalled; RUNJOIN_LOG=warn on the scheduler shows why".into(),
+                            );
+                        }
                     }
                 }
                 Some(job_status::Status::Failed(failed))

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use ballista_core::JobId;
+use ballista_core::config::BALLISTA_JOB_NAME;
+use ballista_core::extension::SessionConfigExt;
 use ballista_core::serde::protobuf::{GetJobStatusParams, ShuffleWritePartition, job_status};
 use ballista_executor::execution_engine::{DefaultExecutionEngine, ExecutionEngine, QueryStageExecutor};
 use datafusion::error::{DataFusionError, Result};
@@ -14,6 +16,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::prelude::SessionConfig;
 
+use super::ANALYZED_JOB;
 use super::address::Scheduler;
 use super::compact::compact_writes;
 use super::failure::Failure;
@@ -64,7 +67,12 @@ impl ExecutionEngine for Tasks {
             folder,
             config,
         )?;
-        Ok(Arc::new(Task { inner, job, scheduler: self.scheduler.clone(), share: self.share }))
+        let is_analyzed = config
+            .ballista_config()
+            .settings()
+            .get(BALLISTA_JOB_NAME)
+            .is_some_and(|name| name == ANALYZED_JOB);
+        Ok(Arc::new(Task { inner, job, is_analyzed, scheduler: self.scheduler.clone(), share: self.share }))
     }
 }
 
@@ -72,6 +80,7 @@ impl ExecutionEngine for Tasks {
 struct Task {
     inner: Arc<dyn QueryStageExecutor>,
     job: JobId,
+    is_analyzed: bool,
     scheduler: Scheduler,
     share: Share,
 }
@@ -128,6 +137,6 @@ impl QueryStageExecutor for Task {
     }
 
     fn collect_plan_metrics(&self) -> Vec<MetricsSet> {
-        self.inner.collect_plan_metrics()
+        if self.is_analyzed { self.inner.collect_plan_metrics() } else { Vec::new() }
     }
 }

@@ -1,5 +1,7 @@
 //! Statements, from their text to their rows.
 
+mod using;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -19,7 +21,7 @@ use runjoin::{Error, Result, Source};
 use runjoin_datafusion::RunjoinConfig;
 use runjoin_io::ReadOptions;
 
-use crate::cluster::{Client, GatherForNestedLoops};
+use crate::cluster::{Client, FitForTasks};
 use crate::error::from_datafusion;
 use crate::output::{Results, is_view};
 use crate::tables;
@@ -74,7 +76,7 @@ impl<'a> Session<'a> {
         if cluster.is_some() {
             state = state
                 .with_optimizer_rules(ballista_default_optimizer_rules())
-                .with_physical_optimizer_rule(Arc::new(GatherForNestedLoops));
+                .with_physical_optimizer_rule(Arc::new(FitForTasks));
         }
         let state = runjoin_datafusion::install(state.with_config(config).with_runtime_env(environment));
         Self { context: SessionContext::new_with_state(state.build()), cluster, sources: Vec::new() }
@@ -127,7 +129,7 @@ impl<'a> Session<'a> {
             schemas.iter().flat_map(|schema| schema.fields()).any(|field| is_view(field.data_type()));
         for statement in statements.0 {
             let gives_rows = gives_rows(&statement);
-            let plan = self.plan(statement).await?;
+            let plan = using::fill_keys(self.plan(&statement).await?, &statement).map_err(from_datafusion)?;
             // This carries out what only changes the session, such as CREATE VIEW and SET.
             let frame = self.context.execute_logical_plan(plan).await.map_err(from_datafusion)?;
             match frame.logical_plan() {
@@ -142,14 +144,14 @@ impl<'a> Session<'a> {
     }
 
     /// SQL folds unquoted names to lower case. Where that finds no column, they are taken as written.
-    async fn plan(&self, statement: Statement) -> Result<LogicalPlan> {
+    async fn plan(&self, statement: &Statement) -> Result<LogicalPlan> {
         let mut state = self.context.state();
         let refusal = match state.statement_to_plan(statement.clone()).await {
             Ok(plan) => return Ok(plan),
             Err(refusal) => refusal,
         };
         state.config_mut().options_mut().sql_parser.enable_ident_normalization = false;
-        state.statement_to_plan(statement).await.map_err(|_| from_datafusion(refusal))
+        state.statement_to_plan(statement.clone()).await.map_err(|_| from_datafusion(refusal))
     }
 
     async fn execute(&self, plan: &LogicalPlan) -> Result<SendableRecordBatchStream> {

@@ -10,6 +10,7 @@
 import atexit
 
 from runjoin import _native
+from runjoin._asof import join_asof
 from runjoin._errors import (
     ArgumentTypeError,
     DataError,
@@ -17,6 +18,7 @@ from runjoin._errors import (
     ExistingFileError,
     FileError,
     FilePermissionError,
+    GuardError,
     MemoryLimitError,
     MissingFileError,
     UsageError,
@@ -33,6 +35,7 @@ __all__ = [
     "ExistingFileError",
     "FileError",
     "FilePermissionError",
+    "GuardError",
     "MemoryLimitError",
     "MissingFileError",
     "Result",
@@ -41,6 +44,7 @@ __all__ = [
     "encode",
     "inspect",
     "join",
+    "join_asof",
 ]
 
 # Tracebacks and help then show the names that users import.

@@ -17,6 +17,10 @@ class DataError(Error, ValueError):
     """An input is invalid, or failed while it was read."""
 
 
+class GuardError(Error, ValueError):
+    """`validate`, `min_match` or `max_rows` does not hold. No row has been given."""
+
+
 class MemoryLimitError(Error, MemoryError):
     """Something that cannot be cut into pieces is too large for the memory limit."""
 

@@ -38,6 +38,14 @@ def join(
     trim: bool | None = None,
     ignore_case: bool | None = None,
     key_type: str | None = None,
+    validate: str | None = None,
+    min_match: float | str | None = None,
+    max_rows: int | None = None,
+    dry_run: bool | None = None,
+    unmatched_left: str | PathLike[str] | None = None,
+    unmatched_right: str | PathLike[str] | None = None,
+    overwrite: bool | None = None,
+    progress: bool | None = None,
     memory: str | int | None = None,
     spill_dir: str | PathLike[str] | None = None,
     threads: int | None = None,
@@ -69,7 +77,7 @@ def join(
     Args:
         left, right: A path (a file, folder or glob), a table or frame, a reader, a query or another result.
         on: The key column, or several. Each is `name` or `left_name=right_name`.
-        how: Which rows to give: an inner, left, right, full, semi or anti join.
+        how: Which rows to give: an inner, left, right, full, semi, anti or mark join.
         left_on, right_on: Each side's key columns, in place of `on`.
         select: The output columns to keep.
         suffix: Added to a right column's name when the left has that name too.
@@ -79,6 +87,13 @@ def join(
         nulls_equal: Lets a null key match a null key.
         trim, ignore_case: Compare text keys without their outer spaces, or their case.
         key_type: The type as which to compare the keys.
+        validate: `"1:1"`, `"1:m"` or `"m:1"`: the sides on which no key may repeat.
+        min_match, max_rows: The least share of left rows that must match; the most rows in the output.
+            A guard that does not hold raises `GuardError` when the result is read, before any row is given.
+        dry_run: Counts the join at once, as `Result.dry_run` does, so that `report` tells its size.
+        unmatched_left, unmatched_right: A file for that side's rows that match nothing, written by each read.
+        overwrite: Whether existing files may be replaced.
+        progress: Shows the rate and the time left of long work on `sys.stderr`.
         memory: The most that the join allocates, such as `"1GiB"`. Tables given and kept do not count.
         spill_dir: The folder for what does not fit.
         threads: The most threads to use.
@@ -92,4 +107,13 @@ def join(
         runjoin.Error: An option, column or input is wrong.
     """
     keywords = dict(locals())
-    return Result(Plan(input_of(left, "left", keywords), input_of(right, "right", keywords), keywords))
+    result = result_of(keywords)
+    if dry_run:
+        result.dry_run()
+    return result
+
+
+def result_of(keywords: dict[str, Any]) -> Result:
+    """The result of the join that a function's arguments describe."""
+    left, right = (input_of(keywords[side], side, keywords) for side in ("left", "right"))
+    return Result(Plan(left, right, keywords))

@@ -19,7 +19,7 @@ _COLUMNS_SHOWN = 30
 
 
 class Result:
-    """A join that runs each time it is read. `runjoin.join` makes one.
+    """A join that runs each time it is read. `runjoin.join` and `runjoin.join_asof` make one.
 
     Whatever reads Arrow streams reads it, a batch at a time: `pyarrow.table(result)`, DuckDB, another join.
     """
@@ -52,6 +52,15 @@ class Result:
     def explain(self) -> str:
         """Says how the join would run and why, without running it."""
         return self._plan.explain()
+
+    def dry_run(self) -> dict[str, Any]:
+        """Counts the join from its key columns alone, checks its guards, and returns the report.
+
+        `output_rows` is exact, and `heaviest_keys` has the keys that give the most. An input that can be read only
+        once is used up.
+        """
+        self._plan.dry_run()
+        return self.report or {}
 
     def to_arrow(self) -> pa.Table:
         """Runs the join into a pyarrow table."""

@@ -3,7 +3,7 @@
 //! `commands` has a file a command, `args` the groups of options that they share, `terminal` what people
 //! see, and `process` the allocator and the process's memory.
 
-// These two are public for `runjoin-sql`, which takes the same options and shows rows in the same way.
+// These two are public for `runjoin-sql` and Python, which take the same options and show the same things.
 #[doc(hidden)]
 pub mod args;
 mod commands;
@@ -20,6 +20,7 @@ use runjoin::Error;
 const DONE: u8 = 0;
 const BAD_DATA: u8 = 1;
 const BAD_USAGE: u8 = 2;
+const GUARD_FAILED: u8 = 3;
 
 /// Runs the command with `args`, the program's name first, and returns its exit status.
 ///
@@ -48,7 +49,11 @@ pub fn run_command<C: Parser>(
         Ok(()) | Err(Error::Io { kind: ErrorKind::BrokenPipe, .. }) => DONE,
         Err(error) => {
             terminal::tell([format!("error: {error}")]);
-            if matches!(error, Error::Usage(_)) { BAD_USAGE } else { BAD_DATA }
+            match error {
+                Error::Usage(_) => BAD_USAGE,
+                Error::Guard(_) => GUARD_FAILED,
+                _ => BAD_DATA,
+            }
         }
     }
 }

@@ -27,6 +27,7 @@ mod run;
 use std::sync::Arc;
 
 use datafusion::execution::SessionStateBuilder;
+use datafusion::optimizer::{Optimizer, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::{SessionConfig, SessionContext};
@@ -46,6 +47,9 @@ pub fn install(mut session: SessionStateBuilder) -> SessionStateBuilder {
     // After DataFusion has ordered the joins, and before it decides how their inputs are partitioned and sorted.
     let place = rules.iter().position(|known| known.name() == "join_selection").map_or(0, |found| found + 1);
     rules.insert(place, Arc::new(rule::UseRunjoin));
+    let logical = &mut session.optimizer().get_or_insert_with(Optimizer::new).rules;
+    logical.retain(|known| known.name() != rule::KeysOfAnyLayout.name());
+    logical.push(Arc::new(rule::KeysOfAnyLayout));
     session
 }
 

@@ -16,4 +16,4 @@ pub use format::{Compression, Destination, Format};
 pub use limits::{MAX_COLUMNS, MAX_NESTING};
 pub use read::{Listed, Listing, ReadOptions, open, open_both};
 pub use stored::Stored;
-pub use write::{OutputFile, WriteOptions, create, is_standard_output};
+pub use write::{OutputFile, WriteOptions, check_distinct, create, is_standard_output, unmatched_to};

@@ -14,6 +14,7 @@ import_exceptions!(
     ExistingFileError,
     FileError,
     FilePermissionError,
+    GuardError,
     MemoryLimitError,
     MissingFileError,
     UsageError
@@ -24,6 +25,7 @@ pub fn to_python(error: Error) -> PyErr {
     let message = error.to_string();
     match error {
         Error::Usage(_) => UsageError::new_err(message),
+        Error::Guard(_) => GuardError::new_err(message),
         Error::Memory(_) => MemoryLimitError::new_err(message),
         Error::Io { kind: ErrorKind::NotFound, .. } => MissingFileError::new_err(message),
         Error::Io { kind: ErrorKind::AlreadyExists, .. } => ExistingFileError::new_err(message),

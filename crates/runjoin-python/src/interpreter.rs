@@ -40,6 +40,16 @@ pub fn call_input<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
     call()
 }
 
+/// Writes to `sys.stderr`, which a notebook shows. If that fails, there is nowhere left to say so.
+pub fn write_to_stderr(text: &str) {
+    let write = |py: Python<'_>| {
+        let stream = py.import("sys")?.getattr("stderr")?;
+        stream.call_method1("write", (text,))?;
+        stream.call_method0("flush").map(drop)
+    };
+    drop(call_input(|| Ok(Python::try_attach(|py| write(py).is_ok()))));
+}
+
 /// Runs `work` on a thread of its own, while this one waits without the GIL and watches for Ctrl-C.
 pub fn interruptibly<T: Send + 'static>(
     py: Python<'_>,

@@ -1,13 +1,14 @@
 //! Maps keyword arguments onto the engine's options. `None` leaves the engine's default.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyInt, PyString};
 use runjoin::memory::parse_size;
+use runjoin::spec::parse_share;
 use runjoin::tools::Resources;
-use runjoin::{Error, JoinOptions, KeyNames, Side, Sides};
+use runjoin::{AsOf, Error, Guards, JoinKind, JoinOptions, KeyNames, Side, Sides};
 use runjoin_io::WriteOptions;
 use runjoin_io::csv::{CsvOptions, parse_delimiter};
 
@@ -15,12 +16,22 @@ use crate::error::{ArgumentTypeError, UsageError, to_python};
 
 type Keywords<'py> = Bound<'py, PyDict>;
 
-/// The options of `runjoin.join`.
+/// The options of `runjoin.join`, or with `asof` those of `runjoin.join_asof`.
 pub fn join_options(given: &Keywords<'_>) -> PyResult<JoinOptions> {
     let default = JoinOptions::default();
+    let (on, asof) = match flag(given, "asof")? {
+        Some(true) => (key_names(given, "by")?.unwrap_or_default(), Some(asof(given)?)),
+        _ => (keys(given)?, None),
+    };
     Ok(JoinOptions {
-        on: keys(given)?,
-        kind: word(given, "how")?.unwrap_or(default.kind),
+        on,
+        kind: if asof.is_some() { JoinKind::Left } else { word(given, "how")?.unwrap_or(default.kind) },
+        asof,
+        guards: Guards {
+            validate: word(given, "validate")?.unwrap_or_default(),
+            min_match: share(given, "min_match")?,
+            max_rows: count(given, "max_rows", 0)?.map(|rows| rows as u64),
+        },
         strategy: word(given, "strategy")?.unwrap_or(default.strategy),
         build: word(given, "build")?.unwrap_or(default.build),
         order: word(given, "order")?.unwrap_or(default.order),
@@ -80,16 +91,86 @@ pub fn write_options(given: &Keywords<'_>) -> PyResult<(PathBuf, WriteOptions)> 
     Ok((path, options))
 }
 
+/// What a join does besides giving its rows.
+pub struct Extras {
+    pub unmatched: Sides<Option<PathBuf>>,
+    pub overwrite: bool,
+    pub progress: bool,
+}
+
+impl Extras {
+    /// Refuses two outputs that are one file.
+    pub fn check_distinct(&self, output: Option<&Path>) -> runjoin::Result<()> {
+        let Sides { left, right } = &self.unmatched;
+        runjoin_io::check_distinct([
+            ("the output", output),
+            ("unmatched_left", left.as_deref()),
+            ("unmatched_right", right.as_deref()),
+        ])
+    }
+}
+
+pub fn extras(given: &Keywords<'_>) -> PyResult<Extras> {
+    // The working folder may change before the result is read.
+    let path = |name| {
+        PyResult::Ok(
+            value::<PathBuf>(given, name, "a path")?.map(|path| std::path::absolute(&path).unwrap_or(path)),
+        )
+    };
+    Ok(Extras {
+        unmatched: Sides { left: path("unmatched_left")?, right: path("unmatched_right")? },
+        overwrite: flag(given, "overwrite")?.unwrap_or_default(),
+        progress: flag(given, "progress")?.unwrap_or_default(),
+    })
+}
+
+fn asof(given: &Keywords<'_>) -> PyResult<AsOf> {
+    let Ok([on]) = <[KeyNames; 1]>::try_from(keys(given)?) else {
+        return Err(UsageError::new_err(
+            "an as-of join is on one time column; name the groups' columns with by",
+        ));
+    };
+    Ok(AsOf {
+        on,
+        direction: word(given, "direction")?.unwrap_or_default(),
+        tolerance: word(given, "tolerance")?,
+    })
+}
+
 fn keys(given: &Keywords<'_>) -> PyResult<Vec<KeyNames>> {
-    match (texts(given, "on")?, texts(given, "left_on")?, texts(given, "right_on")?) {
-        (Some(names), None, None) => names.iter().map(|name| name.parse().map_err(to_python)).collect(),
+    key_names(given, "on")?.ok_or_else(|| either_way("on"))
+}
+
+/// The columns that `option` names for both sides, or that it does with `left_` and `right_` in front.
+fn key_names(given: &Keywords<'_>, option: &str) -> PyResult<Option<Vec<KeyNames>>> {
+    let own = |side: Side| texts(given, &format!("{side}_{option}"));
+    match (texts(given, option)?, own(Side::Left)?, own(Side::Right)?) {
+        (None, None, None) => Ok(None),
+        (Some(names), None, None) => {
+            names.iter().map(|name| name.parse().map(Some).map_err(to_python)).collect()
+        }
         (None, Some(left), Some(right)) if left.len() == right.len() => {
-            Ok(left.into_iter().zip(right).map(|(left, right)| KeyNames { left, right }).collect())
+            Ok(Some(left.into_iter().zip(right).map(|(left, right)| KeyNames { left, right }).collect()))
         }
         (None, Some(_), Some(_)) => {
-            Err(UsageError::new_err("left_on and right_on must name as many columns"))
+            Err(UsageError::new_err(format!("left_{option} and right_{option} must name as many columns")))
         }
-        _ => Err(UsageError::new_err("name the keys either with on, or with both left_on and right_on")),
+        _ => Err(either_way(option)),
+    }
+}
+
+fn either_way(option: &str) -> PyErr {
+    UsageError::new_err(format!(
+        "name the keys either with {option}, or with both left_{option} and right_{option}"
+    ))
+}
+
+fn share(given: &Keywords<'_>, name: &str) -> PyResult<Option<f64>> {
+    match lookup(given, name)? {
+        Some(text) if text.is_instance_of::<PyString>() => {
+            parse_share(&text.extract::<String>()?).map(Some).map_err(to_python)
+        }
+        _ => value(given, name, "a share such as 0.95 or '95%'"),
     }
 }
 

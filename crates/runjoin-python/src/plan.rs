@@ -10,16 +10,16 @@ use pyo3::types::{PyCapsule, PyDict};
 use runjoin::encoding::type_without_runs;
 use runjoin::memory::RowLimit;
 use runjoin::workers::{Workers, cores};
-use runjoin::{Cancel, Join, JoinOptions, Report, Result, Sides};
-use runjoin_io::Format;
+use runjoin::{Cancel, Join, JoinOptions, Report, Result, Side, Sides};
+use runjoin_io::{Format, WriteOptions};
 
 use crate::conform::{self, Frames};
 use crate::error::to_python;
 use crate::export::{Exported, Running};
 use crate::ffi::{schema_in, stream_capsule};
 use crate::input::{Input, Purpose, Reading};
-use crate::interpreter::{interruptibly, new_cancel};
-use crate::options::{join_options, write_options};
+use crate::interpreter::{interruptibly, new_cancel, write_to_stderr};
+use crate::options::{Extras, extras, join_options, write_options};
 
 /// A join of tables that gives no more than this even if every pair of rows matches is over before anyone
 /// could interrupt it, and saves starting a thread to watch for that.
@@ -33,6 +33,7 @@ pub struct Plan(Arc<Described>);
 struct Described {
     inputs: Sides<Input>,
     options: JoinOptions,
+    extras: Extras,
     /// The output's columns when they were checked.
     checked: OnceLock<SchemaRef>,
     report: Mutex<Option<Report>>,
@@ -43,9 +44,15 @@ impl Plan {
     /// Checks names and types, unless that would use up a pipe.
     #[new]
     fn new(left: Input, right: Input, keywords: &Bound<'_, PyDict>) -> PyResult<Self> {
-        let (inputs, options) = (Sides { left, right }, join_options(keywords)?);
-        let plan =
-            Self(Arc::new(Described { inputs, options, checked: OnceLock::new(), report: Mutex::default() }));
+        let (inputs, options, extras) = (Sides { left, right }, join_options(keywords)?, extras(keywords)?);
+        extras.check_distinct(None).map_err(to_python)?;
+        let plan = Self(Arc::new(Described {
+            inputs,
+            options,
+            extras,
+            checked: OnceLock::new(),
+            report: Mutex::default(),
+        }));
         if !plan.has_pipe() {
             let join = plan.prepare(keywords.py(), Purpose::Check)?;
             plan.0.checked.get_or_init(|| join.schema());
@@ -73,7 +80,7 @@ impl Plan {
             let join = match frames {
                 None => plan.join_on(Purpose::Arrow, &workers)?,
                 // A frame has layouts of its own, as a Parquet file does.
-                Some(_) => (plan.join_as(Purpose::Arrow, Format::Parquet, &workers)?)
+                Some(_) => (plan.join_as(Purpose::Arrow, Format::Parquet, false, &workers)?)
                     .with_layouts(|_, own| type_without_runs(own)),
             };
             let (mut batches, report) = join.collect(cancel)?;
@@ -92,9 +99,22 @@ impl Plan {
         let (path, options) = write_options(keywords)?;
         self.run(keywords.py(), false, move |plan, cancel| {
             let format = options.format.map_or_else(|| Format::of_path(&path), Ok)?;
+            plan.0.extras.check_distinct(Some(&path))?;
+            let options = WriteOptions { overwrite: options.overwrite || plan.0.extras.overwrite, ..options };
             let sink = runjoin_io::create(&path, &options)?;
             let purpose = if format.is_text() { Purpose::TextFile } else { Purpose::TypedFile };
-            plan.keep_report(plan.join_as(purpose, format, &plan.workers(cancel))?.run(&*sink, cancel)?);
+            plan.keep_report(
+                plan.join_as(purpose, format, options.overwrite, &plan.workers(cancel))?
+                    .run(&*sink, cancel)?,
+            );
+            Ok(())
+        })
+    }
+
+    /// Counts the join from its keys, and leaves the report.
+    fn dry_run(&self, py: Python<'_>) -> PyResult<()> {
+        self.run(py, false, |plan, cancel| {
+            plan.keep_report(plan.join_on(Purpose::Count, &plan.workers(cancel))?.dry_run(cancel)?);
             Ok(())
         })
     }
@@ -110,8 +130,9 @@ impl Plan {
     }
 
     /// The report of the latest run that finished, as JSON.
-    fn report(&self) -> Option<String> {
-        self.0.report.lock().as_ref().map(|report| serde_json::json!(report).to_string())
+    fn report(&self, py: Python<'_>) -> Option<String> {
+        let report = self.0.report.lock().clone();
+        py.detach(|| report.map(|report| serde_json::json!(report).to_string()))
     }
 
     /// A line for each output column, as far as is known without reading: the types of CSV columns are not.
@@ -126,7 +147,11 @@ impl Plan {
     /// Such as `left join on id, day=date`.
     fn describe(&self) -> String {
         let keys: Vec<_> = self.0.options.on.iter().map(ToString::to_string).collect();
-        format!("{} join on {}", self.0.options.kind, keys.join(", "))
+        match &self.0.options.asof {
+            Some(asof) if keys.is_empty() => format!("{} as-of join on {}", asof.direction, asof.on),
+            Some(asof) => format!("{} as-of join on {} by {}", asof.direction, asof.on, keys.join(", ")),
+            None => format!("{} join on {}", self.0.options.kind, keys.join(", ")),
+        }
     }
 }
 
@@ -136,22 +161,39 @@ impl Plan {
         // Checking names and types needs no sample to choose layouts from.
         self.join_as(
             purpose,
-            if matches!(purpose, Purpose::Check) { Format::Parquet } else { Format::Arrow },
+            if matches!(purpose, Purpose::Check | Purpose::Count) { Format::Parquet } else { Format::Arrow },
+            false,
             workers,
         )
     }
 
     /// The join for one read, in the layouts that suit `format`.
-    fn join_as(&self, purpose: Purpose, format: Format, workers: &Workers) -> Result<Join> {
-        let Described { inputs, options, .. } = &*self.0;
-        let reading = Reading {
-            purpose,
-            workers: workers.clone(),
-            spill_dir: options.spill_dir.clone(),
-            row_limit: RowLimit::new(options.memory, options.threads),
+    fn join_as(&self, purpose: Purpose, format: Format, overwrite: bool, workers: &Workers) -> Result<Join> {
+        let Described { inputs, options, extras, report, .. } = &*self.0;
+        // Each read writes the unmatched rows again, over those of the last.
+        let overwrite =
+            overwrite || extras.overwrite || report.lock().as_ref().is_some_and(|report| !report.dry_run);
+        let to_file = |path| runjoin_io::unmatched_to(path, overwrite);
+        let unmatched =
+            Sides::try_from_fn(|side| extras.unmatched[side].as_deref().map(to_file).transpose())?;
+        let source = |side: Side| {
+            let is_written = unmatched[side].is_some() && purpose == Purpose::Arrow;
+            inputs[side].source(&Reading {
+                purpose: if is_written { Purpose::TypedFile } else { purpose },
+                needs_types: options.asof.is_some()
+                    || unmatched[side].as_ref().is_some_and(|to| !to.keep_text),
+                workers: workers.clone(),
+                spill_dir: options.spill_dir.clone(),
+                row_limit: RowLimit::new(options.memory, options.threads),
+            })
         };
-        let options = JoinOptions { encoding: format.encoding(options.encoding), ..options.clone() };
-        Join::new(inputs.left.source(&reading)?, inputs.right.source(&reading)?, options)
+        let options = JoinOptions {
+            encoding: format.encoding(options.encoding),
+            keep_text: purpose == Purpose::TextFile,
+            watcher: extras.progress.then(|| runjoin_cli::terminal::progress_line(write_to_stderr)),
+            ..options.clone()
+        };
+        Join::with_unmatched(source(Side::Left)?, source(Side::Right)?, options, unmatched)
     }
 
     pub fn keep_report(&self, report: Report) {

@@ -47,6 +47,7 @@ fn source_of(input: &Input, resources: &Resources, cancel: &Cancel) -> Result<Ar
     let (workers, spill_dir) = (Workers::new(threads, cancel), resources.spill_dir.clone());
     input.source(&Reading {
         purpose: Purpose::TypedFile,
+        needs_types: true,
         workers,
         spill_dir,
         row_limit: runjoin::memory::RowLimit::new(resources.memory, resources.threads),

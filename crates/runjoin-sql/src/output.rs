@@ -71,10 +71,10 @@ impl Results {
             ..Default::default()
         };
         let written =
-            blocking(move || Conversion::new(source, &options)?.run(&*output.sink, &Cancel::default()));
+            blocking(move || Conversion::new(source, &options)?.copy(&*output.sink, &Cancel::default()));
         let written = written.await;
         query.abort();
-        let rows = written?.rows;
+        let rows = written?;
         if let Some(path) = self.args.output.as_deref().filter(|path| !runjoin_io::is_standard_output(path)) {
             let noun = if rows == 1 { "row" } else { "rows" };
             self.tell([format!("wrote {} {noun} to {}", format_count(rows), path.display())]);

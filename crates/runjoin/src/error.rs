@@ -28,6 +28,9 @@ pub enum Error {
     /// Something that cannot be cut into pieces is too large for the memory limit.
     #[error("{0}")]
     Memory(String),
+    /// One of [`crate::spec::Guards`] does not hold. No row has been given.
+    #[error("{0}")]
+    Guard(String),
     /// The caller stopped the join.
     #[error("the join was cancelled")]
     Cancelled,

@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use arrow_schema::{DataType, SchemaRef};
 use parking_lot::Mutex;
 
+use crate::diagnosis::Sampler;
 use crate::memory::Budget;
+use crate::meter::Meter;
 use crate::output::DecodingLog;
 use crate::plan::Sizes;
 use crate::spec::{Condition, JoinOptions, Side, Sides};
@@ -31,6 +33,9 @@ pub struct Job<'a> {
     pub matched_rows: Sides<AtomicU64>,
     pub sorted_rows: AtomicU64,
     pub decoding: Arc<DecodingLog>,
+    pub meter: Arc<Meter>,
+    /// Where keys are sampled for a diagnosis.
+    pub sampler: Option<Sampler>,
     decisions: Mutex<Vec<String>>,
 }
 
@@ -48,6 +53,8 @@ impl<'a> Job<'a> {
             matched_rows: Sides::default(),
             sorted_rows: AtomicU64::new(0),
             decoding: Arc::default(),
+            meter: Arc::new(Meter::new(options.watcher.clone())),
+            sampler: None,
             decisions: Mutex::default(),
             sizes,
         }
@@ -59,6 +66,14 @@ impl<'a> Job<'a> {
         if !decisions.contains(&decision) {
             decisions.push(decision);
         }
+    }
+
+    /// Does `work`, whose decisions are not those of the join itself.
+    pub fn unreported<T>(&self, work: impl FnOnce() -> T) -> T {
+        let before = self.decisions.lock().len();
+        let outcome = work();
+        self.decisions.lock().truncate(before);
+        outcome
     }
 
     pub fn decisions(&self) -> Vec<String> {

@@ -11,6 +11,7 @@ pub mod spec;
 pub mod workers;
 
 pub mod memory;
+mod meter;
 
 pub mod check;
 pub mod report;
@@ -33,6 +34,8 @@ mod matches;
 mod sample;
 mod spill;
 
+mod diagnosis;
+
 mod job;
 
 mod emit;
@@ -44,13 +47,18 @@ mod merge;
 
 mod hash;
 
+mod asof;
+
 mod join;
 
 pub mod tools;
 
 pub use error::{Error, Result};
-pub use join::{Join, JoinStream};
+pub use join::{Join, JoinStream, Unmatched};
 pub use report::Report;
 pub use source::{Source, StreamSource, TableSource};
-pub use spec::{Build, Encoding, JoinKind, JoinOptions, KeyNames, KeyType, Order, Side, Sides, Strategy};
+pub use spec::{
+    AsOf, Build, Direction, Encoding, Guards, JoinKind, JoinOptions, KeyNames, KeyType, Order, Side, Sides,
+    Strategy, Validate,
+};
 pub use workers::Cancel;

@@ -50,6 +50,11 @@ impl<'a> Matches<'a> {
         self
     }
 
+    /// Whether under a quarter of the entries match.
+    pub fn are_few(&self) -> bool {
+        4 * self.matched.count_set_bits() < self.first.len()
+    }
+
     /// The streamed entries.
     #[inline]
     pub fn entries(&self) -> Entries<'a> {

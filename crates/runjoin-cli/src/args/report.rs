@@ -1,12 +1,14 @@
 //! What a command says of its work: lines on standard error, and JSON in a file.
 
-use std::io::Write;
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use clap::Args;
-use runjoin::{Error, Report, Result};
+use runjoin::spec::{Progress, Watcher};
+use runjoin::{Error, JoinOptions, Report, Result};
 use runjoin_io::OutputFile;
+use rustix::fs::FileType;
 
 use super::OutputArgs;
 use crate::{process, terminal};
@@ -18,7 +20,7 @@ pub struct ReportArgs {
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
 
-    /// Print no report on standard error
+    /// Print no progress and no report on standard error
     #[arg(short, long)]
     quiet: bool,
 }
@@ -27,37 +29,52 @@ pub struct Reporter {
     file: Option<OutputFile>,
     quiet: bool,
     started: Instant,
+    progress: Option<Watcher>,
 }
 
 impl ReportArgs {
+    /// The report's own file, if it has one.
+    pub fn path(&self) -> Option<&Path> {
+        self.report.as_deref()
+    }
+
     /// Starts the clock. Fails at once if the report cannot be written.
     pub fn start(&self, output: &OutputArgs) -> Result<Reporter> {
-        if self.report.as_deref().zip(output.output.as_deref()).is_some_and(|(a, b)| is_same_place(a, b)) {
-            return Err(Error::Usage("--report and --output name the same file".into()));
-        }
-        let file =
-            self.report.as_deref().map(|path| OutputFile::create(path, output.overwrite)).transpose()?;
-        Ok(Reporter { file, quiet: self.quiet, started: Instant::now() })
+        let file = self.path().map(|path| OutputFile::create(path, output.overwrite)).transpose()?;
+        // Whatever reads a pipe may be writing to the same terminal.
+        let is_piped = output.output.as_deref().is_none_or(runjoin_io::is_standard_output)
+            && rustix::fs::fstat(io::stdout())
+                .is_ok_and(|found| FileType::from_raw_mode(found.st_mode) == FileType::Fifo);
+        let is_shown = !self.quiet && io::stderr().is_terminal() && !is_piped;
+        let progress =
+            is_shown.then(|| terminal::progress_line(|text| _ = io::stderr().write_all(text.as_bytes())));
+        progress.iter().for_each(|Watcher(tell)| tell(Progress::default()));
+        Ok(Reporter { file, quiet: self.quiet, started: Instant::now(), progress })
     }
 }
 
-/// Whether two paths, which need not exist, name one file that can be replaced.
-fn is_same_place(a: &Path, b: &Path) -> bool {
-    let place = |path: &Path| match path.canonicalize() {
-        Ok(found) => found.is_file().then_some(found),
-        Err(_) => {
-            Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?))
-        }
-    };
-    place(a).is_some_and(|a| Some(a) == place(b))
+impl Drop for Reporter {
+    fn drop(&mut self) {
+        self.progress.iter().for_each(Watcher::end);
+    }
 }
 
 impl Reporter {
+    /// `options`, with the progress and the diagnosis that somebody will see.
+    pub fn over(&self, options: JoinOptions) -> JoinOptions {
+        JoinOptions {
+            watcher: self.progress.clone(),
+            diagnose: !self.quiet || self.file.is_some(),
+            ..options
+        }
+    }
+
     /// Gives `report`, with the whole process's time and memory in place of the join's.
-    pub fn finish(self, mut report: Report) -> Result<()> {
+    pub fn finish(mut self, mut report: Report) -> Result<()> {
+        report.spelling.findings();
         report.seconds = self.started.elapsed().as_secs_f64();
         report.peak_memory_bytes = process::peak_bytes().map_or(report.peak_memory_bytes, |peak| peak as u64);
-        if let Some(mut file) = self.file {
+        if let Some(mut file) = self.file.take() {
             let json =
                 serde_json::to_string_pretty(&report).expect("a report has only text and numbers") + "\n";
             file.write_all(json.as_bytes()).map_err(|cause| Error::io("cannot write the report", &cause))?;

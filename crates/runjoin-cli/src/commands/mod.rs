@@ -1,9 +1,11 @@
 //! The commands, a file each.
 
+mod asof;
 mod completions;
 mod convert;
 mod inspect;
 mod join;
+mod pair;
 mod verify;
 
 use clap::{Parser, Subcommand};
@@ -23,6 +25,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Join(Box<join::JoinArgs>),
+    Asof(Box<asof::AsOfArgs>),
     Inspect(inspect::InspectArgs),
     Convert(convert::ConvertArgs),
     Verify(verify::VerifyArgs),
@@ -33,6 +36,7 @@ impl Cli {
     pub fn run(self) -> Result<()> {
         match self.command {
             Command::Join(args) => args.run(),
+            Command::Asof(args) => args.run(),
             Command::Inspect(args) => args.run(),
             Command::Convert(args) => args.run(),
             Command::Verify(args) => args.run(),

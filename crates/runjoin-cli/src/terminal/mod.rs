@@ -1,6 +1,7 @@
 //! What people see. Text from files or arguments reaches a terminal only through [`escape`].
 
 mod preview;
+mod progress;
 mod table;
 
 use std::io::{self, Write};
@@ -8,6 +9,7 @@ use std::io::{self, Write};
 use runjoin::{Error, Result};
 
 pub use preview::Preview;
+pub use progress::progress_line;
 
 /// `text` with the characters that a terminal would obey, or that reorder a line, spelled out.
 pub fn escape(text: &str) -> String {

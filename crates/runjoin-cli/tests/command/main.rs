@@ -1,8 +1,11 @@
 //! Tests that run the binary.
 
+mod asof;
 mod bad_input;
 mod csv;
+mod diagnosis;
 mod formats;
+mod guards;
 mod options;
 mod process;
 mod public_data;

@@ -1,6 +1,7 @@
 //! The optimizer rule that puts a [`RunjoinExec`] in the place of each equi-join.
 
 mod equalities;
+mod keys;
 mod not_in;
 
 use std::sync::Arc;
@@ -16,6 +17,8 @@ use datafusion::physical_plan::joins::{
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use runjoin::spec::Nulls;
 use runjoin::{Side, Strategy};
+
+pub use keys::KeysOfAnyLayout;
 
 use crate::RunjoinConfig;
 use crate::exec::{Mode, RunjoinExec, Settings};

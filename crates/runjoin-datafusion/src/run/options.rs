@@ -81,6 +81,7 @@ impl Request {
                 }
             }),
             columns: Some(columns),
+            diagnose: false,
             ..resources
         };
         Ok(Self { options, inputs })

@@ -45,8 +45,16 @@ async fn check(seed: u64) -> Result<(), String> {
     let is_comparable = |case: &Case| {
         types(case, Side::Left).zip(types(case, Side::Right)).all(|(left, right)| is_exact([&left, &right]))
     };
+    let way = WAYS[seed as usize % WAYS.len()];
+    // DataFusion's own shuffle fails on these: on codes under nulls, in a debug build, and on values of no bytes.
+    let can_shuffle = |case: &Case| {
+        !["Dictionary(", "FixedSizeBinary(0)", "FixedSizeList(0"]
+            .iter()
+            .any(|name| case.to_string().contains(name))
+    };
+    let is_usable = |case: &Case| is_comparable(case) && (way != WAYS[2] || can_shuffle(case));
     let mut case =
-        std::iter::repeat_with(|| Case::random(&mut random)).find(is_comparable).expect("it is endless");
+        std::iter::repeat_with(|| Case::random(&mut random)).find(is_usable).expect("it is endless");
     case.options.condition = None;
     let (query, kind) = (query(&case), case.options.kind);
     let widths = Sides::from_fn(|side| case.tables[side].schema.fields().len());
@@ -63,7 +71,6 @@ async fn check(seed: u64) -> Result<(), String> {
         .collect();
     expected.sort();
 
-    let way = WAYS[seed as usize % WAYS.len()];
     let context = session(way).await;
     for (name, side) in [("l", Side::Left), ("r", Side::Right)] {
         let mut batches = case.tables[side].batches.clone();

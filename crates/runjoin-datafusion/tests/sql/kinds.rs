@@ -145,6 +145,7 @@ async fn keys_meet_whatever_their_layout() {
                     ("FULL JOIN r ON l.k = r.k", 7),
                     ("LEFT JOIN r ON l.k = r.k AND l.n < r.n", 4),
                     (", r WHERE l.k = r.k", 5),
+                    ("WHERE k NOT IN (SELECT k FROM r WHERE n < 2)", 1),
                 ] {
                     let found = joined(&context, &format!("SELECT * FROM l {join}")).await;
                     assert_eq!(

@@ -81,6 +81,13 @@ impl Source for Folder {
         self.files.is_text()
     }
 
+    fn read_text(&self, index: usize, text: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+        match index < self.files.schema().fields().len() {
+            true => self.files.read_text(index, text, to),
+            false => text::read_as(text, to),
+        }
+    }
+
     fn facts(&self, columns: &[ScanColumn]) -> Result<Facts> {
         let (mut own, mut row_bytes) = (Vec::new(), 0);
         for column in columns {

@@ -11,7 +11,7 @@ use arrow_schema::SchemaRef;
 use flate2::write::GzEncoder;
 use parking_lot::Mutex;
 use runjoin::output::{Lane, OutputInfo, Sink};
-use runjoin::{Error, Result};
+use runjoin::{Error, Result, Unmatched};
 
 pub(crate) use file::is_stream;
 pub use file::{OutputFile, is_standard_output};
@@ -55,6 +55,32 @@ pub fn create(path: &Path, options: &WriteOptions) -> Result<Box<dyn Sink>> {
     let writer = SharedWriter(Arc::new(Mutex::new(Some(writer))));
     let encoder = encoder(format, options.compression, Box::new(writer.clone()))?;
     Ok(Box::new(FileSink { encoder, writer }))
+}
+
+/// Has a join write one side's unmatched rows to `path`, in the format of its extension.
+pub fn unmatched_to(path: &Path, overwrite: bool) -> Result<Unmatched> {
+    let (keep_text, path) = (Format::of_path(path)?.is_text(), path.to_owned());
+    let open = move || create(&path, &WriteOptions { overwrite, ..WriteOptions::default() });
+    Ok(Unmatched { open: Arc::new(open), keep_text })
+}
+
+/// Refuses outputs, each with the option that names it, of which two are one file.
+pub fn check_distinct<'a>(outputs: impl IntoIterator<Item = (&'a str, Option<&'a Path>)>) -> Result<()> {
+    // Devices and pipes have no place, and may well be named twice.
+    let place = |path: &Path| match path.canonicalize() {
+        _ if is_standard_output(path) => Some("-".into()),
+        Ok(found) => found.is_file().then_some(found),
+        Err(_) => {
+            Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?))
+        }
+    };
+    let mut seen = std::collections::HashMap::new();
+    for (option, place) in outputs.into_iter().filter_map(|(option, path)| Some((option, place(path?)?))) {
+        if let Some(other) = seen.insert(place, option) {
+            return Err(Error::Usage(format!("{other} and {option} name the same file")));
+        }
+    }
+    Ok(())
 }
 
 fn encoder(format: Format, compression: Option<Compression>, to: Destination) -> Result<Box<dyn Sink>> {

@@ -41,7 +41,7 @@ impl File {
     }
 
     pub fn source(&self, reading: &Reading) -> Result<Arc<dyn Source>> {
-        let typed = matches!(reading.purpose, Purpose::Arrow | Purpose::TypedFile);
+        let typed = reading.needs_types || matches!(reading.purpose, Purpose::Arrow | Purpose::TypedFile);
         let file = self.path.metadata().ok().filter(|found| found.is_file());
         let version = file.and_then(|file| Some((file.len(), file.modified().ok()?)));
         let serves = |opened: &&Opened| {

@@ -24,6 +24,8 @@ use crate::plan::Plan;
 #[derive(Clone)]
 pub struct Reading {
     pub purpose: Purpose,
+    /// Whether CSV needs its types found, whatever the purpose.
+    pub needs_types: bool,
     /// These carry the read's cancellation.
     pub workers: Workers,
     pub row_limit: runjoin::memory::RowLimit,
@@ -35,6 +37,8 @@ pub struct Reading {
 pub enum Purpose {
     /// Nowhere: only names and types are checked.
     Check,
+    /// Nowhere: they are counted.
+    Count,
     /// To an Arrow consumer, which gets unscanned what only passes through.
     Arrow,
     /// To a file of a typed format.

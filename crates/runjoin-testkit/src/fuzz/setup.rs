@@ -3,7 +3,7 @@
 use std::fmt;
 
 use runjoin::spec::{Nulls, Stress};
-use runjoin::{Build, Encoding, Join, JoinOptions, Order, Sides, Strategy};
+use runjoin::{Build, Encoding, Join, JoinOptions, Order, Sides, Strategy, Unmatched};
 
 use super::Case;
 use crate::generate::Gen;
@@ -28,6 +28,8 @@ pub struct Setup {
     pub streamed: bool,
     /// The seed that chooses some of the output's columns; all of them if `None`.
     pub selection_seed: Option<u64>,
+    /// Whether the unmatched rows of each side are asked for too.
+    pub sets_aside: Sides<bool>,
 }
 
 impl Setup {
@@ -38,6 +40,7 @@ impl Setup {
             deliveries: Sides::from_fn(|_| Delivery::Table),
             streamed: false,
             selection_seed: None,
+            sets_aside: Sides::default(),
         }
     }
 
@@ -50,7 +53,8 @@ impl Setup {
         }
         options.threads = Some(1 + random.below(4));
         options.sorted_hint = Sides::from_fn(|_| random.one_in(3));
-        options.guaranteed_order = random.one_in(3).then_some(Nulls::Last);
+        options.guaranteed_order = (random.one_in(3) && options.asof.is_none()).then_some(Nulls::Last);
+        options.diagnose = random.one_in(2);
         // Larger cases get larger budgets, so that all take about as many steps.
         let scale = 1 + (case.tables.left.rows.len() + case.tables.right.rows.len()) / 25;
         // With no room at all every row gets files of its own, which only the smallest cases can afford.
@@ -88,16 +92,27 @@ impl Setup {
         setup.options.encoding =
             random.pick(&[Encoding::Keep, Encoding::Keep, Encoding::Auto, Encoding::Plain]);
         setup.streamed = random.one_in(3);
+        setup.sets_aside =
+            Sides { left: random.one_in(4), right: random.one_in(4) && case.options.asof.is_none() };
         setup.selection_seed = random.one_in(4).then(|| random.below(1 << 20) as u64);
         setup
     }
 
     /// The join of `case`, on new sources.
     pub fn join(&self, case: &Case, select: Option<Vec<String>>) -> runjoin::Result<Join> {
+        self.join_with(case, select, Sides::default())
+    }
+
+    pub(super) fn join_with(
+        &self,
+        case: &Case,
+        select: Option<Vec<String>>,
+        unmatched: Sides<Option<Unmatched>>,
+    ) -> runjoin::Result<Join> {
         let Sides { left, right } = Sides::from_fn(|side| {
             self.deliveries[side].source(&case.tables[side].schema, &case.tables[side].batches)
         });
-        Join::new(left, right, JoinOptions { select, ..self.options.clone() })
+        Join::with_unmatched(left, right, JoinOptions { select, ..self.options.clone() }, unmatched)
     }
 }
 
@@ -105,7 +120,11 @@ impl fmt::Display for Setup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let JoinOptions { strategy, build, order, encoding, threads, sorted_hint, stress, .. } =
             &self.options;
-        write!(f, "encoding {encoding}, guaranteed {:?}, ", self.options.guaranteed_order)?;
+        write!(
+            f,
+            "encoding {encoding}, guaranteed {:?}, {:?}, aside {:?}, ",
+            self.options.guaranteed_order, self.options.asof, self.sets_aside
+        )?;
         write!(f, "{strategy}, build {build}, order {order}, threads {threads:?}, hints {sorted_hint:?}, ")?;
         write!(f, "{stress:?}, streamed {}, selection {:?}", self.streamed, self.selection_seed)?;
         write!(f, "\n  {:?} with {:?}", self.deliveries.left, self.deliveries.right)

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::SchemaRef;
-use runjoin::{Build, Cancel, Error, JoinKind, Order, Report, Side, Strategy};
+use runjoin::{Build, Cancel, Error, JoinKind, Order, Report, Side, Sides, Strategy};
 
 use super::columns::{OutputColumn, output_columns};
+use super::extras::Kept;
 use super::{Case, PLANS, Setup};
 use crate::generate::Gen;
 use crate::oracle::{self, Answer};
@@ -33,6 +34,10 @@ impl<'a> Expected<'a> {
             oracle::join(&case.keys(), case.options.kind, case.options.nulls_equal, |left, right| {
                 case.passes(left, right)
             });
+        Self::new(case, answer)
+    }
+
+    pub(super) fn new(case: &'a Case, answer: Answer) -> Result<Self, String> {
         let schema =
             Setup::plain(case, PLANS[0], Order::Any).join(case, None).map_err(failed)?.schema().clone();
         let columns = output_columns(case, &schema)?;
@@ -68,7 +73,10 @@ impl<'a> Expected<'a> {
         let is_sorted = |&side: &Side| self.answer.ranks[side].is_sorted();
         setup.options.guaranteed_order.take_if(|_| !Side::ALL.iter().all(is_sorted));
         let setup = &setup;
-        let join = setup.join(self.case, select).map_err(failed)?;
+        let aside = Sides::from_fn(|side| setup.sets_aside[side].then(Kept::default));
+        let join = setup
+            .join_with(self.case, select, Sides::from_fn(|side| aside[side].as_ref().map(Kept::unmatched)))
+            .map_err(failed)?;
         let schema = join.schema().clone();
         ensure!(
             schema.fields().len() == selected.len(),
@@ -104,6 +112,9 @@ impl<'a> Expected<'a> {
                     self.check_rows(&rows, &selected, order)
                         .map_err(|fault| format!("the {order} order {why} does not hold: {fault}"))?;
                 }
+            }
+            for &side in Side::ALL {
+                aside[side].iter().try_for_each(|kept| kept.check(self.case, &self.answer, side))?;
             }
             let sorted_by = join.sorted_by();
             let sort_keys =
@@ -155,6 +166,11 @@ impl<'a> Expected<'a> {
 
     fn check_report(&self, report: &Report, setup: &Setup) -> Result<(), String> {
         let options = &setup.options;
+        ensure!(
+            report.spelling.findings().iter().all(|found| found.rows > 0),
+            "the diagnosis is {:?}",
+            report.spelling
+        );
         for (side, found) in [(Side::Left, report.left), (Side::Right, report.right)] {
             let expected = self.answer.counts[side];
             ensure!(found == expected, "the report's {side} side is {found:?}, not {expected:?}");
@@ -177,6 +193,7 @@ impl<'a> Expected<'a> {
         let may_merge = options.strategy == Strategy::Merge
             || (options.strategy, options.build) == (Strategy::Auto, Build::Auto);
         if may_merge
+            && options.asof.is_none()
             && options.condition.is_none()
             && options.guaranteed_order.is_none()
             && Side::ALL.iter().all(is_sorted_table)

@@ -42,6 +42,8 @@ struct Alone {
     unmatched: bool,
     /// Those that match nothing have an output of their own.
     set_aside: bool,
+    /// Their keys are sampled.
+    sampled: bool,
 }
 
 impl<'a> Emitter<'a> {
@@ -51,6 +53,7 @@ impl<'a> Emitter<'a> {
             matched: kind.keeps_matched_alone(side),
             unmatched: kind.keeps_unmatched(side),
             set_aside: out.sets_aside(side),
+            sampled: out.job.sampler.is_some(),
         });
         Self { streamed, condition: out.job.condition.as_ref(), pairs: kind.gives_pairs(), alone }
     }
@@ -74,9 +77,9 @@ impl<'a> Emitter<'a> {
         self.alone[side].unmatched || self.alone[side].set_aside
     }
 
-    /// Whether any rows of `side` go anywhere by themselves.
+    /// Whether it must be told which rows of `side` match, even where they are in no pair.
     pub fn needs_lone(self, side: Side) -> bool {
-        self.alone[side].matched || self.needs_unmatched(side)
+        self.alone[side].matched || self.alone[side].sampled || self.needs_unmatched(side)
     }
 
     /// Whether loaded rows that match nothing are in the output itself.
@@ -106,6 +109,7 @@ impl<'a> Emitter<'a> {
 
     /// The part of [`Self::lone_rows`] that is no concern of the output itself.
     pub fn set_aside(self, out: &mut Outlet, rows: &Settled) -> Result<()> {
+        out.job().sampler.iter().try_for_each(|sampler| sampler.observe(rows))?;
         match self.alone[rows.side].set_aside {
             true => out.push_unmatched(rows.side, self.streamed, pick(rows, !rows.matched)),
             false => Ok(()),

@@ -218,6 +218,27 @@ impl Column {
         if &self.data_type == data_type { Ok(taken) } else { expand(&taken, allowance) }
     }
 
+    /// Like [`Self::take`] for a few `rows` that ascend, but it does not copy the column's chunks together.
+    pub(crate) fn pick(&self, mut rows: &[u32], allowance: &mut Allowance) -> Gathered<ArrayRef> {
+        let mut picked = Vec::new();
+        let pending = self.pending.lock();
+        let mut start = 0;
+        for chunk in pending.iter() {
+            let end = start + chunk.len() as u32;
+            let own = rows.split_off(..rows.partition_point(|&row| row < end)).unwrap_or_default();
+            if !own.is_empty() {
+                let own = Selection::of_rows(own.iter().map(|row| row - start).collect());
+                picked.push(Self::new(chunk.clone()).take(&own, allowance)?);
+            }
+            start = end;
+        }
+        drop(pending);
+        if !rows.is_empty() {
+            return self.take(&Selection::of_rows(rows.to_vec()), allowance);
+        }
+        Ok(Self::concat(&self.data_type, picked, &Workers::default()).array()?)
+    }
+
     /// Another form of the whole column, made on first use and kept with it. `None` if it cannot be made.
     pub(crate) fn derived(&self, make: impl FnOnce() -> Gathered<ArrayRef>) -> Option<&Self> {
         self.derived.get_or_init(|| make().ok().map(|array| Box::new(Self::new(array)))).as_deref()

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use arrow_buffer::BooleanBuffer;
+use arrow_buffer::{BooleanBuffer, NullBuffer};
 
 use crate::error::Result;
 use crate::gather::kernels::{prefetch, take};
@@ -22,6 +22,8 @@ pub struct Chunk {
     pub first_id: u32,
     /// For each entry, the id under which its key is stored. `None` if that is always its own.
     pub ids: Option<Vec<u32>>,
+    /// Which entries could match something; `None` if all.
+    pub usable: Option<NullBuffer>,
 }
 
 /// Consecutive loaded rows, and the id of each of them or of each of their runs.
@@ -29,7 +31,10 @@ pub struct Segment {
     first_row: u32,
     /// Counted from `first_row`.
     ends: Option<Vec<u32>>,
-    own_ids: Range<u32>,
+    /// The ids that its keys were given, of which those in use are the first entries with each key.
+    pub own_ids: Range<u32>,
+    /// Which of those could match something; `None` if all.
+    pub usable: Option<NullBuffer>,
     ids: Option<Vec<u32>>,
 }
 
@@ -94,13 +99,13 @@ impl Groups {
     pub const BYTES_PER_ENTRY: usize = 12;
 
     pub fn new(chunks: Vec<Chunk>, ids: usize, with_rows: bool, workers: &Workers) -> Result<Self> {
-        let mut segments = workers.map(chunks, |Chunk { keys, entry_of_row, first_id, ids }| {
+        let mut segments = workers.map(chunks, |Chunk { keys, entry_of_row, first_id, ids, usable }| {
             let own_ids = first_id..first_id + keys.len() as u32;
             let ids = match entry_of_row {
                 Some(entries) => Some(take(&ids.unwrap_or_else(|| own_ids.clone().collect()), &entries)),
                 None => ids,
             };
-            Ok(Segment { first_row: 0, ends: keys.ends, own_ids, ids })
+            Ok(Segment { first_row: 0, ends: keys.ends, own_ids, usable, ids })
         })?;
         let mut rows = 0;
         for segment in &mut segments {
@@ -151,6 +156,13 @@ impl Groups {
         let in_place = order.iter().enumerate().all(|(position, &row)| position == row as usize);
         (self.starts, self.order) = (Some(starts), (!in_place).then_some(order));
         Ok(())
+    }
+
+    /// Where each id's positions start, with one more for the end, and the row at each position.
+    pub fn take_arrangement(&mut self) -> (Vec<u32>, Vec<u32>) {
+        let starts = self.starts.take().unwrap_or_else(|| (0..=self.ids as u32).collect());
+        let order = self.order.take().unwrap_or_else(|| (0..starts[self.ids]).collect());
+        (starts, order)
     }
 
     /// Turns matches that hold ids into matches that hold positions.

@@ -4,7 +4,9 @@
 //! Fitting in memory is simply the case of no partitions.
 
 mod buckets;
+mod census;
 mod filter;
+mod finder;
 mod groups;
 mod marks;
 mod partition;
@@ -13,18 +15,21 @@ mod table;
 
 use std::sync::Arc;
 
+pub use census::{Census, count_both, count_repeats};
+pub use finder::Finder;
+pub use marks::Marks;
 use partition::{Cut, Partitions, Scatter};
-use probe::Probe;
-use table::Table;
+pub use table::Table;
 
-use crate::emit::{Emitter, Output};
+use crate::emit::Output;
 use crate::error::Result;
 use crate::gather::NO_ROW;
 use crate::input::{Columns, Input, Usage};
 use crate::job::Job;
 use crate::key::KeyReader;
-use crate::merge;
+use crate::memory::Reservation;
 use crate::plan::Weight;
+use crate::source::Block;
 use crate::spec::{Side, Sides};
 use crate::spill::{Piece, Spool};
 
@@ -81,16 +86,55 @@ pub fn find_smaller(job: &Job, inputs: &mut Sides<Input>) -> Result<Side> {
     }
 }
 
+/// A side in memory, with its table.
+pub struct Loaded {
+    pub table: Table,
+    pub block: Arc<Block>,
+    _reservation: Reservation,
+}
+
+impl Loaded {
+    /// Of the rows that `input` holds, by the keys that `reader` reads. `with_rows` is whether the rows of each
+    /// key will be asked for.
+    pub fn new(job: &Job, mut input: Input, reader: &KeyReader, with_rows: bool) -> Result<Self> {
+        let (extra, blocks) = (extra_bytes(job, input.usage(), reader), input.held_blocks());
+        let (block, mut reservation) = input.take_held(job);
+        reservation.set(reservation.bytes() + extra);
+        Ok(Self {
+            table: Table::build(job, blocks, reader, with_rows)?,
+            block: Arc::new(block),
+            _reservation: reservation,
+        })
+    }
+}
+
+/// What is done with both sides, or with a pair of their partitions, once they have been cut small enough.
+trait Work {
+    /// Whether rows of `side` matter even where the other side has none.
+    fn needs_lone(&self, side: Side) -> bool;
+
+    /// Streams one side past the other, `build`, but for the rows that `elsewhere` takes.
+    fn probe(&self, loaded: Input, streamed: Input, build: Side, elsewhere: Option<&Scatter>) -> Result<()>;
+
+    /// For sides that do not fit and have too few different keys to be cut.
+    fn without_table(&self, inputs: Sides<Input>, smaller: Side) -> Result<()>;
+
+    /// Whether either side may be the one loaded.
+    fn may_swap(&self) -> bool {
+        true
+    }
+}
+
 /// Joins `inputs`, loading the side `build`.
 pub fn join(job: &Job, out: &Output, inputs: Sides<Input>, build: Side) -> Result<()> {
     join_at(job, out, inputs, build, 0)
 }
 
-fn join_at(job: &Job, out: &Output, inputs: Sides<Input>, build: Side, depth: usize) -> Result<()> {
+fn join_at(job: &Job, work: &dyn Work, inputs: Sides<Input>, build: Side, depth: usize) -> Result<()> {
     let columns = Sides::from_fn(|side| inputs[side].columns.clone());
     let (mut loaded, streamed) = inputs.split(build);
     if load(job, &mut loaded)? {
-        return probe(job, out, loaded, streamed, build, None);
+        return work.probe(loaded, streamed, build, None);
     }
 
     let mut cut = Cut::new(job, &loaded, depth)?;
@@ -122,35 +166,33 @@ fn join_at(job: &Job, out: &Output, inputs: Sides<Input>, build: Side, depth: us
 
     let (own, theirs) = spilled.split(build);
     let own = own.finish(job)?;
-    probe(job, out, loaded, streamed, build, Some(&Scatter { cut: &cut, partitions: &theirs }))?;
+    work.probe(loaded, streamed, build, Some(&Scatter { cut: &cut, partitions: &theirs }))?;
     let pairs = own.into_iter().zip(theirs.finish(job)?).enumerate();
     let pairs: Vec<_> = pairs
         .map(|(partition, (own, theirs))| (cut.is_heavy(partition), Sides::with(build, own, theirs)))
         .collect();
     drop((cut, lent));
     pairs.into_iter().try_for_each(|(is_heavy, pieces)| {
-        join_partition(job, out, &columns, pieces, build, is_heavy || depth == DEEPEST, depth)
+        join_partition(job, work, &columns, pieces, build, is_heavy || depth == DEEPEST, depth)
     })
 }
 
 fn join_partition(
     job: &Job,
-    out: &Output,
+    work: &dyn Work,
     columns: &Sides<Columns>,
     mut pieces: Sides<Vec<Piece>>,
     build: Side,
     cannot_be_cut: bool,
     depth: usize,
 ) -> Result<()> {
-    let gives_nothing = |side: Side| {
-        pieces[side.other()].is_empty()
-            && (pieces[side].is_empty() || !Emitter::new(out, build).needs_unmatched(side))
-    };
+    let gives_nothing =
+        |side: Side| pieces[side.other()].is_empty() && (pieces[side].is_empty() || !work.needs_lone(side));
     if gives_nothing(Side::Left) || gives_nothing(Side::Right) {
         return Ok(());
     }
     let costs = Sides::from_fn(|side| Spool::weigh(&pieces[side]).cost());
-    let smaller = if costs[build.other()] < costs[build] { build.other() } else { build };
+    let smaller = if work.may_swap() && costs[build.other()] < costs[build] { build.other() } else { build };
     if smaller != build {
         job.decide(format!("in some partitions the {smaller} side was the smaller, and was loaded instead"));
     }
@@ -159,33 +201,8 @@ fn join_partition(
     // One row that does not fit is no smaller for being cut.
     let cannot_be_cut = cannot_be_cut || inputs[smaller].weight().rows == 1;
     if !cannot_be_cut || load(job, &mut inputs[smaller])? {
-        return join_at(job, out, inputs, smaller, depth + 1);
+        return join_at(job, work, inputs, smaller, depth + 1);
     }
-    job.decide("a key was too large for memory on both sides, so its rows were merged block by block");
     inputs[smaller].rewind();
-    let streamed = if job.options.kind.gives_pairs() { smaller.other() } else { Side::Left };
-    merge::join(job, out, merge::order_both(job, inputs, Sides::default(), false)?, streamed)
-}
-
-fn probe(
-    job: &Job,
-    out: &Output,
-    mut loaded: Input,
-    streamed: Input,
-    build: Side,
-    elsewhere: Option<&Scatter>,
-) -> Result<()> {
-    let emitter = Emitter::new(out, build.other());
-    let extra = extra_bytes(job, loaded.usage(), &loaded.columns.keys);
-    let blocks = loaded.held_blocks();
-    let (block, mut reservation) = loaded.take_held(job);
-    reservation.set(reservation.bytes() + extra);
-    let table = Table::build(job, blocks, &loaded.columns.keys, emitter.needs_pairs())?;
-    drop(loaded);
-    // A join that spills will need all its room again for the next partition.
-    if job.spill.written() == 0 && elsewhere.is_none() {
-        job.budget.release_unused();
-    }
-    Probe { job, emitter, table, loaded: Arc::new(block), regrouping: Default::default() }
-        .run(out, streamed, elsewhere)
+    work.without_table(inputs, smaller)
 }

@@ -3,62 +3,76 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use arrow_array::{Array, ArrayRef, cast::AsArray, new_null_array};
 use arrow_buffer::BooleanBuffer;
 
 use super::groups::Segment;
-use super::marks::Marks;
 use super::partition::Scatter;
-use super::table::Table;
+use super::{Finder, Loaded, Marks, Table, Work};
 use crate::emit::{Emitter, LONG_STRETCH, Outlet, Output};
 use crate::error::Result;
 use crate::gather::kernels::{set_positions, take};
-use crate::gather::{self, Allowance, Selection};
+use crate::gather::{Allowance, Selection};
 use crate::input::Input;
 use crate::job::Job;
-use crate::key::KeyReader;
 use crate::matches::{Entries, Matches, Settled};
 use crate::memory::Reservation;
+use crate::merge;
 use crate::source::Block;
+use crate::spec::{Side, Sides};
+
+impl Work for Output<'_> {
+    fn needs_lone(&self, side: Side) -> bool {
+        Emitter::new(self, side).needs_lone(side)
+    }
+
+    fn probe(&self, loaded: Input, streamed: Input, build: Side, elsewhere: Option<&Scatter>) -> Result<()> {
+        let (job, emitter, reader) =
+            (self.job, Emitter::new(self, build.other()), loaded.columns.keys.clone());
+        let Loaded { table, block, .. } = &Loaded::new(job, loaded, &reader, emitter.needs_pairs())?;
+        // A join that spills will need all its room again for the next partition.
+        if job.spill.written() == 0 && elsewhere.is_none() {
+            job.budget.release_unused();
+        }
+        Probe { job, emitter, table, loaded: block, regrouping: Regrouping::default() }
+            .run(self, streamed, elsewhere)
+    }
+
+    fn without_table(&self, inputs: Sides<Input>, smaller: Side) -> Result<()> {
+        let job = self.job;
+        job.decide("a key was too large for memory on both sides, so its rows were merged block by block");
+        let streamed = if job.options.kind.gives_pairs() { smaller.other() } else { Side::Left };
+        merge::join(job, self, job.unreported(|| merge::order_both(job, inputs, Sides::default()))?, streamed)
+    }
+}
 
 /// A loaded side, ready to be probed.
-pub struct Probe<'a> {
-    pub job: &'a Job<'a>,
-    pub emitter: Emitter<'a>,
-    pub table: Table,
-    pub loaded: Arc<Block>,
-    pub regrouping: Regrouping,
+struct Probe<'a> {
+    job: &'a Job<'a>,
+    emitter: Emitter<'a>,
+    table: &'a Table,
+    loaded: &'a Arc<Block>,
+    regrouping: Regrouping,
 }
 
 /// The loaded rows rearranged so that each key's are side by side, and can be copied rather than gathered.
 /// It is made once the join has given more pairs than that takes.
 #[derive(Default)]
-pub struct Regrouping {
+struct Regrouping {
     pairs: AtomicUsize,
     block: OnceLock<Option<(Arc<Block>, Reservation)>>,
 }
 
 /// One thread's state.
-struct Prober {
+struct Prober<'a> {
+    finder: Finder<'a>,
     marks: Marks,
     /// By loaded row rather than by key: those that have passed the condition, where that matters.
     passed: Marks,
-    /// Whether under a quarter of the last block's entries matched.
-    mostly_misses: bool,
-    dictionary: Option<KnownDictionary>,
-}
-
-/// The dictionary of the latest blocks.
-struct KnownDictionary {
-    values: ArrayRef,
-    rows_seen: usize,
-    /// The id of each entry and then of null, once enough rows have come for that to pay.
-    ids: Option<Vec<u32>>,
 }
 
 impl Probe<'_> {
     /// Joins all of `streamed`, but for the rows that `elsewhere` takes, and then emits lone loaded rows.
-    pub fn run(&self, out: &Output, streamed: Input, elsewhere: Option<&Scatter>) -> Result<()> {
+    fn run(&self, out: &Output, streamed: Input, elsewhere: Option<&Scatter>) -> Result<()> {
         let reader = streamed.columns.keys.clone();
         let mut useful_keys = Vec::new();
         if elsewhere.is_none()
@@ -77,13 +91,12 @@ impl Probe<'_> {
             || Prober {
                 marks: Marks::new(ids),
                 passed: Marks::new(tested_rows),
-                mostly_misses: false,
-                dictionary: None,
+                finder: Finder::new(self.job, self.table, &reader),
             },
             |prober, mut part, out| {
                 while let Some(block) = part.next()? {
                     self.job.workers.check()?;
-                    self.join_block(prober, &Arc::new(block), &reader, elsewhere, out)?;
+                    self.join_block(prober, &Arc::new(block), elsewhere, out)?;
                 }
                 Ok(())
             },
@@ -102,26 +115,13 @@ impl Probe<'_> {
         &self,
         prober: &mut Prober,
         block: &Arc<Block>,
-        reader: &KeyReader,
+
         elsewhere: Option<&Scatter>,
         out: &mut Outlet,
     ) -> Result<()> {
-        let by_dictionary = match reader.dictionary(block)? {
-            Some(array) if elsewhere.is_none() => self.look_up_dictionary(prober, &array, reader)?,
-            _ => None,
-        };
-        let keys;
-        let mut here = None;
-        let matches = match by_dictionary {
-            Some(ids) => Matches::of_rows(0..block.rows() as u32, None, ids),
-            None => {
-                keys = reader.read(block)?.with_long_runs()?;
-                here = elsewhere.map(|scatter| scatter.divert_streamed(block, &keys)).transpose()?;
-                Matches::new(&keys, 0..keys.len(), self.table.look_up(&keys, prober.mostly_misses))
-            }
-        };
-        prober.mostly_misses = 4 * matches.matched.count_set_bits() < matches.first.len();
-        match prober.mostly_misses {
+        let (matches, here) = prober.finder.find_or_divert(block, elsewhere)?;
+        let rows_here = here.as_ref().map_or(block.rows() as u64, |here| matches.entries().count(here));
+        match matches.are_few() {
             true => prober.marks.set(&take(&matches.first, &set_positions(&matches.matched, 0))),
             false => prober.marks.set(&matches.first),
         }
@@ -129,9 +129,11 @@ impl Probe<'_> {
         let matches = self.table.groups.resolve(matches);
         let (loaded, matches) = match self.regrouped(&matches) {
             Some(loaded) => (loaded, Matches { order: None, ..matches }),
-            None => (&self.loaded, matches),
+            None => (self.loaded, matches),
         };
-        self.emitter.matches(out, block, loaded, matches, here.as_ref(), |rows| prober.passed.set(rows))
+        self.emitter.matches(out, block, loaded, matches, here.as_ref(), |rows| prober.passed.set(rows))?;
+        self.job.meter.matched(self.emitter.streamed, rows_here);
+        Ok(())
     }
 
     fn regrouped(&self, matches: &Matches) -> Option<&Arc<Block>> {
@@ -154,39 +156,10 @@ impl Probe<'_> {
         self.regrouping.block.get_or_init(regroup).as_ref().map(|(block, _)| block)
     }
 
-    /// Each row's id by way of its dictionary's entries, unless those far outnumber the rows seen.
-    fn look_up_dictionary(
-        &self,
-        prober: &mut Prober,
-        array: &ArrayRef,
-        reader: &KeyReader,
-    ) -> Result<Option<Vec<u32>>> {
-        let values = array.as_any_dictionary().values();
-        let known = prober.dictionary.take().filter(|known| known.values.to_data().ptr_eq(&values.to_data()));
-        let known = prober.dictionary.insert(known.unwrap_or(KnownDictionary {
-            values: values.clone(),
-            rows_seen: 0,
-            ids: None,
-        }));
-        known.rows_seen += array.len();
-        let affordable = || {
-            let bytes = 16 * values.len() * self.job.sizes.threads;
-            bytes <= self.job.sizes.block_bytes || self.job.budget.has_room(bytes)
-        };
-        if known.ids.is_none() && 4 * known.rows_seen >= values.len() && affordable() {
-            let look_up = |values: ArrayRef| {
-                Ok::<_, crate::Error>(self.table.look_up(&reader.read_arrays(&[values])?, false))
-            };
-            let mut ids = look_up(values.clone())?;
-            ids.extend(look_up(new_null_array(values.data_type(), 1))?);
-            known.ids = Some(ids);
-        }
-        known.ids.as_ref().map(|ids| Ok(take(ids, gather::entries(array)?.1.indices()))).transpose()
-    }
-
     /// Counts the loaded rows that matched, and emits those that the join gives by themselves.
     fn finish(&self, out: &Output, marks: &BooleanBuffer, passed: &BooleanBuffer) -> Result<()> {
         let side = self.emitter.streamed.other();
+        self.job.meter.matched(side, self.loaded.rows() as u64);
         let count = |segment: &Segment| {
             let marked = segment.bits(marks);
             self.job.count_matched(side, segment.entries().count(&marked));
@@ -204,10 +177,8 @@ impl Probe<'_> {
                 (entries, matched) =
                     (Entries::rows_from(rows.start), passed.slice(rows.start as usize, rows.len()));
             }
-            self.emitter.lone_rows(
-                out,
-                &Settled { side, block: &self.loaded, entries, matched: &matched, here: None },
-            )
+            self.emitter
+                .lone_rows(out, &Settled { side, block: self.loaded, entries, matched: &matched, here: None })
         };
         out.run(|| Ok(segments.next()), || (), emit).map(drop)
     }

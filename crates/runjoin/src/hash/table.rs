@@ -127,7 +127,13 @@ fn vectors(len: usize) -> impl Iterator<Item = Range<usize>> {
 /// A block's keys, with each run and each dictionary entry in use appearing once.
 fn distinct_entries(block: &Block, reader: &KeyReader) -> Result<Chunk> {
     let keys = reader.read(block)?.with_long_runs()?;
-    let chunk = |keys, entry_of_row| Chunk { keys, entry_of_row, first_id: 0, ids: None };
+    let chunk = |keys, entry_of_row| Chunk {
+        usable: reader.usable(&keys),
+        keys,
+        entry_of_row,
+        first_id: 0,
+        ids: None,
+    };
     let Some(array) = reader.dictionary(block)?.filter(|_| keys.ends.is_none()) else {
         return Ok(chunk(keys, None));
     };

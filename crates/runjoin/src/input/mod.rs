@@ -62,6 +62,14 @@ impl Input {
         Self::new(Arc::new(Spool::new(&columns.schema, pieces)), wanted, columns.clone(), None)
     }
 
+    /// The same rows with only their key columns. Nothing may have been read yet.
+    pub fn keys_only(&self) -> Result<Self> {
+        let width = self.columns.key_columns;
+        let schema = Arc::new(self.columns.schema.project(&(0..width).collect::<Vec<_>>())?);
+        let columns = Columns { schema, ..self.columns.clone() };
+        Self::new(self.source.clone(), self.wanted[..width].to_vec(), columns, self.tally.clone())
+    }
+
     pub fn is_stream(&self) -> bool {
         self.facts.access == Access::Once
     }
@@ -111,7 +119,13 @@ impl Input {
             if self.facts.access == Access::InMemory { RowLimit::default() } else { job.sizes.row_limit };
         let numbered = numbered.then_some(job.sizes.block_bytes.max(8 * job.sizes.block_rows) / 8);
         Ok(match &self.tally {
-            Some(tally) => tally.watch(scan, &self.columns.keys, numbered, row_limit),
+            Some(tally) => tally.watch(
+                scan,
+                &self.columns.keys,
+                numbered,
+                row_limit,
+                (width == self.wanted.len()).then(|| job.meter.clone()),
+            ),
             None => scan.into(),
         })
     }

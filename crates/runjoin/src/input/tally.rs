@@ -9,18 +9,24 @@ use crate::error::Result;
 use crate::gather::Selection;
 use crate::key::KeyReader;
 use crate::memory::RowLimit;
+use crate::meter::Meter;
 use crate::report::SideReport;
 use crate::source::{Block, Part, Scan};
+use crate::spec::Side;
 
 /// An input's counts. They are kept by part, so reading a part again counts nothing twice.
-#[derive(Default)]
 pub struct Tally {
+    side: Side,
     parts: Mutex<Vec<SideReport>>,
     /// The latest scan, which knows what it left out.
     scan: Mutex<Option<Arc<dyn Scan>>>,
 }
 
 impl Tally {
+    pub fn new(side: Side) -> Arc<Self> {
+        Arc::new(Self { side, parts: Mutex::default(), scan: Mutex::default() })
+    }
+
     /// `scan`, counted. With `numbered`, blocks have that many rows at most, and a last column that ascends
     /// through the input.
     pub(super) fn watch(
@@ -29,9 +35,18 @@ impl Tally {
         keys: &KeyReader,
         numbered: Option<usize>,
         row_limit: RowLimit,
+        meter: Option<Arc<Meter>>,
     ) -> Arc<dyn Scan> {
+        meter.iter().for_each(|meter| meter.rewind(self.side));
         let scan = self.scan.lock().insert(scan.into()).clone();
-        Arc::new(Arc::new(Watched { tally: self.clone(), scan, keys: keys.clone(), numbered, row_limit }))
+        Arc::new(Arc::new(Watched {
+            tally: self.clone(),
+            scan,
+            keys: keys.clone(),
+            numbered,
+            row_limit,
+            meter,
+        }))
     }
 
     /// The counts, once every part has been read to its end.
@@ -54,6 +69,7 @@ struct Watched {
     keys: KeyReader,
     numbered: Option<usize>,
     row_limit: RowLimit,
+    meter: Option<Arc<Meter>>,
 }
 
 impl Scan for Arc<Watched> {
@@ -104,11 +120,14 @@ impl Part for WatchedPart {
             };
             (block, self.rest) = (slice(0..most)?, Some(slice(most..block.rows())?));
         }
-        let first_number = (self.index as i64) << 36 | self.counts.rows as i64;
+        if self.watched.numbered.is_some() {
+            block = block.numbered_from((self.index as i64) << 36 | self.counts.rows as i64);
+        }
+        self.watched.meter.iter().for_each(|meter| meter.read(self.watched.tally.side, block.rows()));
         let (null_keys, unreadable_keys) = self.watched.keys.count_missing(&block)?;
         self.counts.rows += block.rows() as u64;
         self.counts.null_keys += null_keys as u64;
         self.counts.unreadable_keys += unreadable_keys as u64;
-        Ok(Some(if self.watched.numbered.is_some() { block.numbered_from(first_number) } else { block }))
+        Ok(Some(block))
     }
 }

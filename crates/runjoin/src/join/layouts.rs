@@ -37,7 +37,18 @@ pub fn output_types(
         Encoding::Plain => Ok(kept.map(plain_type).collect()),
         Encoding::Auto => {
             let rehearsal = Rehearsal::new(sources, options, bound)?;
-            kept.zip(&bound.layout.origins).map(|(kept, origin)| rehearsal.choose(kept, origin)).collect()
+            bound
+                .layout
+                .schema
+                .fields()
+                .iter()
+                .zip(&bound.layout.origins)
+                .map(|(field, origin)| match field.extension_type_name() {
+                    // Readers refuse an extension type whose storage is not the one that it names.
+                    Some(_) => Ok(field.data_type().clone()),
+                    None => rehearsal.choose(field.data_type(), origin),
+                })
+                .collect()
         }
     }
 }
@@ -117,7 +128,9 @@ impl Rehearsal {
         };
         let sorts = options.strategy == Strategy::Merge || options.order == Order::Key;
         let streamed = match situation.required_build() {
-            _ if !options.kind.gives_pairs() || options.order == Order::Left => Side::Left,
+            _ if options.asof.is_some() || !options.kind.gives_pairs() || options.order == Order::Left => {
+                Side::Left
+            }
             _ if sorts => situation.merge_streamed(None),
             Some((build, _)) => build.other(),
             None => situation.smaller().other(),
@@ -200,7 +213,7 @@ fn pair_up(
     let loaded_rows = their_sample.block.rows();
     let matches_of = |entry: usize, matches: &mut Vec<u32>| {
         matches.clear();
-        if their_sample.is_complete() {
+        if their_sample.is_complete() && options.asof.is_none() {
             matches.extend(theirs.rows_with(own.hashes[entry]).take(if kind.gives_pairs() {
                 MOST_REPEATS
             } else {

@@ -2,8 +2,10 @@
 
 mod bind;
 mod collect;
+mod guards;
 mod layouts;
 mod names;
+mod planner;
 mod reorder;
 mod run;
 mod stream;
@@ -17,12 +19,12 @@ pub(crate) use collect::BatchSink;
 pub(crate) use names::{position, unknown_column};
 pub use stream::JoinStream;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::output::Sink;
 use crate::plan::Sizes;
 use crate::report::Report;
 use crate::source::Source;
-use crate::spec::{JoinOptions, Sides};
+use crate::spec::{Guards, JoinOptions, Side, Sides, Validate};
 use crate::workers::Cancel;
 
 /// A join of two sources, checked but not yet run. Each run reads the sources again.
@@ -46,27 +48,80 @@ use crate::workers::Cancel;
 #[derive(Clone)]
 pub struct Join(Arc<Prepared>);
 
-struct Prepared {
+pub struct Prepared {
     sources: Sides<Arc<dyn Source>>,
     options: JoinOptions,
     bound: bind::Bound,
+    unmatched: Sides<Option<Unmatched>>,
+}
+
+/// Where one side's unmatched rows go.
+#[derive(Clone)]
+pub struct Unmatched {
+    /// Makes the sink, once for each run. It gets the side's own columns.
+    pub open: Arc<dyn Fn() -> Result<Box<dyn Sink>> + Send + Sync>,
+    /// As [`JoinOptions::keep_text`], for this sink.
+    pub keep_text: bool,
+}
+
+/// Refuses options that make no sense together.
+fn check_combination(options: &JoinOptions) -> Result<()> {
+    let Guards { validate, min_match, max_rows } = options.guards;
+    let (is_asof, counts) = (options.asof.is_some(), min_match.is_some() || max_rows.is_some());
+    let refusal = match () {
+        () if min_match.is_some_and(|share| !(0.0..=1.0).contains(&share)) => "min_match must be from 0 to 1",
+        () if counts && options.condition.is_some() => {
+            "min_match and max_rows do not apply to a join with a condition"
+        }
+        () if is_asof && (counts || validate != Validate::ManyToMany) => "an as-of join has no guards",
+        () if is_asof && options.kind.keeps_unmatched(Side::Right) => {
+            "an as-of join cannot be a right or full join"
+        }
+        () if is_asof && (options.condition.is_some() || options.guaranteed_order.is_some()) => {
+            "an as-of join takes neither a condition nor a guarantee of order"
+        }
+        () => return Ok(()),
+    };
+    Err(Error::Usage(refusal.into()))
 }
 
 impl Join {
     /// Checks the options, the names and the key types. No row is read, but for the bounded sample from which
     /// [`crate::Encoding::Auto`] fixes the schema.
     pub fn new(left: Arc<dyn Source>, right: Arc<dyn Source>, options: JoinOptions) -> Result<Self> {
+        Self::with_unmatched(left, right, options, Sides::default())
+    }
+
+    /// Like [`Self::new`]. In the same pass, the rows of each side that match nothing go, with all their columns,
+    /// to a sink of their own, which finishes before the output does.
+    pub fn with_unmatched(
+        left: Arc<dyn Source>,
+        right: Arc<dyn Source>,
+        options: JoinOptions,
+        unmatched: Sides<Option<Unmatched>>,
+    ) -> Result<Self> {
+        if options.asof.is_some() && unmatched.right.is_some() {
+            return Err(Error::Usage(
+                "an as-of join does not give the unmatched rows of its right side".into(),
+            ));
+        }
         Sizes::check(&options)?;
-        let sources = Sides { left: &*left, right: &*right };
-        let mut bound = bind::bind(sources, &options)?;
-        bound.layout = Arc::new(bound.layout.with_types(layouts::output_types(sources, &options, &bound)?));
-        Ok(Self(Arc::new(Prepared { sources: Sides { left, right }, options, bound })))
+        check_combination(&options)?;
+        let sources = Sides { left, right };
+        let mut bound = bind::bind(
+            &sources,
+            &options,
+            Sides::from_fn(|side| unmatched[side].as_ref().map(|to| to.keep_text)),
+        )?;
+        let types = layouts::output_types(Sides::from_fn(|side| &*sources[side]), &options, &bound)?;
+        bound.layout = Arc::new(bound.layout.with_types(types));
+        Ok(Self(Arc::new(Prepared { sources, options, bound, unmatched })))
     }
 
     /// The same join with each output column in the layout that `layout` gives for its position and type, such
     /// as [`crate::encoding::type_without_runs`]. The values must stay of the same type.
     pub fn with_layouts(&self, layout: impl Fn(usize, &DataType) -> DataType) -> Self {
-        let Prepared { sources, options, bound } = &*self.0;
+        let Prepared { sources, options, bound, unmatched } = &*self.0;
         let types = bound
             .layout
             .schema
@@ -75,7 +130,12 @@ impl Join {
             .enumerate()
             .map(|(column, field)| layout(column, field.data_type()));
         let bound = bind::Bound { layout: Arc::new(bound.layout.with_types(types)), ..bound.clone() };
-        Self(Arc::new(Prepared { sources: sources.clone(), options: options.clone(), bound }))
+        Self(Arc::new(Prepared {
+            sources: sources.clone(),
+            options: options.clone(),
+            bound,
+            unmatched: unmatched.clone(),
+        }))
     }
 
     /// The output's columns.
@@ -96,6 +156,14 @@ impl Join {
     /// Runs the join into `sink`.
     pub fn run(&self, sink: &dyn Sink, cancel: &Cancel) -> Result<Report> {
         run::run(&self.0, sink, cancel)
+    }
+
+    /// Counts the join exactly from its key columns alone, and checks its guards. It uses up a stream.
+    pub fn dry_run(&self, cancel: &Cancel) -> Result<Report> {
+        if self.0.options.asof.is_some() || self.0.options.condition.is_some() {
+            return Err(Error::Usage("only a join on equal keys alone can be counted from its keys".into()));
+        }
+        run::dry_run(&self.0, cancel)
     }
 
     /// Runs the join and keeps the whole result, which does not count against the memory limit.

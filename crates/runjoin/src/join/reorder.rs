@@ -13,7 +13,7 @@ use crate::job::Job;
 use crate::key::KeyReader;
 use crate::output::{Lane, Outbox, OutputColumns, Pick, Recipe, Sink};
 use crate::sort;
-use crate::spec::{Nulls, Order, Side, Sides};
+use crate::spec::{Nulls, Order, Side, Sides, Stage};
 use crate::spill::{Piece, SpoolWriter};
 
 /// Runs `join` into a spool, with the columns of `sortable`, and gives `sink` those of `layout` in the order
@@ -35,6 +35,7 @@ pub fn sorted(
     let unordered = Output::new(job, &spool, sortable.clone(), false).setting_aside(unmatched);
     join(&unordered)?;
     unordered.close()?;
+    job.meter.begin(Stage::Sorting, Sides::default());
 
     let width = layout.origins.len();
     let mut keys = KeyReader::for_sorting(

@@ -1,17 +1,17 @@
-//! Deciding how a pair of key columns compares, and reading blocks' keys accordingly.
+//! Deciding how a pair of key columns compares, and making parts of each.
 
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, LargeStringArray, cast::AsArray};
+use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field, TimeUnit};
 
 use super::exact::{Counted, Family};
 use super::form::{Form, convert_entries};
-use super::{Keys, NullRule, Part, Values};
+use super::{Part, Values};
 use crate::error::{Error, Result};
-use crate::gather::{Column, Selection, Shape};
-use crate::runs::{Runs, run_values, value_type};
-use crate::source::{Block, ReadAs};
+use crate::runs::value_type;
+use crate::source::{ReadAs, Source};
 use crate::spec::{JoinOptions, KeyType, Side, Sides};
 use crate::{check, text};
 
@@ -29,15 +29,27 @@ pub struct KeyColumn {
     /// The position of its text, for a source that reads it as a type: the text tells null from unreadable.
     pub text_position: Option<usize>,
     /// The type to convert it to first.
-    converted: Option<DataType>,
+    pub(super) converted: Option<DataType>,
+    /// The text source that it comes from, which knows how its values are spelled.
+    origin: Option<Origin>,
     trim: bool,
     ignore_case: bool,
-    form: Form,
+    pub(super) form: Form,
     /// Present when either side's text is read as a type. One more part is then this value for unreadable
     /// text, and 0 for the rest. The sides' values differ, so unreadable text matches nothing.
-    unreadable_mark: Option<i32>,
+    pub(super) unreadable_mark: Option<i32>,
     /// Whether the one part is the stored integer itself.
-    is_stored_integer: bool,
+    pub(super) is_stored_integer: bool,
+}
+
+/// A source and the position of a column in its schema.
+#[derive(Clone)]
+struct Origin(Arc<dyn Source>, usize);
+
+impl std::fmt::Debug for Origin {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "column {}", self.1)
+    }
 }
 
 impl KeyPair {
@@ -75,6 +87,7 @@ impl KeyPair {
                 },
                 position: 0,
                 text_position: None,
+                origin: None,
                 converted: (changes && !source_reads).then(|| compared[side].clone()),
                 trim: has_text && options.trim,
                 ignore_case: has_text && options.ignore_case,
@@ -144,7 +157,25 @@ fn refusal(fields: Sides<&Field>, given: Sides<&DataType>, key_type: KeyType) ->
 }
 
 impl KeyColumn {
-    fn parts(&self, array: &ArrayRef, text: Option<&ArrayRef>) -> Result<Vec<Part>> {
+    /// Has `source` read whatever text is converted here, from its column at `index`.
+    pub fn spelled_by(self, source: Option<&Arc<dyn Source>>, index: usize) -> Self {
+        Self { origin: source.map(|source| Origin(source.clone(), index)), ..self }
+    }
+
+    /// The same column for text that has already been scanned as text.
+    pub fn of_scanned_text(self) -> Self {
+        match self.read_as.clone() {
+            ReadAs::Type(to) => Self { read_as: ReadAs::Text, converted: Some(to), ..self },
+            _ => self,
+        }
+    }
+
+    /// The position in a block of the values as the input has them.
+    pub fn given_position(&self) -> usize {
+        self.text_position.unwrap_or(self.position)
+    }
+
+    pub(super) fn parts(&self, array: &ArrayRef, text: Option<&ArrayRef>) -> Result<Vec<Part>> {
         convert_entries(array, &|given| {
             let compared = self.prepare(given)?;
             let parts = self.form.parts(&compared)?;
@@ -176,7 +207,10 @@ impl KeyColumn {
         }
         check::everything(given)?;
         match &self.converted {
-            Some(to) if given.data_type().is_string() => text::read_as(&self.edit(given)?, to),
+            Some(to) if given.data_type().is_string() => match &self.origin {
+                Some(Origin(source, index)) => source.read_text(*index, &self.edit(given)?, to),
+                None => text::read_as(&self.edit(given)?, to),
+            },
             Some(to) => {
                 let options = arrow_cast::CastOptions { safe: false, ..Default::default() };
                 self.edit(&arrow_cast::cast_with_options(given, to, &options)?)
@@ -189,159 +223,31 @@ impl KeyColumn {
         if !array.data_type().is_string() || !(self.trim || self.ignore_case) {
             return Ok(array.clone());
         }
-        let edit = |text: &str| {
-            let text = if self.trim { text.trim() } else { text };
-            // Through upper case, so that letters with two lower-case forms agree.
-            if self.ignore_case { text.to_uppercase().to_lowercase() } else { text.to_owned() }
-        };
         let large = arrow_cast::cast(array, &DataType::LargeUtf8)?;
-        Ok(Arc::new(large.as_string::<i64>().iter().map(|text| text.map(edit)).collect::<LargeStringArray>()))
+        let texts = large.as_string::<i64>();
+        let (mut bytes, mut ends) = (String::new(), Vec::with_capacity(texts.len() + 1));
+        ends.push(0);
+        for text in texts.iter().map(Option::unwrap_or_default) {
+            let text = if self.trim { text.trim() } else { text };
+            match self.ignore_case && !text.is_ascii() {
+                // Through upper case, so that letters with two lower-case forms agree.
+                true => bytes += &text.to_uppercase().to_lowercase(),
+                false => bytes += text,
+            }
+            ends.push(bytes.len() as i64);
+        }
+        if self.ignore_case {
+            bytes.make_ascii_lowercase();
+        }
+        let ends = OffsetBuffer::new(ends.into());
+        Ok(Arc::new(LargeStringArray::try_new(ends, bytes.into_bytes().into(), texts.nulls().cloned())?))
     }
 
-    fn part_count(&self) -> usize {
+    pub(super) fn part_count(&self) -> usize {
         self.form.part_count() + usize::from(self.unreadable_mark.is_some())
     }
 }
 
 fn zero_where<T: Copy + Default, Out: FromIterator<T>>(words: &[T], is_zero: impl Fn(usize) -> bool) -> Out {
     words.iter().enumerate().map(|(row, &word)| if is_zero(row) { T::default() } else { word }).collect()
-}
-
-/// Reads the keys of one side's blocks.
-#[derive(Clone, Debug)]
-pub struct KeyReader {
-    pub columns: Vec<KeyColumn>,
-    pub nulls: NullRule,
-}
-
-impl KeyReader {
-    /// A reader that orders blocks by their own columns at `positions`, of the given fields.
-    pub fn for_sorting<'a>(columns: impl IntoIterator<Item = (usize, &'a Field)>) -> Result<Self> {
-        let columns = columns.into_iter().map(|(position, field)| {
-            let pair = KeyPair::new(Sides::from_fn(|_| field), Sides::default(), &JoinOptions::default())?;
-            Ok(KeyColumn { position, ..pair.0.left })
-        });
-        Ok(Self { columns: columns.collect::<Result<_>>()?, nulls: NullRule::default() })
-    }
-
-    pub fn part_count(&self) -> usize {
-        self.columns.iter().map(KeyColumn::part_count).sum()
-    }
-
-    /// Each key column that is stored as the integer it compares by: its position, and its part's.
-    pub fn stored_integers(&self) -> impl Iterator<Item = (usize, usize)> {
-        let parts = self
-            .columns
-            .iter()
-            .scan(0, |next, column| Some(std::mem::replace(next, *next + column.part_count())));
-        self.columns
-            .iter()
-            .zip(parts)
-            .filter(|(column, _)| column.is_stored_integer)
-            .map(|(column, part)| (column.position, part))
-    }
-
-    /// The block's key, if it is one dictionary column whose entries [`Self::read_arrays`] can read.
-    pub fn dictionary(&self, block: &Block) -> Result<Option<ArrayRef>> {
-        let [column @ KeyColumn { unreadable_mark: None, .. }] = &self.columns[..] else { return Ok(None) };
-        let column = block.column(column.position)?;
-        matches!(column.data_type(), DataType::Dictionary(..)).then(|| column.array()).transpose()
-    }
-
-    /// The block's keys: as runs where every key column has them.
-    pub fn read(&self, block: &Block) -> Result<Keys> {
-        let array = |position: usize| block.column(position)?.array();
-        let arrays = self.columns.iter().map(|column| array(column.position)).collect::<Result<Vec<_>>>()?;
-        let texts = self
-            .columns
-            .iter()
-            .map(|column| column.text_position.map(array).transpose())
-            .collect::<Result<Vec<_>>>()?;
-        let runs: Option<Vec<Runs>> = arrays.iter().map(|array| Runs::of(array)).collect();
-        match runs.filter(|_| texts.iter().all(Option::is_none)) {
-            Some(runs) => {
-                let (ends, values) = common_runs(runs)?;
-                self.assemble(&values, &texts, Some(ends))
-            }
-            None => self.assemble(&arrays, &texts, None),
-        }
-    }
-
-    /// How many of the block's rows have a null key, and how many an unreadable one.
-    pub fn count_missing(&self, block: &Block) -> Result<(usize, usize)> {
-        let mut nulls = Vec::new();
-        for column in self.columns.iter().filter(|column| column.unreadable_mark.is_none()) {
-            nulls.push(null_rows(&block.column(column.position)?.array()?)?);
-        }
-        nulls.retain(|&count| count > 0);
-        if nulls.len() <= 1 && self.columns.iter().all(|column| column.unreadable_mark.is_none()) {
-            return Ok((nulls.iter().sum(), 0));
-        }
-        let keys = self.read(block)?;
-        Ok((keys.null_rows(), keys.unreadable_rows))
-    }
-
-    /// The keys in `arrays`, one for each key column.
-    pub fn read_arrays(&self, arrays: &[ArrayRef]) -> Result<Keys> {
-        self.assemble(arrays, &vec![None; arrays.len()], None)
-    }
-
-    fn assemble(
-        &self,
-        arrays: &[ArrayRef],
-        texts: &[Option<ArrayRef>],
-        ends: Option<Vec<u32>>,
-    ) -> Result<Keys> {
-        let (mut parts, mut marks) = (Vec::new(), Vec::new());
-        for ((column, array), text) in self.columns.iter().zip(arrays).zip(texts) {
-            marks.extend(column.unreadable_mark.map(|_| parts.len()));
-            parts.extend(column.parts(array, text.as_ref())?);
-        }
-        let mut keys = Keys { parts, ends, nulls: self.nulls, unreadable_rows: 0 };
-        if !marks.is_empty() {
-            let marked = |entry: usize, part: &Part| !part.is_null(entry) && part.word(entry) != Some(0);
-            let entries =
-                (0..keys.len()).filter(|&entry| marks.iter().any(|&mark| marked(entry, &keys.parts[mark])));
-            keys.unreadable_rows = entries.map(|entry| keys.rows_of(entry..entry + 1).len()).sum();
-        }
-        Ok(keys)
-    }
-}
-
-fn null_rows(array: &ArrayRef) -> Result<usize> {
-    if !run_values(array).as_ref().unwrap_or(array).is_nullable() {
-        return Ok(0);
-    }
-    let Some(runs) = Runs::of(array) else {
-        check::references(array)?;
-        return Ok(array.logical_null_count());
-    };
-    check::references(&runs.values)?;
-    let null_runs = runs.values.logical_nulls().map(|nulls| !nulls.inner());
-    let lengths = null_runs
-        .iter()
-        .flat_map(|bits| bits.set_indices())
-        .map(|run| runs.ends[run] - run.checked_sub(1).map_or(0, |run| runs.ends[run]));
-    Ok(lengths.sum())
-}
-
-/// The runs over which no column changes, and each column's value in them.
-fn common_runs(columns: Vec<Runs>) -> Result<(Vec<u32>, Vec<ArrayRef>)> {
-    let mut ends: Vec<u32> = columns.iter().flat_map(|runs| &runs.ends).map(|&end| end as u32).collect();
-    if columns.len() > 1 {
-        ends.sort();
-        ends.dedup();
-    }
-    let values = columns.into_iter().map(|runs| {
-        if runs.ends.len() == ends.len() {
-            return Ok(runs.values);
-        }
-        let positions =
-            runs.ends.iter().map(|&end| ends.partition_point(|&common| common <= end as u32) as u32);
-        let repeats =
-            Shape::Repeats { rows: (0..runs.ends.len() as u32).collect(), ends: positions.collect() };
-        Column::new(runs.values).take_all(&Selection::new(repeats))
-    });
-    let values = values.collect::<Result<_>>()?;
-    Ok((ends, values))
 }

@@ -27,7 +27,7 @@ pub enum Family {
 pub struct Counted {
     pub family: Family,
     pub scale: i32,
-    step: u32,
+    pub step: u32,
     bits: u32,
     is_float: bool,
 }
@@ -73,6 +73,8 @@ pub struct Exact {
     unsigned: bool,
     /// One side has floats. Each is rounded down, and one more word orders those that were not whole.
     with_floats: bool,
+    /// The common unit.
+    pub unit: Counted,
 }
 
 impl Exact {
@@ -93,7 +95,8 @@ impl Exact {
         let unsigned = is_unsigned(left) && is_unsigned(right) && left.bits.max(right.bits) > 64;
         // Floats beyond every exact value need room on both ends.
         let bits = if unsigned { 64 } else { needed.left.max(needed.right) + 2 * u32::from(with_floats) };
-        Sides::from_fn(|side| Self { factor: factors[side].clone(), bits, unsigned, with_floats })
+        let unit = Counted { scale, step: common_step, ..left };
+        Sides::from_fn(|side| Self { factor: factors[side].clone(), bits, unsigned, with_floats, unit })
     }
 
     /// Whether the words are the stored values themselves, for a type that stores signed integers.

@@ -11,21 +11,26 @@ mod hash;
 mod order;
 mod pack;
 mod part;
+mod reader;
+mod time;
 
 use std::ops::Range;
 
 use arrow_buffer::NullBuffer;
 
-pub use bind::{KeyPair, KeyReader};
+pub use bind::KeyPair;
 pub use common::common_type;
 pub use hash::{mix, scale};
 pub use order::{Bound, gallop};
 pub use pack::{NO_CODE, Packing};
 pub use part::{Part, Values};
+pub use reader::{KeyReader, show};
+pub use time::TimeScale;
 
 use crate::error::Result;
-use crate::gather::{Selection, kernels};
+use crate::gather::{Selection, Shape, kernels};
 use crate::runs::spans;
+use crate::spec::{JoinOptions, Nulls, Side};
 use crate::workers::Workers;
 
 /// Plain keys are treated as runs when those are at least this long on average.
@@ -38,8 +43,6 @@ pub struct Keys {
     /// The row after each entry's last, if entries are runs.
     pub ends: Option<Vec<u32>>,
     pub nulls: NullRule,
-    /// How many rows have text that is no value of the type it is compared as.
-    pub unreadable_rows: usize,
 }
 
 /// How keys with a null in them behave.
@@ -53,6 +56,11 @@ pub struct NullRule {
 }
 
 impl NullRule {
+    pub fn of(side: Side, options: &JoinOptions) -> Self {
+        let rank = if options.nulls_equal { 0 } else { side as u8 + 1 };
+        Self { first: options.guaranteed_order == Some(Nulls::First), rank }
+    }
+
     pub fn can_match(self) -> bool {
         self.rank == 0
     }
@@ -136,6 +144,17 @@ impl Keys {
     pub fn take(&self, entries: &Selection) -> Result<Self> {
         let parts = self.parts.iter().map(|part| part.take(entries)).collect::<Result<_>>()?;
         Ok(Self { parts, ends: None, ..*self })
+    }
+
+    /// The same entries with only some of their parts.
+    pub fn with_parts(&self, parts: impl std::slice::SliceIndex<[Part], Output = [Part]>) -> Self {
+        Self { parts: self.parts[parts].to_vec(), ends: self.ends.clone(), nulls: self.nulls }
+    }
+
+    /// The same keys with an entry for each row.
+    pub fn by_row(self) -> Result<Self> {
+        let Some(ends) = self.ends.clone() else { return Ok(self) };
+        self.take(&Selection::new(Shape::Repeats { rows: (0..ends.len() as u32).collect(), ends }))
     }
 
     /// The same keys with no two neighbouring entries equal.

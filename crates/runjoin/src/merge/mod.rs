@@ -27,34 +27,26 @@ use crate::spec::{Order, Side, Sides};
 /// What a survey of a side found, if there has been one.
 pub type Surveyed = Option<Option<Vec<Stretch>>>;
 
-/// Puts both sides in key order, sorting only what is not in it. With `tell`, the report says which.
-pub fn order_both(
-    job: &Job,
-    inputs: Sides<Input>,
-    surveyed: Sides<Surveyed>,
-    tell: bool,
-) -> Result<Sides<Ordered>> {
-    let order = |side: Side, input: Input, surveyed: Surveyed| {
-        let stretches = surveyed.map_or_else(|| sort::survey(job, &input), Ok)?;
-        match &stretches {
-            Some(stretches) if tell && stretches.len() > 1 => {
-                job.decide(format!(
-                    "the {side} side is {} sorted stretches, merged as they are read",
-                    stretches.len()
-                ));
-            }
-            None if tell => job.decide(format!("the {side} side is not in key order, so it is sorted")),
-            _ => {}
-        }
-        match stretches {
-            Some(stretches) => sort::reduce(job, Ordered::new(job, &input, stretches)?),
-            None => sort::sort(job, input),
-        }
-    };
+/// Puts both sides in key order, sorting only what is not in it.
+pub fn order_both(job: &Job, inputs: Sides<Input>, surveyed: Sides<Surveyed>) -> Result<Sides<Ordered>> {
     Ok(Sides {
-        left: order(Side::Left, inputs.left, surveyed.left)?,
-        right: order(Side::Right, inputs.right, surveyed.right)?,
+        left: order(job, Side::Left, inputs.left, surveyed.left)?,
+        right: order(job, Side::Right, inputs.right, surveyed.right)?,
     })
+}
+
+pub fn order(job: &Job, side: Side, input: Input, surveyed: Surveyed) -> Result<Ordered> {
+    let Some(stretches) = surveyed.map_or_else(|| sort::survey(job, &input), Ok)? else {
+        job.decide(format!("the {side} side is not in key order, so it is sorted"));
+        return sort::sort(job, input);
+    };
+    if stretches.len() > 1 {
+        job.decide(format!(
+            "the {side} side is {} sorted stretches, merged as they are read",
+            stretches.len()
+        ));
+    }
+    sort::reduce(job, Ordered::new(job, &input, stretches)?)
 }
 
 /// Joins two ordered sides. For a semi or anti join, `streamed` is the left.
@@ -123,7 +115,10 @@ impl Merger<'_> {
             if span.starts_part {
                 out.end_part()?;
             }
-            self.join_span(span, entries, out)
+            let rows = span.keys.rows_of(entries.clone()).len() as u64;
+            self.join_span(span, entries, out)?;
+            self.job.meter.matched(self.emitter.streamed, rows);
+            Ok(())
         })?;
         if share.through.is_none() && self.keeps_loaded() {
             self.cursor.seek(self.settled.as_ref());

@@ -38,10 +38,12 @@ pub fn join_as_they_arrive(job: &Job, out: &Output, inputs: Sides<Input>, stream
     Ok(())
 }
 
+type Parts = dyn FnMut() -> Result<Option<Box<dyn Part>>>;
+
 struct Reader {
     side: Side,
     columns: Columns,
-    next_part: Box<dyn FnMut() -> Result<Option<Box<dyn Part>>>>,
+    next_part: Box<Parts>,
     part: Option<Box<dyn Part>>,
     /// The latest block, and its first entry that is in no slab. `None` at the end.
     head: Option<(Span, usize)>,

@@ -115,6 +115,15 @@ impl Ordered {
         (0..count).map(share).collect()
     }
 
+    /// A key that the side has, less than `bound` and as near to it as is known without reading.
+    pub fn key_before(&self, bound: &Bound) -> Option<&Bound> {
+        let before = self
+            .stretches
+            .iter()
+            .filter_map(|parts| parts[..parts.partition_point(|part| part.last < *bound)].last());
+        before.map(|part| &part.last).max()
+    }
+
     /// A walk of the whole side.
     pub fn walk(&self) -> Walk<'_> {
         Walk::new(self, self.stretches.iter().map(Vec::as_slice))

@@ -10,7 +10,7 @@ mod stream;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use arrow_array::RecordBatch;
+use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, SchemaRef};
 
 pub use batches::TableSource;
@@ -29,6 +29,11 @@ pub trait Source: Send + Sync {
     /// it. Only such a source is asked for [`ReadAs::Text`] or [`ReadAs::Type`].
     fn is_text(&self) -> bool {
         false
+    }
+
+    /// Reads `text`, which is from the column at `index`, as a scan would for [`ReadAs::Type`].
+    fn read_text(&self, _index: usize, text: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+        crate::text::read_as(text, to)
     }
 
     /// What is known of `columns` without reading them all.
@@ -88,7 +93,7 @@ impl Facts {
 }
 
 /// The form in which a column is wanted.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum ReadAs {
     /// The type in the schema.
     Declared,
@@ -99,7 +104,7 @@ pub enum ReadAs {
 }
 
 /// A column to read. One column of the schema may be asked for in several forms.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ScanColumn {
     /// Its position in the schema.
     pub index: usize,

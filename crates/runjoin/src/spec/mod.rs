@@ -1,13 +1,19 @@
 //! What to join and how: the options, their defaults and their spelling as text.
 
+mod asof;
 mod embedding;
+mod guards;
+mod progress;
 mod sides;
 mod words;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use asof::{AsOf, Direction, Tolerance};
 pub use embedding::{Condition, Host, Nulls, OutputColumn, SpillSpace, Test};
+pub use guards::{Guards, Validate, parse_share};
+pub use progress::{Progress, Stage, Watcher};
 pub use sides::{KeyNames, Side, Sides};
 pub use words::{Build, Encoding, JoinKind, KeyType, Order, Strategy};
 
@@ -25,6 +31,10 @@ pub struct JoinOptions {
     pub on: Vec<KeyNames>,
     /// Which rows the join gives.
     pub kind: JoinKind,
+    /// Makes it an as-of join, of which `on` names the groups, if there are any.
+    pub asof: Option<AsOf>,
+    /// What must hold before any row is given.
+    pub guards: Guards,
     /// How rows are matched.
     pub strategy: Strategy,
     /// The side that a hash join loads.
@@ -47,6 +57,12 @@ pub struct JoinOptions {
     pub suffix: String,
     /// Whether to add `_match`: `both`, `left_only` or `right_only`.
     pub indicator: bool,
+    /// Whether the columns of a text source, such as CSV, are given as written rather than in their types.
+    pub keep_text: bool,
+    /// Whether to sample keys that miss, for [`crate::Report::spelling`].
+    pub diagnose: bool,
+    /// Told how far the join has come.
+    pub watcher: Option<Watcher>,
     /// The most threads to use; all cores if `None`.
     pub threads: Option<usize>,
     /// The memory limit in bytes; [`crate::memory::default_limit`] if `None`.
@@ -79,6 +95,11 @@ impl JoinOptions {
         let on = names.into_iter().map(|name| Sides::from_fn(|_| name.as_ref().to_owned())).collect();
         Self { on, ..Self::default() }
     }
+
+    /// An as-of join that keeps every left row, within groups whose columns have the same names on both sides.
+    pub fn asof(asof: AsOf, by: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self { asof: Some(asof), kind: JoinKind::Left, ..Self::on(by) }
+    }
 }
 
 impl Default for JoinOptions {
@@ -86,6 +107,11 @@ impl Default for JoinOptions {
         Self {
             on: Vec::new(),
             kind: JoinKind::default(),
+            asof: None,
+            guards: Guards::default(),
+            keep_text: false,
+            diagnose: true,
+            watcher: None,
             strategy: Strategy::default(),
             build: Build::default(),
             order: Order::default(),

@@ -121,6 +121,11 @@ impl Conversion {
         self.write(sink, self.layout.origins.len(), cancel)
     }
 
+    /// Writes the rows to `sink` without hashing them, and returns how many they are.
+    pub fn copy(&self, sink: &dyn Sink, cancel: &Cancel) -> Result<u64> {
+        Ok(self.write(sink, 0, cancel)?.rows)
+    }
+
     /// The rows as batches, which do not count against the memory limit.
     pub fn collect(&self, cancel: &Cancel) -> Result<Vec<RecordBatch>> {
         let batches = Arc::new(Mutex::new(Vec::new()));
@@ -200,8 +205,11 @@ fn output_types(
     } else {
         None
     };
-    let types = kept.fields().iter().map(|field| field.data_type()).enumerate().map(|(column, kept)| {
+    let types = kept.fields().iter().enumerate().map(|(column, field)| {
+        let kept = field.data_type();
         let layout = match (target, &sample) {
+            // Readers refuse an extension type whose storage is not the one that it names.
+            _ if field.extension_type_name().is_some() && target != Target::Plain => return Ok(kept.clone()),
             (Target::Auto, Some(sample)) => {
                 sample.profile(column, &Selection::range(0..sample.block.rows()), sample.of_rows)?.best(kept)
             }

@@ -9,7 +9,7 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use crate::emit::Output;
 use crate::error::Result;
 use crate::gather::Selection;
-use crate::input::{Columns, Input};
+use crate::input::{Columns, Input, Tally};
 use crate::job::Job;
 use crate::key::KeyReader;
 use crate::output::{Lane, Outbox, OutputColumns, Pick, Recipe, Sink};
@@ -86,7 +86,7 @@ pub fn open(source: &Arc<dyn Source>, wanted: &[ScanColumn], as_runs: bool) -> R
         key_columns: if as_runs { wanted.len() } else { 0 },
         keys: KeyReader::for_sorting([])?,
     };
-    Input::new(source.clone(), wanted.to_vec(), columns, Some(Arc::default()))
+    Input::new(source.clone(), wanted.to_vec(), columns, Some(Tally::new(Side::Left)))
 }
 
 /// Sends every block of `input` to `out`. Returns what `observe` made of each part's blocks, in order.

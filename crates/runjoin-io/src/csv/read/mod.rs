@@ -10,6 +10,7 @@ mod table;
 
 use std::sync::{Arc, OnceLock};
 
+use arrow_array::{ArrayRef, cast::AsArray};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use runjoin::source::{Access, Facts, Scan, ScanColumn, ScanRequest};
 use runjoin::workers::Workers;
@@ -122,6 +123,11 @@ impl Source for CsvSource {
 
     fn is_text(&self) -> bool {
         true
+    }
+
+    fn read_text(&self, index: usize, text: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+        let bytes = arrow_cast::cast(text, &DataType::LargeBinary)?;
+        self.reader.read_values(index, || bytes.as_binary::<i64>().iter(), to)
     }
 
     fn facts(&self, columns: &[ScanColumn]) -> Result<Facts> {

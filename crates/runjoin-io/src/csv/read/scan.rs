@@ -49,30 +49,35 @@ impl Reader {
         if to == &DataType::Utf8 {
             return chunk.text(index, rows);
         }
+        let reading = &self.declared[index];
+        // Keys are read as they stand: their spaces go only with `--trim`.
+        if reading.is_padded && reading.data_type != DataType::Utf8 && column.read_as == ReadAs::Declared {
+            return read(chunk.values(index, rows).map(|value| chunk.bare(value?)), to, reading.spelling);
+        }
+        self.read_values(index, || chunk.values(index, rows.clone()), to)
+    }
+
+    /// `values`, which are from the column at `index`, as `to` in that column's spelling.
+    pub fn read_values<'a, Values: Iterator<Item = Option<&'a [u8]>>>(
+        &self,
+        index: usize,
+        values: impl Fn() -> Values,
+        to: &DataType,
+    ) -> Result<ArrayRef> {
         let mut reading = &self.declared[index];
         if reading.data_type == DataType::Utf8 {
             let (candidates, mut scratch) = (Spelling::of_type(to), Vec::new());
-            if chunk
-                .values(index, rows.clone())
-                .flatten()
-                .any(|value| Spelling::matters(candidates, value, &mut scratch))
-            {
-                let surveyed = self.surveyed.get_or_init(|| self.table.survey(true, &self.workers));
-                reading = &surveyed.as_ref().map_err(Clone::clone)?[index];
-                if let Some(spelling) = reading.ambiguous {
-                    self.unresolved[index].get_or_init(|| spelling);
-                    return respelled(chunk.values(index, rows), to, None);
-                }
-            } else {
-                return text::read_values(chunk.values(index, rows), to);
+            if !values().flatten().any(|value| Spelling::matters(candidates, value, &mut scratch)) {
+                return text::read_values(values(), to);
+            }
+            let surveyed = self.surveyed.get_or_init(|| self.table.survey(true, &self.workers));
+            reading = &surveyed.as_ref().map_err(Clone::clone)?[index];
+            if let Some(spelling) = reading.ambiguous {
+                self.unresolved[index].get_or_init(|| spelling);
+                return respelled(values(), to, None);
             }
         }
-        let values = chunk.values(index, rows);
-        // Keys are read as they stand: their spaces go only with `--trim`.
-        if reading.is_padded && column.read_as == ReadAs::Declared {
-            return read(values.map(|value| chunk.bare(value?)), to, reading.spelling);
-        }
-        read(values, to, reading.spelling)
+        read(values(), to, reading.spelling)
     }
 }
 

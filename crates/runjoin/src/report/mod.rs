@@ -1,8 +1,12 @@
 //! What a join did, for people and for programs.
 
+mod keys;
+
 use std::fmt;
 
 use serde::{Serialize, Serializer};
+
+pub use keys::{Diagnosis, HeavyKey, Key, Misspelling};
 
 use crate::memory::format_size;
 use crate::spec::{Order, Side, Strategy};
@@ -47,7 +51,13 @@ pub struct Report {
     pub left: SideReport,
     /// The right input's counts.
     pub right: SideReport,
-    /// Rows given.
+    /// Why keys fail to match, where the reason is their spelling.
+    pub spelling: Diagnosis,
+    /// Whether the rows were only counted.
+    pub dry_run: bool,
+    /// In a dry run, the matching keys that give the most rows.
+    pub heaviest_keys: Vec<HeavyKey>,
+    /// Rows given, or that would be.
     pub output_rows: u64,
     /// The order that the output is certain to have.
     pub output_order: Order,
@@ -81,6 +91,11 @@ pub fn format_count(count: u64) -> String {
     groups.join(",")
 }
 
+/// Such as `1 row` or `1,200 rows`.
+pub(crate) fn count_of(count: u64, thing: &str) -> String {
+    format!("{} {thing}{}", format_count(count), if count == 1 { "" } else { "s" })
+}
+
 impl fmt::Display for SideReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} rows, {} matched", format_count(self.rows), format_count(self.matched_rows))?;
@@ -102,13 +117,16 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "left:    {}\nright:   {}", self.left, self.right)?;
         write!(f, "output:  {} rows", format_count(self.output_rows))?;
-        if self.output_order != Order::Any {
+        if self.dry_run {
+            write!(f, " (a dry run: none written)")?;
+        } else if self.output_order != Order::Any {
             write!(f, " in {} order", self.output_order)?;
         }
         write!(f, ", {:.2} s, {} of memory", self.seconds, format_size(self.peak_memory_bytes as usize))?;
         if self.spilled_bytes > 0 {
             write!(f, ", {} spilled", format_size(self.spilled_bytes as usize))?;
         }
+        self.heaviest_keys.iter().try_for_each(|key| write!(f, "\nheavy:   {key}"))?;
         self.decisions.iter().try_for_each(|decision| write!(f, "\nplan:    {decision}"))?;
         for Decoded { column, bytes, seconds } in &self.decoded {
             write!(
@@ -117,6 +135,7 @@ impl fmt::Display for Report {
                 format_size(*bytes as usize)
             )?;
         }
-        self.notes.iter().try_for_each(|note| write!(f, "\nnote:    {note}"))
+        self.notes.iter().try_for_each(|note| write!(f, "\nnote:    {note}"))?;
+        self.spelling.findings().iter().try_for_each(|finding| write!(f, "\nhint:    {finding}"))
     }
 }

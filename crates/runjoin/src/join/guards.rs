@@ -1,0 +1,113 @@
+//! Counting a join from its keys, and holding it to its guards before any row is given.
+
+use super::run::Run;
+use crate::error::{Error, Result};
+use crate::hash::{self, Census};
+use crate::input::Input;
+use crate::report::{Diagnosis, count_of, format_count};
+use crate::spec::{Guards, JoinKind, Side, Sides, Stage};
+
+/// How many unmatched keys a message names.
+const KEYS_NAMED: usize = 5;
+
+/// What a join would give.
+pub struct Count {
+    pub census: Census,
+    pub output_rows: u64,
+    pub spelling: Diagnosis,
+}
+
+/// Fails if a guard does not hold. Returns the same rows, unread.
+pub fn check(run: &Run, inputs: Sides<Input>) -> Result<Sides<Input>> {
+    let Guards { min_match, max_rows, .. } = run.job.options.guards;
+    let Sides { left, right } = check_unique(run, inputs)?;
+    if min_match.is_none() && max_rows.is_none() {
+        return Ok(Sides { left, right });
+    }
+    let inputs = Sides { left: left.into_rereadable(&run.job)?, right: right.into_rereadable(&run.job)? };
+    count(run, &inputs)?;
+    Ok(inputs)
+}
+
+/// Fails if a key repeats where it may not. Returns the same rows, unread.
+pub fn check_unique(run: &Run, inputs: Sides<Input>) -> Result<Sides<Input>> {
+    let validate = run.job.options.guards.validate;
+    let check = |side: Side, input: Input| {
+        if !validate.is_unique(side) {
+            return Ok(input);
+        }
+        run.job.meter.begin(Stage::Counting, Sides::with(side, input.facts.rows, Some(0)));
+        let input = input.into_rereadable(&run.job)?;
+        let census = hash::count_repeats(&run.job, side, input.keys_only()?)?;
+        let named = census.heaviest.iter().map(|key| {
+            format!(
+                "{} ({} rows)",
+                key.key,
+                format_count(Sides { left: key.left_rows, right: key.right_rows }[side])
+            )
+        });
+        match census.keys {
+            0 => Ok(input),
+            keys => Err(Error::Guard(format!(
+                "--validate {validate} failed: the {side} side has {} more than once: {}",
+                count_of(keys, "key"),
+                list(named, keys)
+            ))),
+        }
+    };
+    Ok(Sides { left: check(Side::Left, inputs.left)?, right: check(Side::Right, inputs.right)? })
+}
+
+/// Reads the keys of `inputs` once, and fails if the counts break a guard.
+pub fn count(run: &Run, inputs: &Sides<Input>) -> Result<Count> {
+    let (kind, Guards { min_match, max_rows, .. }) = (run.job.options.kind, run.job.options.guards);
+    run.begin(Stage::Counting, inputs);
+    let census = hash::count_both(&run.job, Sides::try_from_fn(|side| inputs[side].keys_only())?)?;
+    let rows = Sides::from_fn(|side| run.tallies[side].total(0).rows);
+    let alone = Side::ALL.iter().map(|&side| {
+        let (matched, unmatched) = (census.rows[side], rows[side] - census.rows[side]);
+        u128::from(
+            matched * u64::from(kind.keeps_matched_alone(side))
+                + unmatched * u64::from(kind.keeps_unmatched(side)),
+        )
+    });
+    let output_rows = u64::try_from(alone.sum::<u128>() + if kind.gives_pairs() { census.pairs } else { 0 })
+        .map_err(|_| Error::Data("the join has more than 2^64 rows".into()))?;
+    let samples = run.samples();
+    let unmatched_keys = samples.unmatched.left.examples(KEYS_NAMED)?;
+    let such_as = match unmatched_keys.is_empty() {
+        true => String::new(),
+        false => format!("; left keys that match nothing include {}", list(unmatched_keys.iter(), 0)),
+    };
+    let spelling = run.diagnosis(samples);
+
+    let share = if rows.left == 0 { 1.0 } else { census.rows.left as f64 / rows.left as f64 };
+    if let Some(least) = min_match.filter(|&least| share < least) {
+        let hints: String = spelling.findings().iter().map(|finding| format!("; {finding}")).collect();
+        // Rounded down, so that a share just short of the least never reads as it.
+        let percent = (share * 10_000.0).floor() / 100.0;
+        let (matched, all) = (format_count(census.rows.left), count_of(rows.left, "left row"));
+        return Err(Error::Guard(format!(
+            "--min-match {least} failed: {matched} of {all} match ({percent}%){such_as}{hints}"
+        )));
+    }
+    if let Some(most) = max_rows.filter(|&most| output_rows > most) {
+        let cause = match kind == JoinKind::Anti || census.keys == 0 {
+            true => such_as,
+            false => format!("; the heaviest keys: {}", list(census.heaviest.iter(), 0)),
+        };
+        return Err(Error::Guard(format!(
+            "--max-rows {most} failed: the join has {}{cause}",
+            count_of(output_rows, "row")
+        )));
+    }
+    Ok(Count { census, output_rows, spelling })
+}
+
+/// The items, and how many of `total` they leave out.
+fn list(items: impl Iterator<Item = impl ToString>, total: u64) -> String {
+    let mut items: Vec<String> = items.map(|item| item.to_string()).collect();
+    let more = total.saturating_sub(items.len() as u64);
+    items.extend((more > 0).then(|| format!("and {} more", format_count(more))));
+    items.join(", ")
+}

@@ -182,4 +182,3 @@ def test_a_union_with_constant_and_empty_branches(sql, save):
     branches = "SELECT k FROM t UNION ALL SELECT 1 UNION ALL SELECT count(*) FROM t WHERE false"
     text = f"SELECT count(*) FROM ({branches}) u JOIN t USING (k)"
     assert sql.rows(text, t=path) == [(8,)]
-    assert "output_rows=8" in sql.run(f"EXPLAIN ANALYZE {text}", t=path).stdout

@@ -113,3 +113,16 @@ def test_standard_input_can_be_read_twice(embedded):
 def test_a_cluster_refuses_standard_input(cluster):
     done = cluster.sql.run("SELECT * FROM t", t="-")
     assert (done.returncode, "a cluster cannot read -" in done.stderr) == (2, True)
+
+
+def test_corrupt_parquet_gives_an_error_and_no_panic(embedded, tmp_path):
+    path, statuses = tmp_path / "t.parquet", set()
+    table = pa.table({"k": [n % 7 or None for n in range(200)], "text": [f"row {n}" for n in range(200)]})
+    pq.write_table(table, path, compression="none")
+    whole = path.read_bytes()
+    for place in range(4, 204, 8):
+        path.write_bytes(whole[:place] + b"\xff" * 4 + whole[place + 4 :])
+        done = embedded.run("SELECT * FROM t", t=path)
+        assert "panicked" not in done.stderr
+        statuses.add(done.returncode)
+    assert statuses == {0, 1}

@@ -1,7 +1,10 @@
 //! Between DataFusion's errors and runjoin's, whose kinds decide the exit status.
 
+use std::panic::AssertUnwindSafe;
+
 use ballista_core::error::BallistaError;
 use datafusion::error::DataFusionError;
+use futures::FutureExt;
 use runjoin::Error;
 
 pub fn from_datafusion(error: DataFusionError) -> Error {
@@ -32,4 +35,13 @@ fn classify(error: &DataFusionError) -> Error {
 
 pub fn to_datafusion(error: Error) -> DataFusionError {
     DataFusionError::External(Box::new(error))
+}
+
+/// Runs `work`, and reports a panic as an error: Parquet's decoder panics on some corrupt files.
+pub async fn without_panic<T>(work: impl Future<Output = runjoin::Result<T>>) -> runjoin::Result<T> {
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|payload| {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let detail = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no detail");
+        Err(Error::Data(format!("DataFusion failed, as it can on a corrupt file: {detail}")))
+    })
 }

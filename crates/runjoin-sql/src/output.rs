@@ -8,7 +8,7 @@ use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::arrow::error::ArrowError;
 use datafusion::execution::SendableRecordBatchStream;
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 use runjoin::memory::MIN_LIMIT;
 use runjoin::report::format_count;
 use runjoin::tools::{Conversion, ConvertOptions, Resources, Target};
@@ -17,7 +17,7 @@ use runjoin_cli::args::{Output, OutputArgs};
 use runjoin_cli::terminal;
 use tokio::sync::mpsc;
 
-use crate::error::from_datafusion;
+use crate::error::{from_datafusion, without_panic};
 use crate::machine::blocking;
 
 /// Beside DataFusion's pool, the writer may take one part in this many of the limit.
@@ -55,7 +55,8 @@ impl Results {
         // The end is a message of its own, so that a query that breaks off never passes for a complete one.
         let query = tokio::spawn(async move {
             loop {
-                let next = rows.next().await.map(|batch| conform(&batch.map_err(from_datafusion)?, &wanted));
+                let next = without_panic(async { rows.try_next().await.map_err(from_datafusion) }).await;
+                let next = next.transpose().map(|batch| conform(&batch?, &wanted));
                 let is_last = !matches!(next, Some(Ok(_)));
                 if sender.send(next).await.is_err() || is_last {
                     break;

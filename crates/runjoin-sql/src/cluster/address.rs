@@ -68,10 +68,13 @@ impl Address {
     ) -> Result<T> {
         let cause = match tokio::time::timeout(patience, call).await {
             Ok(Ok(answer)) => return Ok(answer.into_inner()),
+            Ok(Err(status)) if std::error::Error::source(&status).is_none() => {
+                return Err(Error::Data(format!("the scheduler at {self} answered: {}", status.message())));
+            }
             Ok(Err(status)) => {
                 let causes =
                     std::iter::successors(std::error::Error::source(&status), |cause| cause.source());
-                causes.last().map_or_else(|| status.message().to_owned(), ToString::to_string)
+                causes.last().map(ToString::to_string).unwrap_or_default()
             }
             Err(_) => format!("no answer in {} s", patience.as_secs()),
         };

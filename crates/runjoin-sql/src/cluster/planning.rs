@@ -4,19 +4,14 @@ use std::sync::Arc;
 
 use ballista_core::config::BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK;
 use ballista_core::extension::SessionConfigExt;
-use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
-use datafusion::arrow::datatypes::Schema;
 use datafusion::common::JoinType;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::config::ConfigOptions;
-use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
-use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::joins::NestedLoopJoinExec;
 use datafusion::physical_plan::limit::GlobalLimitExec;
-use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary};
 use datafusion::prelude::SessionConfig;
 
@@ -38,7 +33,7 @@ pub struct FitForTasks;
 
 impl PhysicalOptimizerRule for FitForTasks {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        plan.transform_up(|node| constant_as_table(node)?.transform_data(gather_for_nested_loop)).data()
+        plan.transform_up(gather_for_nested_loop).data()
     }
 
     fn name(&self) -> &str {
@@ -48,22 +43,6 @@ impl PhysicalOptimizerRule for FitForTasks {
     fn schema_check(&self) -> bool {
         true
     }
-}
-
-/// Under a union, Ballista makes this change for some tasks only, whose metrics then do not line up.
-fn constant_as_table(node: Plan) -> Result<Transformed<Plan>> {
-    let (schema, batches) = if node.is::<PlaceholderRowExec>() {
-        // Nothing reads the columns that it may declare.
-        let (schema, one_row) =
-            (Arc::new(Schema::empty()), RecordBatchOptions::new().with_row_count(Some(1)));
-        (schema.clone(), vec![RecordBatch::try_new_with_options(schema, Vec::new(), &one_row)?])
-    } else if node.is::<EmptyExec>() {
-        (node.schema(), Vec::new())
-    } else {
-        return Ok(Transformed::no(node));
-    };
-    let partitions = vec![batches; node.output_partitioning().partition_count()];
-    Ok(Transformed::yes(MemorySourceConfig::try_new_exec(&partitions, schema, None)?))
 }
 
 /// Makes one task of a nested-loop join that must know which left rows matched.

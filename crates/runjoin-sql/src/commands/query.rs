@@ -11,7 +11,7 @@ use runjoin_datafusion::RunjoinConfig;
 use runjoin_io::ReadOptions;
 
 use crate::cluster::{self, Address, Client};
-use crate::error::from_datafusion;
+use crate::error::{from_datafusion, without_panic};
 use crate::machine::{Share, Threads, WorkFolder, until_signal};
 use crate::output::Results;
 use crate::session::Session;
@@ -89,6 +89,8 @@ fn parse_pair(text: &str) -> Result<(String, String)> {
 
 impl QueryArgs {
     pub fn run(self) -> Result<()> {
+        // They are reported as errors.
+        std::panic::set_hook(Box::new(|panic| log::error!("{panic}")));
         let (limits, workers) = self.resources.claim(&Cancel::default());
         let share = Share::of(&limits);
         let config = self.config(share)?;
@@ -111,7 +113,7 @@ impl QueryArgs {
             Ok(())
         };
         let signal = threads.block_on(async {
-            let outcome = until_signal(work).await;
+            let outcome = until_signal(without_panic(work)).await;
             if let Some(client) = &client {
                 client.release().await;
             }

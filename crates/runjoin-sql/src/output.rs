@@ -63,9 +63,13 @@ impl Results {
                 }
             }
         });
-        let broken = || Some(Err(Error::Data("the query broke off".into()).into()));
-        let batches = std::iter::from_fn(move || receiver.blocking_recv().unwrap_or_else(broken)).fuse();
-        let source = Arc::new(StreamSource::new(RecordBatchIterator::new(batches, schema)));
+        // Several threads read, and each must meet the same error.
+        let mut failure = Error::Data("the query broke off".into());
+        let batches = std::iter::from_fn(move || {
+            let next = receiver.blocking_recv().unwrap_or_else(|| Some(Err(failure.clone())))?;
+            Some(next.inspect_err(|error| failure = error.clone()).map_err(ArrowError::from))
+        });
+        let source = Arc::new(StreamSource::new(RecordBatchIterator::new(batches.fuse(), schema)));
         let options = ConvertOptions {
             encoding: Target::Keep,
             resources: self.resources.clone(),
@@ -130,9 +134,9 @@ fn output_schema(schema: &Schema, keep_views: bool) -> SchemaRef {
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
 
-fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch, ArrowError> {
+fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     let columns = batch.columns().iter().zip(schema.fields());
     let columns = columns.map(|(column, field)| cast(column, field.data_type())).collect::<Result<_, _>>()?;
     let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    RecordBatch::try_new_with_options(schema.clone(), columns, &rows)
+    Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &rows)?)
 }

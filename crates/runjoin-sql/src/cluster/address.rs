@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
 use runjoin::{Error, Result};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket};
 use tonic::transport::{Channel, Endpoint};
 
 use super::MESSAGE_BYTES;
 
+const BACKLOG: u32 = 1024;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A connection is tested this often, and is broken if the test gets no answer in as long again.
 const KEEP_ALIVE: Duration = Duration::from_secs(20);
@@ -83,9 +84,17 @@ impl Address {
 }
 
 /// The listener, and the address that it got.
-pub async fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr)> {
+pub fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr)> {
     let refusal = |cause| Error::io(format_args!("cannot listen on {address}"), &cause);
-    let listener = TcpListener::bind(address).await.map_err(refusal)?;
+    let open = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        // Connections inherit this. Without it, the scheduler's small answers wait for a delayed acknowledgement.
+        socket.set_nodelay(true)?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    };
+    let listener = open().map_err(refusal)?;
     let bound = listener.local_addr().map_err(refusal)?;
     Ok((listener, bound))
 }

@@ -25,7 +25,8 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::SessionConfig;
 use datafusion_proto::physical_plan::AsExecutionPlan;
 use datafusion_proto::protobuf::PhysicalPlanNode;
-use futures::{TryStreamExt, stream};
+use futures::future::{BoxFuture, Shared};
+use futures::{FutureExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use prost::Message;
 use runjoin::{Error, Result};
@@ -47,8 +48,8 @@ pub struct Client {
     retries: u32,
     folder: PathBuf,
     quiet: bool,
-    /// The job that has been submitted and not yet released.
-    job: Mutex<Option<String>>,
+    /// The job that has not been released. Its id is a future, since Ctrl-C may come before the scheduler's answer.
+    job: Mutex<Option<Shared<BoxFuture<'static, Result<String>>>>>,
 }
 
 impl Client {
@@ -95,11 +96,19 @@ impl Client {
 
     /// Stops the job if it runs, and has its files removed.
     pub async fn release(&self) {
-        let Some(job_id) = self.job.lock().clone() else { return };
+        let Some(submission) = self.job.lock().clone() else { return };
         let mut scheduler = self.scheduler.clone();
         let release = async {
-            scheduler.cancel_job(CancelJobParams { job_id: job_id.clone() }).await?;
-            scheduler.clean_job_data(CleanJobDataParams { job_id, remove_stage_ids: Vec::new() }).await
+            let job_id = submission.await.ok()?;
+            // A job that is still being planned does not hear a cancellation.
+            loop {
+                scheduler.cancel_job(CancelJobParams { job_id: job_id.clone() }).await.ok()?;
+                match self.status(&job_id).await.ok()? {
+                    Some(job_status::Status::Successful(_) | job_status::Status::Failed(_)) => break,
+                    _ => sleep(POLL_INTERVAL).await,
+                }
+            }
+            scheduler.clean_job_data(CleanJobDataParams { job_id, remove_stage_ids: Vec::new() }).await.ok()
         };
         // A scheduler that does not hear this releases the job later by itself.
         let _ = timeout(RELEASE_PATIENCE, release).await;
@@ -149,19 +158,27 @@ impl Client {
             operation_id: new_instance_id(),
         });
         insert_version_header(request.metadata_mut());
-        match self.address.ask(PATIENCE, self.scheduler.clone().execute_query(request)).await?.result {
-            Some(execute_query_result::Result::Success(accepted)) => {
-                Ok(self.job.lock().insert(accepted.job_id).clone())
+        let (address, mut scheduler) = (self.address.clone(), self.scheduler.clone());
+        let submission = async move {
+            match address.ask(PATIENCE, scheduler.execute_query(request)).await?.result {
+                Some(execute_query_result::Result::Success(accepted)) => Ok(accepted.job_id),
+                refusal => Err(Error::Data(format!("the scheduler refused the query: {refusal:?}"))),
             }
-            refusal => Err(Error::Data(format!("the scheduler refused the query: {refusal:?}"))),
-        }
+        };
+        let submission = self.job.lock().insert(submission.boxed().shared()).clone();
+        submission.await
+    }
+
+    async fn status(&self, job: &str) -> Result<Option<job_status::Status>> {
+        let mut scheduler = self.scheduler.clone();
+        let call = scheduler.get_job_status(GetJobStatusParams { job_id: job.into() });
+        Ok(self.address.ask(PATIENCE, call).await?.status.and_then(|job| job.status))
     }
 
     async fn wait_for(&self, job: &str) -> Result<Vec<protobuf::PartitionLocation>, Failure> {
-        let (mut scheduler, mut unknown_for) = (self.scheduler.clone(), Duration::ZERO);
+        let mut unknown_for = Duration::ZERO;
         loop {
-            let call = scheduler.get_job_status(GetJobStatusParams { job_id: job.into() });
-            match self.address.ask(PATIENCE, call).await?.status.and_then(|job| job.status) {
+            match self.status(job).await? {
                 Some(job_status::Status::Successful(done)) => return Ok(done.partition_location),
                 Some(job_status::Status::Failed(failed)) => {
                     let unmarked = || Error::Data(format!("the job failed: {}", failed.error.trim())).into();

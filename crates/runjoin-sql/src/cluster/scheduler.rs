@@ -36,7 +36,7 @@ type Server = SchedulerServer<LogicalPlanNode, PhysicalPlanNode>;
 
 /// Serves at `address`. An executor that is silent for `timeout` is lost.
 pub async fn schedule(address: SocketAddr, timeout: Duration) -> Result<()> {
-    let (listener, address) = listen(address).await?;
+    let (listener, address) = listen(address)?;
     let config = SchedulerConfig {
         bind_host: address.ip().to_string(),
         external_host: address.ip().to_string(),

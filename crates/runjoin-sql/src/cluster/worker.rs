@@ -66,7 +66,7 @@ impl Worker {
 
     /// Serves results at `address`, which others know as `host`, and runs tasks.
     pub async fn serve(&self, address: SocketAddr, host: Option<String>) -> Result<()> {
-        let (listener, address) = listen(address).await?;
+        let (listener, address) = listen(address)?;
         self.wait_for_scheduler().await?;
         let files = FlightServiceServer::new(BallistaFlightService::new(self.folder.clone()));
         let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));

@@ -40,7 +40,8 @@ def test_agrees_with_pandas_ties_included(direction, by, tolerance, strategy):
 def test_agrees_with_duckdb_on_the_matched_time(direction, sign):
     left, right = frame(5, 20_000, "l"), frame(0, 3_000, "r")
     expected = duckdb.sql(
-        f"select b.t from left_rows a asof left join right_rows b on a.device = b.device and a.t {sign} b.t order by l",
+        "select b.t from left_rows a asof left join right_rows b "
+        f"on a.device = b.device and a.t {sign} b.t order by l",
         connection=duckdb.connect().register("left_rows", left).register("right_rows", right),
     ).fetchall()
     result = runjoin.join_asof(left, right, "t", "device", direction=direction, order="left")

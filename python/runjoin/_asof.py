@@ -73,8 +73,8 @@ def join_asof(
 ) -> Result:
     """Describes a join of every left row with the right row that is nearest in time. Neither need be sorted.
 
-    The output has the left's columns and then the right's, with the matched time under the suffix. Equal times
-    match. Of several right rows with one time, backward takes the last in the input and forward the first.
+    The output has the left's columns and then the right's, with the matched time under the suffix. Equal
+    times match. Of several right rows with one time, backward takes the last and forward the first.
 
     Args:
         left, right: As for `runjoin.join`.

@@ -56,8 +56,8 @@ class Result:
     def dry_run(self) -> dict[str, Any]:
         """Counts the join from its key columns alone, checks its guards, and returns the report.
 
-        `output_rows` is exact, and `heaviest_keys` has the keys that give the most. An input that can be read only
-        once is used up.
+        `output_rows` is exact, and `heaviest_keys` has the keys that give the most. An input that can be
+        read only once is used up.
         """
         self._plan.dry_run()
         return self.report or {}

@@ -21,7 +21,7 @@ pub struct Cli {
 enum Command {
     Query(Box<query::QueryArgs>),
     Scheduler(scheduler::SchedulerArgs),
-    Executor(executor::ExecutorArgs),
+    Executor(Box<executor::ExecutorArgs>),
 }
 
 impl Cli {

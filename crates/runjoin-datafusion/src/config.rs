@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use datafusion::common::config::{ConfigEntry, ConfigExtension, ExtensionOptions};
+use datafusion::common::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionOptions};
 use datafusion::common::{Result, config_datafusion_err, config_err};
 use runjoin::Strategy;
 
@@ -22,6 +22,12 @@ pub struct RunjoinConfig {
 impl Default for RunjoinConfig {
     fn default() -> Self {
         Self { enabled: true, strategy: Strategy::Auto, partitioned: false }
+    }
+}
+
+impl RunjoinConfig {
+    pub(crate) fn of(options: &ConfigOptions) -> Self {
+        options.extensions.get::<Self>().cloned().unwrap_or_default()
     }
 }
 

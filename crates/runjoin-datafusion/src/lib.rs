@@ -27,7 +27,7 @@ mod run;
 use std::sync::Arc;
 
 use datafusion::execution::SessionStateBuilder;
-use datafusion::optimizer::{Optimizer, OptimizerRule};
+use datafusion::optimizer::{Analyzer, AnalyzerRule, Optimizer, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::{SessionConfig, SessionContext};
@@ -50,6 +50,9 @@ pub fn install(mut session: SessionStateBuilder) -> SessionStateBuilder {
     let logical = &mut session.optimizer().get_or_insert_with(Optimizer::new).rules;
     logical.retain(|known| known.name() != rule::KeysOfAnyLayout.name());
     logical.push(Arc::new(rule::KeysOfAnyLayout));
+    let analysis = &mut session.analyzer().get_or_insert_with(Analyzer::new).rules;
+    analysis.retain(|known| known.name() != rule::UnknownMembership.name());
+    analysis.insert(0, Arc::new(rule::UnknownMembership));
     session
 }
 

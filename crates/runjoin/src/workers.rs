@@ -11,6 +11,9 @@ use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
 
+/// As much as a main thread has, since workers run their inputs' code, such as a deep query plan.
+pub const STACK_BYTES: usize = 8 << 20;
+
 /// The cores that this process may use. Counting them reads the cgroup's files, so it is done once.
 pub fn cores() -> usize {
     static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
@@ -82,7 +85,7 @@ impl Workers {
         };
         let mut results: Vec<Result<T>> = thread::scope(|scope| {
             // Where the system refuses a thread, fewer threads do the same work.
-            let spawn = |_| thread::Builder::new().spawn_scoped(scope, guarded).ok();
+            let spawn = |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, guarded).ok();
             let others: Vec<_> = (1..self.threads).map_while(spawn).collect();
             let own = guarded();
             let others =

@@ -25,8 +25,7 @@ impl OptimizerRule for KeysOfAnyLayout {
     }
 
     fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        let is_enabled =
-            || config.options().extensions.get::<RunjoinConfig>().is_none_or(|config| config.enabled);
+        let is_enabled = || RunjoinConfig::of(&config.options()).enabled;
         let mut join = match plan {
             LogicalPlan::Join(join) if is_enabled() => join,
             other => return Ok(Transformed::no(other)),

@@ -3,6 +3,7 @@
 mod equalities;
 mod keys;
 mod not_in;
+mod unknown;
 
 use std::sync::Arc;
 
@@ -19,6 +20,7 @@ use runjoin::spec::Nulls;
 use runjoin::{Side, Strategy};
 
 pub use keys::KeysOfAnyLayout;
+pub use unknown::UnknownMembership;
 
 use crate::RunjoinConfig;
 use crate::exec::{Mode, RunjoinExec, Settings};
@@ -37,7 +39,7 @@ impl PhysicalOptimizerRule for UseRunjoin {
         plan: Arc<dyn ExecutionPlan>,
         options: &ConfigOptions,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let config = options.extensions.get::<RunjoinConfig>().cloned().unwrap_or_default();
+        let config = RunjoinConfig::of(options);
         if !config.enabled {
             return Ok(plan);
         }

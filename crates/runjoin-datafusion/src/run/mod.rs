@@ -144,7 +144,11 @@ impl Run {
                         .unwrap_or_else(|_| Err(exec_datafusion_err!("a thread of the join panicked")));
                 shared.queue.end(outcome.map_err(|error| shared.cause.lock().take().unwrap_or(error)));
             };
-            std::thread::Builder::new().name("runjoin".into()).spawn(run).map_err(DataFusionError::from)
+            std::thread::Builder::new()
+                .name("runjoin".into())
+                .stack_size(runjoin::workers::STACK_BYTES)
+                .spawn(run)
+                .map_err(DataFusionError::from)
         };
         if let Err(error) =
             Handle::try_current().map_err(|cause| exec_datafusion_err!("{cause}")).and_then(spawn)

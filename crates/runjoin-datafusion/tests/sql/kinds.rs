@@ -100,7 +100,11 @@ async fn nulls_in_conditions_and_in_not_in() {
         (not_in("(4, 1), (NULL, 1)", "d = 1"), vec![]),
         (not_in("(4, 1), (NULL, 1)", "d = 9"), vec![1, 2, 3]),
         (not_in("(4, 1), (NULL, 2)", "d = 1"), vec![2]),
-        // The null counts only against the first row, and for the last the subquery is empty.
+        (not_in("(4, 1), (NULL, 1)", "d = 1") + " OR c = 1", vec![1]),
+ (not_in("(4, 1), (NULL, 2)", "d = 1") + " OR c > 7", vec![2]),
+ (not_in("(4, 1), (NULL, 2)", "d = 9") + " OR c > 7", vec![1, 2, 3]),
+ (not_in("(5, 1), (NULL, 2)", "d = c") + " OR c > 7", vec![1, 3]),
+ // The null counts only against the first row, and for the last the subquery is empty.
         (not_in("(5, 3), (NULL, 2)", "d > c"), vec![2, 3]),
         (not_in("(6, 9), (NULL, 0)", "d > c"), vec![1]),
         ("SELECT c FROM (VALUES (1, 5, 1)) l(k, x, c) WHERE NOT EXISTS (SELECT 1 FROM (VALUES (1, 1), (1, 9)) r(k, y) WHERE l.k = r.k AND y > x)".into(), vec![]),

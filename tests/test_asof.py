@@ -69,3 +69,8 @@ def test_wrong_options_are_refused(options):
     table = frame(0, 3, "l")
     with pytest.raises(runjoin.Error):
         runjoin.join_asof(table, table, "t", **options)
+
+
+def test_queries_are_inputs():
+    found = runjoin.join_asof(duckdb.sql("select 2 t"), duckdb.sql("select 1 t"), "t").to_arrow()
+    assert found.to_pydict() == {"t": [2], "t_right": [1]}

@@ -44,7 +44,7 @@ def _streamed(given: Any, keywords: dict[str, object]) -> Input:
 
     producer: _producers.Producer
     if _is(given, "duckdb", "DuckDBPyRelation"):
-        producer = _producers.DuckDBQuery(given, keywords["spill_dir"])
+        producer = _producers.DuckDBQuery(given, keywords.get("spill_dir"))
     elif _is(given, "polars", "LazyFrame"):
         producer = _producers.PolarsQuery(given)
     else:

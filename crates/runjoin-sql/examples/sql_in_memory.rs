@@ -15,6 +15,7 @@ use datafusion::arrow::ipc::reader::FileReader;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::datasource::MemTable;
 use datafusion::prelude::{SessionConfig, SessionContext};
+use runjoin::gather::{Allowance, expand};
 // For the allocator, which both engines then share with `runjoin-sql`.
 use runjoin_cli as _;
 
@@ -41,7 +42,12 @@ fn checksum(batches: &[RecordBatch], hasher: &RandomState) -> Result<u64> {
     let mut sum = 0u64;
     for batch in batches {
         let mut hashes = vec![0; batch.num_rows()];
-        create_hashes(batch.columns(), hasher, &mut hashes)?;
+        // DataFusion would hash the whole of a dictionary for each batch.
+        let plain = batch
+            .columns()
+            .iter()
+            .map(|column| expand(column, &mut Allowance::unlimited()).map_err(runjoin::Error::from));
+        create_hashes(&plain.collect::<runjoin::Result<Vec<_>>>()?, hasher, &mut hashes)?;
         // Squared, so that the sum depends on which values share a row however the columns are combined.
         sum = hashes.iter().fold(sum, |sum, hash| sum.wrapping_add(hash.wrapping_mul(hash >> 17 | 1)));
     }

@@ -56,3 +56,25 @@ fn what_cannot_be_measured_is_refused() {
         assert!(said.contains(remedy) && said.contains("status 2"), "{args}: {said}");
     }
 }
+
+#[test]
+fn no_time_goes_unread_in_favour_of_a_stale_one() {
+    let scratch = Scratch::new();
+    scratch.write("l.csv", "t\n10\n").write("r.csv", "t,w\n5,old\n9.5,new\nNA,z\n");
+    let said = asof(&scratch, "--on t");
+    assert!(said.contains("such as \"NA\"") && said.contains("status 2"), "{said}");
+    for remedy in ["--null NA", "--key-type decimal"] {
+        assert_eq!(asof(&scratch, &format!("--on t --select w {remedy}")), "w new");
+    }
+}
+
+#[test]
+fn times_of_day_and_empty_files_serve() {
+    let scratch = Scratch::new();
+    scratch.write("l.csv", "t\n10:00\n").write("r.csv", "t,w\n09:00,x\n09:59:30,y\n10:30,z\n");
+    assert_eq!(asof(&scratch, "--on t --tolerance 1m"), "t,t_right,w 10:00,09:59:30,y");
+    scratch.write("r.csv", "t,w\n");
+    assert_eq!(asof(&scratch, "--on t --tolerance 1H"), "t,t_right,w 10:00,,");
+    scratch.write("l.csv", "t\n");
+    assert_eq!(asof(&scratch, "--on t --tolerance 1h"), "t,t_right,w");
+}

@@ -45,9 +45,13 @@ fn the_option_that_is_named_matches_as_many_more_rows_as_is_said() {
 #[test]
 fn keys_that_simply_differ_get_no_hint() {
     let scratch = Scratch::new();
-    for (left, right) in
-        [("Ann|Bob", "Ann|Cy"), ("1|2", "2|3"), ("01/02/2024", "2024-02-01|2024-01-02"), ("NA", "NA")]
-    {
+    for (left, right) in [
+        ("Ann|Bob", "Ann|Cy"),
+        ("1|2", "2|3"),
+        ("01/02/2024", "2024-02-01|2024-01-02"),
+        ("NA", "NA"),
+        ("7.0|A1", "7|A1"),
+    ] {
         assert_eq!(findings(&scratch, left, right), serde_json::json!([]), "{left}");
     }
 }
@@ -79,4 +83,20 @@ fn large_inputs_get_a_count_where_few_keys_miss_and_else_an_estimate() {
         (50_000..=60_000).contains(&found["rows"].as_u64().unwrap()) && found["exact"] == false,
         "{found}"
     );
+}
+
+#[test]
+fn a_key_type_leaves_the_other_columns_of_a_key_as_text() {
+    let scratch = Scratch::new();
+    scratch
+        .write("l.csv", "k,d\nA,31/03/2024\nB,31/03/2024\n")
+        .write("r.csv", "k,d\nA,2024-03-31\nC,2024-03-31\n");
+    scratch.join("l.csv r.csv --on k,d --report r.json");
+    assert_eq!(scratch.json("r.json")["spelling"][0]["option"], "--key-type date");
+    for plan in ["--strategy hash", "--strategy merge --trim"] {
+        assert_eq!(
+            scratch.lines(&format!("l.csv r.csv --on k,d --key-type date {plan}")),
+            "k,d A,31/03/2024"
+        );
+    }
 }

@@ -1,5 +1,6 @@
 //! A plan's partitions as a source of the engine.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
@@ -18,8 +19,8 @@ use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
-use futures::StreamExt;
-use futures::stream::Abortable;
+use futures::stream::{Abortable, Peekable};
+use futures::{FutureExt, StreamExt};
 use runjoin::runs::value_type;
 use runjoin::{JoinKind, Side, Sides, Source, StreamSource};
 use tokio::runtime::Handle;
@@ -182,49 +183,57 @@ impl Input {
     }
 
     /// Sizes that are only estimated are left unsaid: the engine finds the smaller side by reading both.
-    pub fn source(self: &Arc<Self>) -> Arc<dyn Source> {
-        let reader = |partition| Box::new(Reader { input: self.clone(), partition, stream: None }) as _;
-        let source =
-            StreamSource::of_partitions(self.plan.schema.clone(), self.partitions().map(reader).collect());
+    pub fn source(self: &Arc<Self>) -> Result<Arc<dyn Source>> {
+        let reader =
+            |partition| Ok(Box::new(self.runtime.block_on(Reader::start(self.clone(), partition))?) as _);
+        let source = StreamSource::of_partitions(
+            self.plan.schema.clone(),
+            self.partitions().map(reader).collect::<Result<_>>()?,
+        );
         let widths = self
             .plan
             .schema
             .fields()
             .iter()
             .map(|field| field.data_type().primitive_width().unwrap_or(VARIABLE_WIDTH));
-        Arc::new(match exact_rows(&self.plan.plan, self.partition) {
+        Ok(Arc::new(match exact_rows(&self.plan.plan, self.partition) {
             Some(rows) => source.with_estimate(rows as u64, (rows * widths.sum::<usize>()) as u64),
             None => source,
-        })
+        }))
     }
 }
 
-/// One partition, which is executed only when its first batch is wanted.
+/// One partition.
 struct Reader {
     input: Arc<Input>,
-    partition: usize,
-    stream: Option<Abortable<SendableRecordBatchStream>>,
+    stream: Peekable<Abortable<SendableRecordBatchStream>>,
 }
 
 impl Reader {
+    /// Polls it once, which sets its reads and its own joins going while the other side is loaded.
+    async fn start(input: Arc<Input>, partition: usize) -> Result<Self> {
+        let (stream, wait) =
+            futures::stream::abortable(input.plan.plan.execute(partition, input.context.clone())?);
+        input.shared.waits.lock().push(wait);
+        let mut stream = stream.peekable();
+        if input.shared.cancel.check().is_ok() {
+            Pin::new(&mut stream).peek().now_or_never();
+        }
+        Ok(Self { input, stream })
+    }
+
     async fn read(&mut self) -> Result<Option<RecordBatch>> {
-        let Input { plan, seen, depends_on, context, shared, .. } = &*self.input;
-        if depends_on.as_ref().is_some_and(|other| other.ended_empty()) {
+        let (Input { plan, seen, depends_on, shared, .. }, stream) = (&*self.input, &mut self.stream);
+        if depends_on.as_ref().is_some_and(|other| other.ended_empty()) || shared.cancel.check().is_err() {
             return Ok(None);
         }
-        let stream = match &mut self.stream {
-            Some(stream) => stream,
-            unopened => {
-                let (stream, wait) =
-                    futures::stream::abortable(plan.plan.execute(self.partition, context.clone())?);
-                shared.waits.lock().push(wait);
-                unopened.insert(stream)
-            }
-        };
-        if shared.cancel.check().is_err() {
-            return Ok(None);
-        }
-        let Some(batch) = stream.next().await.transpose()? else {
+        let next = futures::future::poll_fn(|task| {
+            let next = stream.poll_next_unpin(task);
+            // This thread may now sleep for long, and its rows should not wait for it.
+            shared.queue.announce(next.is_pending());
+            next
+        });
+        let Some(batch) = next.await.transpose()? else {
             seen.open_partitions.fetch_sub(1, SeqCst);
             return Ok(None);
         };

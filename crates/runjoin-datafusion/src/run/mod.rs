@@ -23,7 +23,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::future::AbortHandle;
 use parking_lot::Mutex;
-use runjoin::{Cancel, Error, Join, JoinOptions, Sides};
+use runjoin::{Cancel, Error, Join, JoinOptions};
 use tokio::runtime::Handle;
 
 pub use findings::Findings;
@@ -37,7 +37,7 @@ use output::QueueSink;
 use queue::Queue;
 
 /// The most that waits in the queue for each partition. Threads that take turns on a core do so this seldom.
-const QUEUED_BYTES: usize = 2 << 20;
+const QUEUED_BYTES: usize = 4 << 20;
 
 /// A join, which starts when its first batch is asked for and stops when this is dropped.
 #[derive(Debug)]
@@ -101,7 +101,7 @@ impl Run {
         // Half of the pool is left for the operators that are not joins.
         let share = host::limit(context.memory_pool()) / 2 / (settings.joins * runs_at_once).max(1);
         let shared = Arc::new(Shared {
-            queue: Queue::new((threads * QUEUED_BYTES).min(share / 8)),
+            queue: Queue::new(QUEUED_BYTES.min(share / 8 / threads), threads),
             cancel: Cancel::default(),
             waits: Mutex::default(),
             cause: Mutex::default(),
@@ -177,8 +177,9 @@ impl Work {
         let host = Arc::new(PoolHost::new(&context, shared));
         options.host = Some(host.clone());
         let inputs = Input::both(inputs, options.kind, partition, &context, shared, runtime);
-        let sink = QueueSink::new(join, &inputs.right, context.session_config().batch_size(), shared);
-        let Sides { left, right } = Sides::from_fn(|side| inputs[side].source());
+        let sink =
+            QueueSink::new(join, &inputs.right, options.order, context.session_config().batch_size(), shared);
+        let (left, right) = (inputs.left.source()?, inputs.right.source()?);
         let report = Join::new(left, right, options).and_then(|join| join.run(&sink, &shared.cancel));
         findings.record(report.map_err(translate)?, host.files(), partition.unwrap_or(0));
         Ok(())

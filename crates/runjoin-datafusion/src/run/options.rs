@@ -76,12 +76,14 @@ impl Request {
                 Condition {
                     columns: filter.column_indices().iter().filter_map(place).collect(),
                     test: Arc::new(move |columns, pairs| {
+                        shared.queue.announce(false);
                         evaluate(&filter, columns, pairs).map_err(|error| shared.fail(error))
                     }),
                 }
             }),
             columns: Some(columns),
             diagnose: false,
+            count_matched: false,
             ..resources
         };
         Ok(Self { options, inputs })

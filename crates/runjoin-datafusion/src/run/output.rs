@@ -8,10 +8,10 @@ use datafusion::arrow::compute::{BatchCoalescer, filter_record_batch, is_not_nul
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::HashJoinExec;
-use runjoin::Result;
 use runjoin::encoding::plain_type;
 use runjoin::output::{Lane, Outbox, Recipe, Sink};
 use runjoin::size::physical_bytes;
+use runjoin::{Order, Result};
 
 use super::Shared;
 use super::input::{Input, Seen};
@@ -22,6 +22,7 @@ const MOST_GATHERED_BYTES: usize = 1 << 20;
 #[derive(Clone)]
 pub struct QueueSink {
     schema: SchemaRef,
+    is_ordered: bool,
     batch_rows: usize,
     /// For `NOT IN`, the subquery. The rows then have their key as one more column.
     not_in: Option<Arc<Seen>>,
@@ -29,9 +30,21 @@ pub struct QueueSink {
 }
 
 impl QueueSink {
-    pub(super) fn new(join: &HashJoinExec, right: &Input, batch_rows: usize, shared: &Arc<Shared>) -> Self {
+    pub(super) fn new(
+        join: &HashJoinExec,
+        right: &Input,
+        order: Order,
+        batch_rows: usize,
+        shared: &Arc<Shared>,
+    ) -> Self {
         let not_in = join.null_aware.then(|| right.seen.clone());
-        Self { schema: join.schema(), batch_rows: batch_rows.max(1), not_in, shared: shared.clone() }
+        Self {
+            schema: join.schema(),
+            is_ordered: order != Order::Any,
+            batch_rows: batch_rows.max(1),
+            not_in,
+            shared: shared.clone(),
+        }
     }
 
     fn conform(&self, mut batch: RecordBatch) -> Result<RecordBatch> {
@@ -51,7 +64,9 @@ impl QueueSink {
 
     fn send(&self, batch: RecordBatch, out: &mut dyn Outbox) -> Result<()> {
         let (bytes, shared) = (bytes_of(&batch), self.shared.clone());
-        out.send(bytes, Box::new(move || shared.queue.put(batch, bytes)))
+        let put = move || shared.queue.put(batch, bytes);
+        // Commits run one at a time, so one that waited for room would stop every thread.
+        if self.is_ordered { out.send(bytes, Box::new(put)) } else { put() }
     }
 }
 

@@ -59,7 +59,10 @@ pub fn create(path: &Path, options: &WriteOptions) -> Result<Box<dyn Sink>> {
 
 /// Has a join write one side's unmatched rows to `path`, in the format of its extension.
 pub fn unmatched_to(path: &Path, overwrite: bool) -> Result<Unmatched> {
-    let (keep_text, path) = (Format::of_path(path)?.is_text(), path.to_owned());
+    let unknown = |_| {
+        Error::Usage(format!("name {} with an extension such as .csv, .parquet or .arrow", path.display()))
+    };
+    let (keep_text, path) = (Format::of_path(path).map_err(unknown)?.is_text(), path.to_owned());
     let open = move || create(&path, &WriteOptions { overwrite, ..WriteOptions::default() });
     Ok(Unmatched { open: Arc::new(open), keep_text })
 }

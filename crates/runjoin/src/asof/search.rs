@@ -3,6 +3,7 @@
 use std::hint::select_unpredictable;
 
 use crate::gather::prefetch;
+use crate::key::gallop;
 
 /// Searches that run side by side, so that their cache misses overlap.
 const VECTOR: usize = 128;
@@ -33,7 +34,7 @@ impl Searcher {
     /// For each of `wanted`, the first position in its group of `sorted` whose time `is_past` it.
     /// `sorted` has one time more than any span reaches.
     #[inline(always)]
-    pub fn places<T: Copy>(
+    pub fn places<T: Copy + Ord>(
         &mut self,
         sorted: &[T],
         spans: &[Span],
@@ -45,7 +46,11 @@ impl Searcher {
         for ((places, groups), wanted) in
             places.chunks_mut(VECTOR).zip(groups.chunks(VECTOR)).zip(wanted.chunks(VECTOR))
         {
-            if self.rest == 0 {
+            let group = groups[0] as usize;
+            if groups.iter().fold(true, |all, &own| all & (own as usize == group)) && wanted.is_sorted() {
+                self.last_places[group] =
+                    merge(sorted, spans[group], self.last_places[group], wanted, is_past, places);
+            } else if self.rest == 0 {
                 let misses = self.follow(sorted, spans, groups, wanted, is_past, places);
                 self.rest = if 4 * misses > VECTOR { RETRY } else { 0 };
             } else {
@@ -88,6 +93,27 @@ impl Searcher {
         }
         misses
     }
+}
+
+/// For times of one group that ascend, starting from `last` if they are not before it. Returns the last place.
+#[inline(always)]
+fn merge<T: Copy>(
+    sorted: &[T],
+    span: Span,
+    last: u32,
+    wanted: &[T],
+    is_past: impl Fn(T, T) -> bool,
+    places: &mut [u32],
+) -> u32 {
+    let is_behind = last > span.start && !is_past(sorted[last as usize - 1], wanted[0]);
+    let (mut at, end) = (if is_behind { last } else { span.start } as usize, span.end as usize);
+    for (place, &time) in places.iter_mut().zip(wanted) {
+        if at < end && !is_past(sorted[at], time) {
+            at = gallop(at + 1..end, |position| !is_past(sorted[position], time));
+        }
+        *place = at as u32;
+    }
+    at as u32
 }
 
 /// Binary searches, all a step at a time and without a branch.

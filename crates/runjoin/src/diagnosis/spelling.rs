@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_schema::{DataType, SchemaRef};
+use arrow_array::{Array, ArrayRef, StringArray, cast::AsArray};
+use arrow_schema::{DataType, SchemaRef, TimeUnit};
 use foldhash::HashMap;
 
 use super::sampler::{Piece, Sample, Samples};
@@ -14,6 +14,7 @@ use crate::report::{Key, Misspelling};
 use crate::runs::value_type;
 use crate::source::Source;
 use crate::spec::{JoinOptions, KeyType, Side, Sides};
+use crate::{check, text};
 
 /// What programs and people write for no value.
 const NULL_WORDS: [&str; 12] =
@@ -67,8 +68,8 @@ pub fn diagnose(origins: &KeyOrigins, samples: &Samples) -> Vec<Misspelling> {
         for (position, key_type) in types.into_iter().enumerate().filter(|_| key_type == KeyType::Auto) {
             let terms = Terms { key_type, ..trimmed };
             // The second of each pair is for keys that the first cannot read.
-            let narrower = (position > 0).then_some(Terms { key_type: types[0], ..trimmed });
-            if origins.readable(samples, terms)
+            let narrower = (position > 0).then_some(types[0]);
+            if origins.readable(samples, key_type)
                 > narrower.map_or(0, |narrower| origins.readable(samples, narrower))
             {
                 let found = fewest(terms, &[Terms { key_type, ..given }]);
@@ -108,12 +109,19 @@ impl KeyOrigins {
                 Some(sources[side].clone()).filter(|source| source.is_text())
             }),
             indices,
-            options: JoinOptions { trim, ignore_case, key_type, nulls_equal, ..JoinOptions::default() },
+            options: JoinOptions {
+                on: options.on.clone(),
+                trim,
+                ignore_case,
+                key_type,
+                nulls_equal,
+                ..JoinOptions::default()
+            },
         }
     }
 
     fn readers(&self, Terms { trim, ignore_case, key_type }: Terms) -> Result<Sides<KeyReader>> {
-        let options = JoinOptions { trim, ignore_case, key_type, ..JoinOptions::default() };
+        let options = JoinOptions { trim, ignore_case, key_type, ..self.options.clone() };
         let (schemas, is_text) = (&self.schemas, Sides::from_fn(|side| self.text_sources[side].is_some()));
         let mut readers = Sides::from_fn(|side| KeyReader {
             columns: Vec::new(),
@@ -137,23 +145,38 @@ impl KeyOrigins {
         Ok(readers)
     }
 
-    /// How many of a few keys of each sample can be read under `terms`; none, if a whole side has none.
-    fn readable(&self, samples: &Samples, terms: Terms) -> usize {
-        let count = |side: Side, readers: &Sides<KeyReader>| {
+    /// How many of a few values of the samples can be read as `key_type`; none, if a whole side has none.
+    fn readable(&self, samples: &Samples, key_type: KeyType) -> usize {
+        let to = match key_type {
+            KeyType::Int => DataType::Decimal128(38, 0),
+            KeyType::Decimal => DataType::Float64,
+            KeyType::Date => DataType::Date32,
+            _ => DataType::Timestamp(TimeUnit::Microsecond, None),
+        };
+        let count = |side: Side, key: usize, array: &ArrayRef| {
+            let few =
+                gather::expand(&array.slice(0, array.len().min(TRIAL_KEYS)), &mut Allowance::unlimited())?;
+            if !few.data_type().is_string() {
+                return Ok(few.len());
+            }
+            check::everything(&few)?;
+            let few = arrow_cast::cast(&few, &DataType::Utf8)?;
+            let few: ArrayRef = Arc::new(
+                few.as_string::<i32>().iter().map(|text| text.map(str::trim)).collect::<StringArray>(),
+            );
+            let read = match &self.text_sources[side] {
+                Some(source) => source.read_text(self.indices[side][key], &few, &to)?,
+                None => text::read_as(&few, &to)?,
+            };
+            Ok::<_, crate::Error>(read.len() - read.null_count())
+        };
+        let of_side = |side: Side, key: usize| {
             let firsts = [&samples.unmatched[side], &samples.matched[side]]
                 .into_iter()
                 .filter_map(|sample| sample.pieces.first());
-            let few = |piece: &Piece| {
-                piece.arrays.iter().map(|array| array.slice(0, array.len().min(TRIAL_KEYS))).collect()
-            };
-            firsts
-                .map(|piece| {
-                    hashes(&readers[side], &Piece { arrays: few(piece), rows: Vec::new() })
-                        .map_or(0, Iterator::count)
-                })
-                .sum::<usize>()
+            firsts.map(|piece| count(side, key, &piece.arrays[key]).unwrap_or(0)).sum::<usize>()
         };
-        self.readers(terms).map_or(0, |readers| count(Side::Left, &readers) * count(Side::Right, &readers))
+        (0..self.indices.left.len()).map(|key| of_side(Side::Left, key) * of_side(Side::Right, key)).sum()
     }
 
     /// Each side's unmatched rows that match under `terms`.
@@ -167,15 +190,25 @@ impl KeyOrigins {
             sample.pieces.iter().map(|piece| Ok(hashes(&readers[side], piece)?.collect())).collect()
         };
         let unmatched = Sides::try_from_fn(|side| hashed(&samples.unmatched[side], side))?;
+        let matched = Sides::try_from_fn(|side| hashed(&samples.matched[side], side))?;
+        // An option under which keys that match now could not be read is no remedy.
+        if samples
+            .matched
+            .left
+            .pieces
+            .iter()
+            .zip(&matched.left)
+            .any(|(piece, usable)| usable.len() < piece.rows.len())
+        {
+            return Ok(Sides::default());
+        }
         Sides::try_from_fn(|side| {
             let (own, other) = (&samples.unmatched[side], side.other());
             if unmatched[side].iter().all(Vec::is_empty) {
                 return Ok(None);
             }
-            let theirs = [
-                (&samples.unmatched[other], &unmatched[other]),
-                (&samples.matched[other], &hashed(&samples.matched[other], other)?),
-            ];
+            let theirs =
+                [(&samples.unmatched[other], &unmatched[other]), (&samples.matched[other], &matched[other])];
             let mut known: HashMap<u64, Seen> = HashMap::default();
             known.reserve(theirs.iter().flat_map(|(_, hashes)| hashes.iter()).map(Vec::len).sum());
             for (sample, hashes) in theirs {

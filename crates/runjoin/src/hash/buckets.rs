@@ -23,6 +23,8 @@ const DENSE_SPAN_PER_KEY: u64 = 6;
 const AHEAD: usize = 24;
 /// A table beyond this size is mostly out of cache, so a filter in front of it can pay.
 const FILTERED_BYTES: usize = 4 << 20;
+/// Up to this size, a table or a bitmap stays in a core's own cache.
+const CACHED_BYTES: usize = 256 << 10;
 /// Codes are looked up this many at a time, so that they stay in the first-level cache.
 pub const VECTOR: usize = 1024;
 
@@ -40,6 +42,10 @@ pub struct Bucket {
 }
 
 impl Bucket {
+    fn filled(&self) -> usize {
+        (self.state.load(Relaxed) & !OVERFLOWED) as usize
+    }
+
     /// The first id stored under `code`, without a branch.
     #[inline(always)]
     fn first(&self, code: u64) -> u32 {
@@ -60,10 +66,24 @@ impl Bucket {
     }
 }
 
-pub enum Index {
+pub struct Index {
+    slots: Slots,
+    span: u64,
+    /// Made when most lookups first miss.
+    sieve: OnceLock<Option<Sieve>>,
+}
+
+/// A cheaper test that most absent codes fail.
+enum Sieve {
+    /// A bit for each code, and a last word that stays empty.
+    Exact(Vec<u64>),
+    Bloom(Filter),
+}
+
+enum Slots {
     /// An id plus one for each code, and a last slot that stays empty.
     Dense(Vec<AtomicU32>),
-    Sparse(Vec<Bucket>, OnceLock<Filter>),
+    Sparse(Vec<Bucket>),
 }
 
 fn zeroed<T: Default + Send>(len: usize, workers: &Workers) -> Result<Vec<T>> {
@@ -78,10 +98,11 @@ impl Index {
 
     /// Room for `keys` codes, all below `span`.
     pub fn new(keys: usize, span: u64, workers: &Workers) -> Result<Self> {
-        Ok(match span <= DENSE_SPAN_PER_KEY * keys as u64 + 4096 {
-            true => Self::Dense(zeroed(span as usize + 1, workers)?),
-            false => Self::Sparse(zeroed(keys / KEYS_PER_BUCKET + 1, workers)?, OnceLock::new()),
-        })
+        let slots = match span <= DENSE_SPAN_PER_KEY * keys as u64 + 4096 {
+            true => Slots::Dense(zeroed(span as usize + 1, workers)?),
+            false => Slots::Sparse(zeroed(keys / KEYS_PER_BUCKET + 1, workers)?),
+        };
+        Ok(Self { slots, span, sieve: OnceLock::new() })
     }
 
     /// Stores `first_id + i` under `codes[i]`, unless that is [`NO_CODE`] or an id is there already of which
@@ -96,9 +117,9 @@ impl Index {
         for (i, &code) in codes.iter().enumerate() {
             let later = codes.get(i + AHEAD).copied().unwrap_or(code);
             let id = first_id + i as u32;
-            let existing = match self {
+            let existing = match &self.slots {
                 _ if code == NO_CODE => None,
-                Self::Dense(slots) => {
+                Slots::Dense(slots) => {
                     prefetch(slots, later as usize);
                     let slot = &slots[code as usize];
                     match slot.load(Relaxed) {
@@ -108,7 +129,7 @@ impl Index {
                         stored => Some(stored - 1),
                     }
                 }
-                Self::Sparse(buckets, _) => {
+                Slots::Sparse(buckets) => {
                     prefetch(buckets, scale(mix(later), buckets.len()));
                     insert_sparse(buckets, code, id, |other| same(i, other))
                 }
@@ -119,40 +140,68 @@ impl Index {
         }
     }
 
-    /// Appends the first id under each code, or [`NO_ROW`]. `mostly_misses` is a guess that only affects speed.
-    pub fn look_up(&self, codes: &[u64], mostly_misses: bool, out: &mut Vec<u32>) {
-        let start = out.len();
-        match self {
-            Self::Dense(slots) => look_up_dense(slots, codes, out),
-            Self::Sparse(buckets, filter) if mostly_misses && size_of_val(&buckets[..]) > FILTERED_BYTES => {
-                let filter = filter.get_or_init(|| filter_of(buckets));
-                let (mut hashes, mut positions) = ([0; VECTOR], [0; VECTOR]);
-                hashes.iter_mut().zip(codes).for_each(|(hash, &code)| *hash = mix(code));
-                let passed = filter.sieve(&hashes[..codes.len()], &mut positions);
-                let (candidates, mut ids) = (&mut hashes[..passed], [0; VECTOR]);
-                candidates
-                    .iter_mut()
-                    .zip(&positions)
-                    .for_each(|(code, &position)| *code = codes[position as usize]);
-                look_up_sparse(buckets, candidates, &mut ids[..passed]);
-                out.resize(start + codes.len(), NO_ROW);
-                positions
-                    .iter()
-                    .zip(&ids[..passed])
-                    .for_each(|(&position, &id)| out[start + position as usize] = id);
+    /// Fills `out` with the first id under each code, or [`NO_ROW`]. `mostly_misses` only affects speed.
+    pub fn look_up(&self, codes: &[u64], mostly_misses: bool, out: &mut [u32]) {
+        let Some(sieve) =
+            mostly_misses.then(|| self.sieve.get_or_init(|| self.new_sieve()).as_ref()).flatten()
+        else {
+            return self.look_up_all(codes, out);
+        };
+        let (mut candidates, mut positions, mut ids) = ([0; VECTOR], [0; VECTOR], [0; VECTOR]);
+        let passed = match sieve {
+            Sieve::Exact(words) => sieve_exactly(words, codes, &mut positions),
+            Sieve::Bloom(filter) => {
+                candidates.iter_mut().zip(codes).for_each(|(hash, &code)| *hash = mix(code));
+                filter.sieve(&candidates[..codes.len()], &mut positions)
             }
-            Self::Sparse(buckets, _) => {
-                out.resize(start + codes.len(), NO_ROW);
-                look_up_sparse(buckets, codes, &mut out[start..]);
+        };
+        candidates
+            .iter_mut()
+            .zip(&positions[..passed])
+            .for_each(|(code, &position)| *code = codes[position as usize]);
+        self.look_up_all(&candidates[..passed], &mut ids[..passed]);
+        out.fill(NO_ROW);
+        positions.iter().zip(&ids[..passed]).for_each(|(&position, &id)| out[position as usize] = id);
+    }
+
+    fn look_up_all(&self, codes: &[u64], out: &mut [u32]) {
+        match &self.slots {
+            Slots::Dense(slots) => look_up_dense(slots, codes, out),
+            Slots::Sparse(buckets) => look_up_sparse(buckets, codes, out),
+        }
+    }
+
+    fn new_sieve(&self) -> Option<Sieve> {
+        match &self.slots {
+            Slots::Dense(slots) if size_of_val(&slots[..]) > CACHED_BYTES => {
+                let word = |slots: &[AtomicU32]| {
+                    slots.iter().rfold(0, |word, slot| word << 1 | u64::from(slot.load(Relaxed) != 0))
+                };
+                Some(Sieve::Exact(slots.chunks(64).map(word).chain([0]).collect()))
             }
+            Slots::Sparse(buckets)
+                if self.span / 8
+                    <= CACHED_BYTES.max(buckets.len() * KEYS_PER_BUCKET * Filter::BYTES_PER_KEY) as u64 =>
+            {
+                let mut words = vec![0; self.span as usize / 64 + 2];
+                for bucket in buckets {
+                    let codes = bucket.codes[..bucket.filled()].iter().map(|code| code.load(Relaxed));
+                    codes.for_each(|code| words[code as usize / 64] |= 1 << (code % 64));
+                }
+                Some(Sieve::Exact(words))
+            }
+            Slots::Sparse(buckets) if size_of_val(&buckets[..]) > FILTERED_BYTES => {
+                Some(Sieve::Bloom(filter_of(buckets)))
+            }
+            _ => None,
         }
     }
 
     /// The id under `code` of which `is_it` holds, or [`NO_ROW`]. For when the first was another key's.
     pub fn find(&self, code: u64, is_it: impl Fn(u32) -> bool) -> u32 {
-        match self {
-            Self::Dense(_) => NO_ROW,
-            Self::Sparse(buckets, _) => find_from(buckets, scale(mix(code), buckets.len()), code, is_it),
+        match &self.slots {
+            Slots::Dense(_) => NO_ROW,
+            Slots::Sparse(buckets) => find_from(buckets, scale(mix(code), buckets.len()), code, is_it),
         }
     }
 }
@@ -200,20 +249,31 @@ fn find_from(buckets: &[Bucket], mut at: usize, code: u64, is_it: impl Fn(u32) -
     }
 }
 
-fn look_up_dense(slots: &[AtomicU32], codes: &[u64], out: &mut Vec<u32>) {
+#[inline(never)]
+fn look_up_dense(slots: &[AtomicU32], codes: &[u64], out: &mut [u32]) {
     let Some(last) = slots.len().checked_sub(1) else { return };
-    let slot = |code: u64| (code as usize).min(last);
-    let id = |code: u64| slots[slot(code)].load(Relaxed).wrapping_sub(1);
+    let id = move |code: u64| slots[(code as usize).min(last)].load(Relaxed).wrapping_sub(1);
     let mut done = 0;
-    if size_of_val(slots) > 1 << 20 && codes.len() > AHEAD {
-        done = codes.len() - AHEAD;
-        codes[..AHEAD].iter().for_each(|&code| prefetch(slots, slot(code)));
-        out.extend(codes.iter().zip(&codes[AHEAD..]).map(|(&code, &later)| {
-            prefetch(slots, slot(later));
-            id(code)
-        }));
+    if size_of_val(slots) > 1 << 20 {
+        done = codes.len().saturating_sub(AHEAD);
+        codes.iter().take(AHEAD).for_each(|&code| prefetch(slots, (code as usize).min(last)));
+        for ((out, &code), &later) in out.iter_mut().zip(codes).zip(&codes[codes.len() - done..]) {
+            prefetch(slots, (later as usize).min(last));
+            *out = id(code);
+        }
     }
-    out.extend(codes[done..].iter().map(|&code| id(code)));
+    out[done..].iter_mut().zip(&codes[done..]).for_each(|(out, &code)| *out = id(code));
+}
+
+/// Writes the positions of the codes whose bits are set, and returns how many they are.
+#[multiversion(targets("x86_64+avx2+bmi2"))]
+fn sieve_exactly(words: &[u64], codes: &[u64], positions: &mut [u32; VECTOR]) -> usize {
+    let (Some(last), mut passed) = (words.len().checked_sub(1), 0) else { return 0 };
+    for (i, &code) in codes.iter().enumerate() {
+        positions[passed % VECTOR] = i as u32;
+        passed += (words[(code as usize / 64).min(last)] >> (code % 64) & 1) as usize;
+    }
+    passed
 }
 
 #[multiversion(targets("x86_64+avx2+bmi2"))]
@@ -241,7 +301,7 @@ fn look_up_sparse(buckets: &[Bucket], codes: &[u64], out: &mut [u32]) {
 fn filter_of(buckets: &[Bucket]) -> Filter {
     let mut filter = Filter::new(buckets.len() * KEYS_PER_BUCKET * Filter::BYTES_PER_KEY);
     for bucket in buckets {
-        let filled = (bucket.state.load(Relaxed) & !OVERFLOWED) as usize;
+        let filled = bucket.filled();
         for slot in 0..SLOTS {
             // An empty slot repeats the first, which costs less than a loop of unpredictable length.
             filter

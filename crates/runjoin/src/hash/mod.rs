@@ -155,7 +155,7 @@ fn join_at(job: &Job, work: &dyn Work, inputs: Sides<Input>, build: Side, depth:
     }
     job.decide(match depth {
         0 => format!(
-            "the {build} side did not fit in memory: {:.0}% of its keys were kept, and the rest cut to disk",
+            "the {build} side did not fit in memory: {:.0}% of its keys stayed there, and the rest went to disk",
             100.0 * cut.kept_share()
         ),
         _ => "some partitions did not fit either, and were cut again".into(),

@@ -106,6 +106,10 @@ impl Probe<'_> {
         self.finish(out, &Marks::union(marks, ids), &Marks::union(passed, tested_rows))
     }
 
+    fn marks_keys(&self) -> bool {
+        self.job.options.count_matched || self.emitter.needs_lone(self.emitter.streamed.other())
+    }
+
     /// Whether loaded rows with one key may fare differently.
     fn tracks_rows(&self) -> bool {
         self.emitter.condition.is_some() && self.emitter.needs_lone(self.emitter.streamed.other())
@@ -122,6 +126,7 @@ impl Probe<'_> {
         let (matches, here) = prober.finder.find_or_divert(block, elsewhere)?;
         let rows_here = here.as_ref().map_or(block.rows() as u64, |here| matches.entries().count(here));
         match matches.are_few() {
+            _ if !self.marks_keys() => {}
             true => prober.marks.set(&take(&matches.first, &set_positions(&matches.matched, 0))),
             false => prober.marks.set(&matches.first),
         }
@@ -165,6 +170,9 @@ impl Probe<'_> {
             self.job.count_matched(side, segment.entries().count(&marked));
             marked
         };
+        if !self.marks_keys() {
+            return Ok(());
+        }
         let mut segments = self.table.groups.segments.iter();
         if !self.emitter.needs_lone(side) {
             let workers = self.job.workers.at_most(self.table.groups.ids >> 20);

@@ -84,7 +84,8 @@ impl Table {
         let (mut ids, mut codes) = (Vec::with_capacity(keys.len() + 1), [0; VECTOR]);
         for vector in vectors(keys.len()) {
             let codes = self.coding.codes(keys, vector.clone(), &mut codes);
-            self.index.look_up(codes, mostly_misses, &mut ids);
+            ids.resize(vector.end, 0);
+            self.index.look_up(codes, mostly_misses, &mut ids[vector.clone()]);
             if let Coding::Hashed { loaded, .. } = &self.coding {
                 for i in mismatches(keys, vector.start, loaded, &ids[vector.clone()]) {
                     ids[vector.start + i] =

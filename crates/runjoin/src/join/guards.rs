@@ -83,7 +83,12 @@ pub fn count(run: &Run, inputs: &Sides<Input>) -> Result<Count> {
 
     let share = if rows.left == 0 { 1.0 } else { census.rows.left as f64 / rows.left as f64 };
     if let Some(least) = min_match.filter(|&least| share < least) {
-        let hints: String = spelling.findings().iter().map(|finding| format!("; {finding}")).collect();
+        let hints: String = spelling
+            .findings()
+            .iter()
+            .filter(|finding| finding.side == Side::Left)
+            .map(|finding| format!("; {finding}"))
+            .collect();
         // Rounded down, so that a share just short of the least never reads as it.
         let percent = (share * 10_000.0).floor() / 100.0;
         let (matched, all) = (format_count(census.rows.left), count_of(rows.left, "left row"));

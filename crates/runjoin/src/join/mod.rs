@@ -161,7 +161,7 @@ impl Join {
     /// Counts the join exactly from its key columns alone, and checks its guards. It uses up a stream.
     pub fn dry_run(&self, cancel: &Cancel) -> Result<Report> {
         if self.0.options.asof.is_some() || self.0.options.condition.is_some() {
-            return Err(Error::Usage("only a join on equal keys alone can be counted from its keys".into()));
+            return Err(Error::Usage("an as-of join, or one with a condition, has no dry run".into()));
         }
         run::dry_run(&self.0, cancel)
     }

@@ -38,6 +38,9 @@ pub struct KeyColumn {
     /// Present when either side's text is read as a type. One more part is then this value for unreadable
     /// text, and 0 for the rest. The sides' values differ, so unreadable text matches nothing.
     pub(super) unreadable_mark: Option<i32>,
+    /// Whether that part is the unreadable text itself instead, which then matches the same text. One key type
+    /// serves all of a key's columns, and the name beside a date is no date.
+    pub(super) keeps_unreadable: bool,
     /// Whether the one part is the stored integer itself.
     pub(super) is_stored_integer: bool,
 }
@@ -61,6 +64,17 @@ impl KeyPair {
         let compared = Sides::from_fn(|side| {
             compared_type(given[side], given[side.other()], is_text[side], options.key_type)
         });
+        Self::comparing(given, compared, is_text, options)
+            .ok_or_else(|| refusal(fields, given, options.key_type))
+    }
+
+    /// The pair that converts values of the `given` types to the `compared` ones, if those compare.
+    pub(super) fn comparing(
+        given: Sides<&DataType>,
+        compared: Sides<DataType>,
+        is_text: Sides<bool>,
+        options: &JoinOptions,
+    ) -> Option<Self> {
         let is_read = Sides::from_fn(|side| given[side].is_string() && !compared[side].is_string());
         let possible = |side: Side| match is_read[side] {
             true => text::is_readable(&compared[side]),
@@ -69,9 +83,8 @@ impl KeyPair {
             }
         };
         let forms = Form::pair(&compared.left, &compared.right, options.key_type == KeyType::Timestamp)
-            .filter(|_| possible(Side::Left) && possible(Side::Right))
-            .ok_or_else(|| refusal(fields, given, options.key_type))?;
-        Ok(Self(Sides::from_fn(|side| {
+            .filter(|_| possible(Side::Left) && possible(Side::Right))?;
+        Some(Self(Sides::from_fn(|side| {
             let changes = given[side] != &compared[side];
             let has_text = given[side].is_string() || compared[side].is_string();
             let stores_integers = given[side].is_signed_integer()
@@ -97,6 +110,7 @@ impl KeyPair {
                     && matches!(&forms[side], Form::Exact(exact) if exact.is_identity()),
                 form: forms[side].clone(),
                 unreadable_mark,
+                keeps_unreadable: is_read.left && is_read.right && options.on.len() > 1,
             }
         })))
     }
@@ -186,18 +200,19 @@ impl KeyColumn {
                 read.as_ref().is_some_and(|r| r.is_null(row))
                     && nulls.as_ref().is_none_or(|n| n.is_valid(row))
             };
-            let marks = (0..given.len()).map(|row| if is_unreadable(row) { mark } else { 0 }).collect();
+            let marks = match self.keeps_unreadable {
+                true => unreadable_texts(&self.edit(text.unwrap_or(given))?, is_unreadable)?,
+                false => Values::Narrow(
+                    (0..given.len()).map(|row| if is_unreadable(row) { mark } else { 0 }).collect(),
+                ),
+            };
             let zeroed = parts.into_iter().map(|part| match &part.values {
                 _ if read == nulls => part.values,
                 Values::Narrow(words) => Values::Narrow(zero_where(words, is_unreadable)),
                 Values::Word(words) => Values::Word(zero_where(words, is_unreadable)),
                 _ => part.values,
             });
-            Ok([Values::Narrow(marks)]
-                .into_iter()
-                .chain(zeroed)
-                .map(|values| Part::new(values, nulls.clone()))
-                .collect())
+            Ok([marks].into_iter().chain(zeroed).map(|values| Part::new(values, nulls.clone())).collect())
         })
     }
 
@@ -246,6 +261,15 @@ impl KeyColumn {
     pub(super) fn part_count(&self) -> usize {
         self.form.part_count() + usize::from(self.unreadable_mark.is_some())
     }
+}
+
+/// For each row, nothing if it was read, and else a byte and its text, so that it comes after all that were.
+fn unreadable_texts(texts: &ArrayRef, is_unreadable: impl Fn(usize) -> bool) -> Result<Values> {
+    let texts = arrow_cast::cast(texts, &DataType::LargeBinary)?;
+    let marked = |(row, text): (usize, Option<&[u8]>)| {
+        text.map(|text| if is_unreadable(row) { [&[1], text].concat() } else { Vec::new() })
+    };
+    Ok(Values::LargeBytes(texts.as_binary::<i64>().iter().enumerate().map(marked).collect()))
 }
 
 fn zero_where<T: Copy + Default, Out: FromIterator<T>>(words: &[T], is_zero: impl Fn(usize) -> bool) -> Out {

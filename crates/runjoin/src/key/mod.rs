@@ -25,7 +25,7 @@ pub use order::{Bound, gallop};
 pub use pack::{NO_CODE, Packing};
 pub use part::{Part, Values};
 pub use reader::{KeyReader, show};
-pub use time::TimeScale;
+pub use time::{Texts, TimeColumn, TimeScale};
 
 use crate::error::Result;
 use crate::gather::{Selection, Shape, kernels};

@@ -115,7 +115,9 @@ impl KeyReader {
 
     /// Which entries have no text that is unreadable as its type; `None` if none can.
     fn readable(&self, keys: &Keys) -> Option<NullBuffer> {
-        let marks = self.with_parts().filter(|(column, _)| column.unreadable_mark.is_some());
+        let marks = self
+            .with_parts()
+            .filter(|(column, _)| column.unreadable_mark.is_some() && !column.keeps_unreadable);
         let marks: Vec<&Part> = marks.map(|(_, part)| &keys.parts[part]).collect();
         let is_read =
             |entry: usize| marks.iter().all(|mark| mark.is_null(entry) || mark.word(entry) == Some(0));

@@ -3,7 +3,7 @@
 use arrow_array::StringArray;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Decimal256Type;
-use arrow_schema::{DataType, Field};
+use arrow_schema::{DataType, Field, TimeUnit};
 use num_bigint::BigInt;
 
 use super::KeyPair;
@@ -30,39 +30,90 @@ pub struct TimeScale {
     pub tolerance: Option<u128>,
 }
 
+/// One side's time column.
+#[derive(Clone)]
+pub struct TimeColumn<'a> {
+    /// In a text source, with the type that its file's values fit.
+    pub field: &'a Field,
+    pub is_text: bool,
+    /// Where that type is text, what the values are.
+    pub texts: Option<Texts>,
+}
+
+/// What the values of a text source's untyped column are.
+#[derive(Clone)]
+pub enum Texts {
+    Nulls,
+    TimesOfDay,
+    /// The first that has no digit, or else the very first.
+    Other(String),
+}
+
+impl TimeColumn<'_> {
+    fn given(&self) -> &DataType {
+        value_type(self.field.data_type())
+    }
+
+    /// Text is read finely enough to lose nothing, whatever the other side's unit: a time that went unread would
+    /// give way to a stale one.
+    fn compared(&self, other: &Self, key_type: KeyType, tolerance: Option<&Tolerance>) -> DataType {
+        use DataType::*;
+        let instant = match other.given() {
+            Timestamp(TimeUnit::Nanosecond, _) => other.given().clone(),
+            Timestamp(_, zone) => Timestamp(TimeUnit::Microsecond, zone.clone()),
+            _ => Timestamp(TimeUnit::Microsecond, None),
+        };
+        match (self.given(), key_type, &self.texts) {
+            (Timestamp(..), KeyType::Date, _) => Date32,
+            (own, ..) if own.is_integer() && other.given().is_floating() => Float64,
+            (own, ..) if self.is_text && own.is_floating() && other.given().is_decimal() => {
+                Decimal128(38, 18)
+            }
+            (own, ..) if self.is_text && own.is_decimal() && other.given().is_floating() => Float64,
+            (own, ..) if !own.is_string() => own.clone(),
+            (_, KeyType::Date, _) => Date32,
+            (_, KeyType::Timestamp, _) => instant,
+            (_, KeyType::Int | KeyType::Decimal, _) if other.given().is_floating() => Float64,
+            (_, KeyType::Int, _) => Decimal128(38, 0),
+            (_, KeyType::Decimal, _) => Decimal128(38, 18),
+            (.., Some(Texts::TimesOfDay)) => Time64(TimeUnit::Nanosecond),
+            (.., Some(Texts::Nulls)) => match (&other.texts, tolerance) {
+                (Some(Texts::Nulls), Some(Tolerance::Number(_))) => Int64,
+                (Some(Texts::Nulls), _) => instant,
+                _ => other.compared(self, key_type, tolerance),
+            },
+            (own, ..) => own.clone(),
+        }
+    }
+}
+
 impl KeyPair {
-    /// How two time columns compare. Those of text sources have the types that their files' values fit.
+    /// How two time columns compare.
     pub fn of_times(
-        fields: Sides<&Field>,
-        is_text: Sides<bool>,
+        columns: Sides<TimeColumn>,
         options: &JoinOptions,
         tolerance: Option<&Tolerance>,
     ) -> Result<(Self, TimeScale)> {
-        let given = Sides::from_fn(|side| value_type(fields[side].data_type()));
-        let reads_numbers = given.left.is_string() || given.right.is_string();
-        let key_type = match options.key_type {
-            KeyType::Int | KeyType::Decimal if !reads_numbers => KeyType::Auto,
-            KeyType::Text => KeyType::Auto,
-            other => other,
+        let name = |side: Side| {
+            format!("{side} time {:?} ({})", columns[side].field.name(), columns[side].field.data_type())
         };
-        let options = JoinOptions { key_type, trim: options.trim, ..JoinOptions::default() };
-        let beside_float =
-            |side: &Side, is: fn(&DataType) -> bool| is(given[*side]) && given[side.other()].is_floating();
-        let rounded = Side::ALL.iter().copied().find(|side| beside_float(side, DataType::is_integer));
-        let has_decimal = Side::ALL.iter().any(|side| beside_float(side, DataType::is_decimal));
-        let is_untyped = Sides::from_fn(|side| {
-            is_text[side] && (given[side].is_string() || (has_decimal && !is_text[side.other()]))
+        let compared = Sides::from_fn(|side| {
+            columns[side].compared(&columns[side.other()], options.key_type, tolerance)
         });
-
-        let float = Field::new("", DataType::Float64, true);
-        let mut pair = Self::new(
-            Sides::from_fn(|side| if rounded == Some(side) { &float } else { fields[side] }),
-            is_untyped,
-            &options,
-        )?;
-        rounded.inspect(|&side| pair.0[side].converted = Some(DataType::Float64));
-        let name =
-            |side: Side| format!("{side} time {:?} ({})", fields[side].name(), fields[side].data_type());
+        let is_unread = |side: &&Side| {
+            compared[**side].is_string() && !matches!(columns[**side].texts, Some(Texts::Nulls))
+        };
+        if let Some(&side) = Side::ALL.iter().find(is_unread) {
+            let example = if let Some(Texts::Other(text)) = &columns[side].texts {
+                format!(", such as {text:?}")
+            } else {
+                String::new()
+            };
+            return Err(Error::Usage(format!(
+                "the {} is text{example}, but it must be times, dates or numbers; use --null for a word that means no value, or --key-type timestamp, date, int or decimal to read it as such",
+                name(side)
+            )));
+        }
         let refusal = |remedy| {
             Error::Usage(format!(
                 "cannot measure from the {} to the {}; {remedy}",
@@ -70,27 +121,38 @@ impl KeyPair {
                 name(Side::Right)
             ))
         };
+        // Numbers that a text source has in another type are read again from their text.
+        let is_text = Sides::from_fn(|side| {
+            let own = columns[side].given();
+            columns[side].is_text
+                && (own.is_string() || (own != &compared[side] && (own.is_floating() || own.is_decimal())))
+        });
+        let given =
+            Sides::from_fn(|side| if is_text[side] { &DataType::Utf8 } else { columns[side].given() });
+        let rounded =
+            Side::ALL.iter().copied().find(|&side| given[side].is_integer() && compared[side].is_floating());
+        let mixes_floats = compared.left.is_floating() != compared.right.is_floating()
+            && !(compared.left.is_null() || compared.right.is_null());
+        let terms = JoinOptions { key_type: options.key_type, trim: options.trim, ..JoinOptions::default() };
+        let pair = Self::comparing(given, compared, is_text, &terms).ok_or_else(|| {
+            refusal("convert one of them. --key-type timestamp takes a date as its midnight, and unzoned times as UTC")
+        })?;
         let (words, unit) = match &pair.0.left.form {
             Form::Float => (1, None),
             Form::Exact(exact)
-                if exact.part_count() <= 2
-                    && exact.unit.family != Family::Boolean
-                    && !(has_decimal && is_untyped == Sides::default()) =>
+                if exact.part_count() <= 2 && exact.unit.family != Family::Boolean && !mixes_floats =>
             {
                 (exact.part_count(), Some(exact.unit))
             }
-            Form::Exact(_) => {
+            _ => {
                 return Err(refusal(
                     "convert them to one type of times, or of numbers with 38 digits at most",
                 ));
             }
-            _ => {
-                return Err(refusal(
-                    "they must be times, dates or numbers. Use --key-type timestamp, date or int to read text as such, and --null for a word that means no value",
-                ));
-            }
         };
-        let tolerance = tolerance.map(|tolerance| in_units(tolerance, unit)).transpose()?;
+        let has_no_values = Side::ALL.iter().any(|&side| columns[side].given().is_null());
+        let tolerance =
+            tolerance.filter(|_| !has_no_values).map(|tolerance| in_units(tolerance, unit)).transpose()?;
         Ok((pair, TimeScale { words, is_float: unit.is_none(), rounded, tolerance }))
     }
 }

@@ -98,7 +98,7 @@ pub(crate) fn count_of(count: u64, thing: &str) -> String {
 
 impl fmt::Display for SideReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} rows, {} matched", format_count(self.rows), format_count(self.matched_rows))?;
+        write!(f, "{}, {} matched", count_of(self.rows, "row"), format_count(self.matched_rows))?;
         if self.null_keys > 0 {
             write!(f, ", {} with a null key", format_count(self.null_keys))?;
         }
@@ -116,7 +116,7 @@ impl fmt::Display for SideReport {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "left:    {}\nright:   {}", self.left, self.right)?;
-        write!(f, "output:  {} rows", format_count(self.output_rows))?;
+        write!(f, "output:  {}", count_of(self.output_rows, "row"))?;
         if self.dry_run {
             write!(f, " (a dry run: none written)")?;
         } else if self.output_order != Order::Any {
@@ -126,7 +126,10 @@ impl fmt::Display for Report {
         if self.spilled_bytes > 0 {
             write!(f, ", {} spilled", format_size(self.spilled_bytes as usize))?;
         }
-        self.heaviest_keys.iter().try_for_each(|key| write!(f, "\nheavy:   {key}"))?;
+        self.heaviest_keys
+            .iter()
+            .filter(|key| key.left_rows + key.right_rows > 2)
+            .try_for_each(|key| write!(f, "\nheavy:   {key}"))?;
         self.decisions.iter().try_for_each(|decision| write!(f, "\nplan:    {decision}"))?;
         for Decoded { column, bytes, seconds } in &self.decoded {
             write!(

@@ -145,6 +145,22 @@ pub struct ScanRequest {
     pub spill_dir: Option<PathBuf>,
 }
 
+impl ScanRequest {
+    /// All rows of `columns`, which are all keys, in blocks of a modest size and under no limit.
+    pub fn of_keys(columns: Vec<ScanColumn>) -> Self {
+        Self {
+            key_columns: columns.len(),
+            columns,
+            block_rows: 1 << 16,
+            block_bytes: 1 << 20,
+            row_limit: RowLimit::default(),
+            useful_keys: Vec::new(),
+            extra_part_bytes: 0,
+            spill_dir: None,
+        }
+    }
+}
+
 /// Rows that a scan left out unread, on account of [`ScanRequest::useful_keys`].
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Skipped {

@@ -56,8 +56,10 @@ impl FromStr for Tolerance {
         }
         // Months and years have no fixed length.
         let mut units = text.split(|letter: char| !letter.is_alphabetic());
-        let is_fixed = !units.any(|unit| unit == "M" || unit.starts_with("mo") || unit.starts_with('y'));
-        humantime::parse_duration(text).ok().filter(|_| is_fixed).map(Self::Time).ok_or_else(|| {
+        let is_fixed = !units.any(|unit| {
+            unit == "M" || ["mo", "y"].iter().any(|start| unit.to_lowercase().starts_with(start))
+        });
+        humantime::parse_duration(&text.to_lowercase()).ok().filter(|_| is_fixed).map(Self::Time).ok_or_else(|| {
             Error::Usage(format!(
                 "{text:?} is not a tolerance; write a number that is not negative, or a length of time in ns, us, ms, s, m, h, d or w, such as 90s or 1h30m"
             ))

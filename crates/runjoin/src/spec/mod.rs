@@ -61,6 +61,9 @@ pub struct JoinOptions {
     pub keep_text: bool,
     /// Whether to sample keys that miss, for [`crate::Report::spelling`].
     pub diagnose: bool,
+    /// Whether the report must have each side's `matched_rows`. Without, they may be too low, and a hash join is
+    /// spared noting which loaded keys are found.
+    pub count_matched: bool,
     /// Told how far the join has come.
     pub watcher: Option<Watcher>,
     /// The most threads to use; all cores if `None`.
@@ -111,6 +114,7 @@ impl Default for JoinOptions {
             guards: Guards::default(),
             keep_text: false,
             diagnose: true,
+            count_matched: true,
             watcher: None,
             strategy: Strategy::default(),
             build: Build::default(),

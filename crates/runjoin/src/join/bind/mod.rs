@@ -1,6 +1,7 @@
 //! From names to columns: what each side must read, and what the output looks like.
 
 mod outputs;
+mod texts;
 
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use super::names::find_column;
 use crate::error::{Error, Result};
 use crate::input::Columns;
 use crate::job::BoundCondition;
-use crate::key::{KeyPair, KeyReader, NullRule, TimeScale};
+use crate::key::{KeyPair, KeyReader, NullRule, TimeColumn, TimeScale};
 use crate::output::{Origin, OutputColumns};
 use crate::runs::value_type;
 use crate::source::{ReadAs, ScanColumn, Source};
@@ -78,7 +79,14 @@ pub fn bind(
     if let Some(asof) = &options.asof {
         let (indices, declared) = (find(&asof.on)?, Sides::from_fn(|side| sources[side].schema()));
         let fields = Sides::from_fn(|side| declared[side].field(indices[side]));
-        let (pair, scale) = KeyPair::of_times(fields, is_text, options, asof.tolerance.as_ref())?;
+        let columns = Sides::try_from_fn(|side| {
+            let has_no_type = is_text[side]
+                && fields[side].data_type().is_string()
+                && matches!(options.key_type, KeyType::Auto | KeyType::Text);
+            let texts = has_no_type.then(|| texts::survey(&*sources[side], indices[side])).transpose()?;
+            Ok(TimeColumn { field: fields[side], is_text: is_text[side], texts })
+        })?;
+        let (pair, scale) = KeyPair::of_times(columns, options, asof.tolerance.as_ref())?;
         // The key type is the time's wherever it can be meant for that, and otherwise the groups'.
         let reads_time = Side::ALL.iter().any(|&side| value_type(fields[side].data_type()).is_string());
         if matches!(options.key_type, KeyType::Date | KeyType::Timestamp)

@@ -25,6 +25,9 @@ TPCH_WORST_TARGET = 1.1
 TPCH_FACTOR, CLUSTER_FACTOR = 3, 1
 CLUSTER_QUERIES = ("3", "5", "9", "13", "18", "21")
 
+# Under a small limit, the stock merge join can run for many minutes.
+STOCK_PATIENCE_SECONDS = 120
+
 STOCK = "--set=runjoin.enabled=false"
 WAYS = {
     ("runjoin", "auto"): [],
@@ -126,6 +129,7 @@ def _alternate(
         with tempfile.TemporaryDirectory(dir=WORK) as folder:
             output = Path(folder, out)
             command = [
+                *(["timeout", str(STOCK_PATIENCE_SECONDS)] if engine == "datafusion" else []),
                 _built("runjoin-sql"),
                 "query",
                 *words,

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from datetime import timedelta
-from numbers import Number
 from typing import TYPE_CHECKING, TypedDict
 
 from runjoin._errors import ArgumentTypeError
@@ -11,6 +9,7 @@ from runjoin._join import result_of
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
+    from datetime import timedelta
     from decimal import Decimal
     from os import PathLike
 
@@ -96,6 +95,10 @@ def join_asof(
 
 
 def _as_text(tolerance: object) -> object:
+    # Imported late, since what the command loads counts against its memory limit.
+    from datetime import timedelta
+    from numbers import Number
+
     if isinstance(tolerance, timedelta):
         # pandas' own has nanoseconds too.
         return f"{tolerance // timedelta(microseconds=1) * 1000 + getattr(tolerance, 'nanoseconds', 0)}ns"

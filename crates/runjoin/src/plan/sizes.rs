@@ -25,7 +25,7 @@ const ROWS_PER_THREAD: u64 = 4096;
 /// Once the threads have this much to spare, most of any more serves better as working memory.
 const AMPLE_BYTES: usize = 96 << 20;
 /// The least working memory with which every strategy still makes progress.
-const MIN_WORKING: usize = 4 << 20;
+const MIN_WORKING: usize = 2 << 20;
 /// The least share of a host's memory that a join counts on.
 const LEAST_HOSTED: usize = 6 << 20;
 /// What is set aside for blocks is lost to a host's other operators, and its batches are small anyway.

@@ -28,14 +28,14 @@ def _input_of(given: Any, side: str, keywords: dict[str, object]) -> Input:
     if _is(given, "pandas", "DataFrame"):
         from runjoin._pandas import table_of
 
-        return Input.table(table_of(given).__arrow_c_stream__())
+        return Input.table(table_of(given).__arrow_c_stream__(), keywords)
     is_query = _is(given, "duckdb", "DuckDBPyRelation") or _is(given, "polars", "LazyFrame")
     if not is_query and not hasattr(given, "__arrow_c_stream__"):
         wanted = "a path or an object with __arrow_c_stream__"
         raise ArgumentTypeError(f"the {side} input must be {wanted}, not {type(given).__name__}")
     # What knows its length is in memory. A DuckDB relation would run to find out.
     if not is_query and hasattr(given, "__len__"):
-        return Input.table(given.__arrow_c_stream__())
+        return Input.table(given.__arrow_c_stream__(), keywords)
     return _streamed(given, keywords)
 
 

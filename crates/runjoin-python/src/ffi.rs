@@ -40,16 +40,10 @@ impl ForeignStream {
         Ok(Arc::new(Schema::try_from(&schema).map_err(not_a_table)?))
     }
 
-    /// The next batch as an unchecked struct of the columns in `schema`, which must be this stream's.
-    pub fn next(&mut self, schema: &Schema) -> Result<Option<ArrayData>> {
+    pub fn next(&mut self) -> Result<Option<ForeignBatch>> {
         let mut array = FFI_ArrowArray::empty();
         self.call(self.0.get_next, &mut array)?;
-        if array.is_released() {
-            return Ok(None);
-        }
-        drop_null_buffers(&mut array, &DataType::Struct(schema.fields().clone()));
-        // SAFETY: the interface obliges a producer to give arrays of its schema, with buffers to fit.
-        Ok(Some(unsafe { from_ffi_and_data_type(array, DataType::Struct(schema.fields().clone())) }?))
+        Ok((!array.is_released()).then_some(ForeignBatch(array)))
     }
 
     fn call<T>(
@@ -69,6 +63,19 @@ impl ForeignStream {
             last_error(&mut self.0).as_ref().map(|text| CStr::from_ptr(text).to_string_lossy().into_owned())
         });
         Err(Error::Data(format!("an input failed: {}", message.unwrap_or_else(|| format!("code {code}")))))
+    }
+}
+
+/// A batch as a [`ForeignStream`] gave it.
+pub struct ForeignBatch(FFI_ArrowArray);
+
+impl ForeignBatch {
+    /// An unchecked struct of the columns in `schema`, which must be its stream's.
+    pub fn into_data(mut self, schema: &Schema) -> Result<ArrayData> {
+        let data_type = DataType::Struct(schema.fields().clone());
+        drop_null_buffers(&mut self.0, &data_type);
+        // SAFETY: the interface obliges a producer to give arrays of its schema, with buffers to fit.
+        Ok(unsafe { from_ffi_and_data_type(self.0, data_type) }?)
     }
 }
 

@@ -7,25 +7,31 @@ use arrow_schema::{DataType, SchemaRef, UnionMode};
 use runjoin::error::contain_panic;
 use runjoin::{Error, Result, check};
 
-use crate::ffi::{ForeignStream, build_unchecked};
+use crate::ffi::{ForeignBatch, ForeignStream, build_unchecked};
 
 /// The next batch of `stream`, whose schema is `schema`.
 pub fn next_batch(stream: &mut ForeignStream, schema: &SchemaRef) -> Result<Option<RecordBatch>> {
-    contain_panic("an input's batch", || stream.next(schema)?.map(|data| batch(&data, schema)).transpose())
+    stream.next()?.map(|array| batch_of(array, schema)).transpose()
 }
 
-fn batch(data: &ArrayData, schema: &SchemaRef) -> Result<RecordBatch> {
+/// One of the arrays of a stream whose schema is `schema`.
+pub fn batch_of(array: ForeignBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    contain_panic("an input's batch", || batch(array.into_data(schema)?, schema))
+}
+
+fn batch(data: ArrayData, schema: &SchemaRef) -> Result<RecordBatch> {
     if data.null_count() > 0 {
         return Err(Error::Data("an input is an array of structs with null rows, not a table".into()));
     }
-    let columns = data.child_data().iter().zip(schema.fields()).map(|(column, field)| {
-        let checked = window(column, data.offset(), data.len()).and_then(|column| {
+    let (_, rows, _, offset, _, columns) = data.into_parts();
+    let columns = columns.into_iter().zip(schema.fields()).map(|(column, field)| {
+        let checked = window(column, offset, rows).and_then(|column| {
             check::structure(&column)?;
             Ok(make_array(column))
         });
         checked.map_err(|fault| in_column(field.name(), fault))
     });
-    let options = RecordBatchOptions::new().with_row_count(Some(data.len()));
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
     Ok(RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_>>()?, &options)?)
 }
 
@@ -35,7 +41,7 @@ fn in_column(name: &str, fault: Error) -> Error {
 
 /// `len` rows of `data` from `start`, in the form that arrow-rs reads rightly. It would apply the offset of a
 /// nested struct twice, and takes an empty slice of text to have no bytes for its offset to point at.
-fn window(data: &ArrayData, start: usize, len: usize) -> Result<ArrayData> {
+fn window(data: ArrayData, start: usize, len: usize) -> Result<ArrayData> {
     let data_type = data.data_type();
     if start.saturating_add(len) > data.len() {
         return Err(Error::Data(format!("a {data_type} array is shorter than the rows that refer to it")));
@@ -44,28 +50,33 @@ fn window(data: &ArrayData, start: usize, len: usize) -> Result<ArrayData> {
         return Ok(ArrayData::new_empty(data_type));
     }
     if data.child_data().is_empty() {
-        return Ok(if len == data.len() { data.clone() } else { data.slice(start, len) });
+        return Ok(if len == data.len() { data } else { data.slice(start, len) });
     }
-    let offset = data.offset() + start;
+    let (data_type, _, nulls, offset, buffers, children) = data.into_parts();
+    let (offset, first_len) = (offset + start, children[0].len());
     let values_per_row = match data_type {
         DataType::Struct(_) | DataType::Union(_, UnionMode::Sparse) => Some(1),
-        DataType::FixedSizeList(_, size) => Some(*size as usize),
+        DataType::FixedSizeList(_, size) => Some(size as usize),
         _ => None,
     };
-    let children = data.child_data().iter().map(|child| match (values_per_row, data_type) {
-        (Some(each), _) => window(child, offset * each, len * each),
-        // pyarrow allows more values than runs.
-        (_, DataType::RunEndEncoded(..)) => window(child, 0, child.len().min(data.child_data()[0].len())),
-        _ => window(child, 0, child.len()),
+    let children = children.into_iter().map(|child| {
+        let (start, len) = match (values_per_row, &data_type) {
+            (Some(each), _) => (offset * each, len * each),
+            // pyarrow allows more values than runs.
+            (_, DataType::RunEndEncoded(..)) => (0, child.len().min(first_len)),
+            _ => (0, child.len()),
+        };
+        window(child, start, len)
     });
-    let builder = ArrayData::builder(data_type.clone())
+    let children = children.collect::<Result<_>>()?;
+    let builder = ArrayData::builder(data_type)
         .len(len)
-        .nulls(data.nulls().map(|nulls| nulls.slice(start, len)))
-        .child_data(children.collect::<Result<_>>()?);
+        .nulls(nulls.map(|nulls| nulls.slice(start, len)))
+        .child_data(children);
     Ok(build_unchecked(match values_per_row {
         // The only buffer among these types is a union's, of one byte a row.
-        Some(_) => builder.buffers(data.buffers().iter().map(|ids| ids.slice(offset)).collect()),
-        None => builder.buffers(data.buffers().to_vec()).offset(offset),
+        Some(_) => builder.buffers(buffers.iter().map(|ids| ids.slice(offset)).collect()),
+        None => builder.buffers(buffers).offset(offset),
     }))
 }
 

@@ -1,11 +1,11 @@
 //! Living with the interpreter: its lock, its signals and its exit.
 
-use std::sync::LazyLock;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::sync::{Arc, LazyLock, OnceLock};
+use std::time::{Duration, Instant};
 use std::{panic, thread};
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use pyo3::prelude::*;
 use runjoin::{Cancel, Error, Result};
 
@@ -48,6 +48,25 @@ pub fn write_to_stderr(text: &str) {
         stream.call_method0("flush").map(drop)
     };
     drop(call_input(|| Ok(Python::try_attach(|py| write(py).is_ok()))));
+}
+
+/// Runs `work`, which checks its token often, on this thread and without the GIL. Those checks look for Ctrl-C.
+pub fn watching_signals<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce(&Cancel) -> Result<T> + Send,
+) -> PyResult<T> {
+    let (caller, last_look) = (thread::current().id(), Mutex::new(Instant::now()));
+    let raised = Arc::new(OnceLock::new());
+    let seen = raised.clone();
+    let cancel = EXITING.polling(move || {
+        if thread::current().id() != caller || last_look.lock().elapsed() < SIGNAL_INTERVAL {
+            return false;
+        }
+        *last_look.lock() = Instant::now();
+        check_signals().map_err(|error| seen.set(error)).is_err()
+    });
+    let outcome = py.detach(|| work(&cancel));
+    raised.get().map_or_else(|| outcome.map_err(to_python), |error| Err(error.clone_ref(py)))
 }
 
 /// Runs `work` on a thread of its own, while this one waits without the GIL and watches for Ctrl-C.

@@ -18,12 +18,8 @@ use crate::error::to_python;
 use crate::export::{Exported, Running};
 use crate::ffi::{schema_in, stream_capsule};
 use crate::input::{Input, Purpose, Reading};
-use crate::interpreter::{interruptibly, new_cancel, write_to_stderr};
+use crate::interpreter::{interruptibly, new_cancel, watching_signals, write_to_stderr};
 use crate::options::{Extras, extras, join_options, write_options};
-
-/// A join of tables that gives no more than this even if every pair of rows matches is over before anyone
-/// could interrupt it, and saves starting a thread to watch for that.
-const BRIEF_JOIN_BYTES: usize = 256 << 20;
 
 /// What `runjoin.Result` wraps. Clones share the latest report.
 #[pyclass(frozen, from_py_object, module = "runjoin._native")]
@@ -75,22 +71,26 @@ impl Plan {
     /// Runs the join, and gives a stream of the finished batches, in layouts that `library` can take.
     fn collect<'py>(&self, py: Python<'py>, library: Option<&str>) -> PyResult<Bound<'py, PyCapsule>> {
         let frames = library.map(str::parse::<Frames>).transpose().map_err(to_python)?;
-        let (batches, schema) = self.run(py, self.is_brief(), move |plan, cancel| {
-            let workers = plan.workers(cancel);
-            let join = match frames {
-                None => plan.join_on(Purpose::Arrow, &workers)?,
-                // A frame has layouts of its own, as a Parquet file does.
-                Some(_) => (plan.join_as(Purpose::Arrow, Format::Parquet, false, &workers)?)
-                    .with_layouts(|_, own| type_without_runs(own)),
-            };
-            let (mut batches, report) = join.collect(cancel)?;
-            let schema = frames.map_or_else(|| join.schema(), |frames| frames.schema(&join.schema()));
-            if schema != join.schema() {
-                batches = workers.map(batches, |batch| conform::all_rows(batch, &schema))?.concat();
-            }
-            plan.keep_report(report);
-            Ok((batches, schema))
-        })?;
+        let (batches, schema) = self.run(
+            py,
+            self.joins_tables() && self.0.extras.unmatched == Sides::default(),
+            move |plan, cancel| {
+                let workers = plan.workers(cancel);
+                let join = match frames {
+                    None => plan.join_on(Purpose::Arrow, &workers)?,
+                    // A frame has layouts of its own, as a Parquet file does.
+                    Some(_) => (plan.join_as(Purpose::Arrow, Format::Parquet, false, &workers)?)
+                        .with_layouts(|_, own| type_without_runs(own)),
+                };
+                let (mut batches, report) = join.collect(cancel)?;
+                let schema = frames.map_or_else(|| join.schema(), |frames| frames.schema(&join.schema()));
+                if schema != join.schema() {
+                    batches = workers.map(batches, |batch| conform::all_rows(batch, &schema))?.concat();
+                }
+                plan.keep_report(report);
+                Ok((batches, schema))
+            },
+        )?;
         stream_capsule(py, RecordBatchIterator::new(batches.into_iter().map(Ok), schema))
     }
 
@@ -113,7 +113,7 @@ impl Plan {
 
     /// Counts the join from its keys, and leaves the report.
     fn dry_run(&self, py: Python<'_>) -> PyResult<()> {
-        self.run(py, false, |plan, cancel| {
+        self.run(py, self.joins_tables(), |plan, cancel| {
             plan.keep_report(plan.join_on(Purpose::Count, &plan.workers(cancel))?.dry_run(cancel)?);
             Ok(())
         })
@@ -216,24 +216,19 @@ impl Plan {
         self.run(py, !self.opens_files(), move |plan, cancel| plan.join_on(purpose, &plan.workers(cancel)))
     }
 
-    fn is_brief(&self) -> bool {
-        let sizes = self.0.inputs.left.size().zip(self.0.inputs.right.size());
-        sizes.is_some_and(|((left_rows, left_bytes), (right_rows, right_bytes))| {
-            let most = |bytes: usize, rows: usize| bytes.saturating_mul(rows + 1);
-            most(left_bytes.max(left_rows), right_rows).max(most(right_bytes.max(right_rows), left_rows))
-                <= BRIEF_JOIN_BYTES
-        })
+    fn joins_tables(&self) -> bool {
+        self.0.inputs.left.is_table() && self.0.inputs.right.is_table()
     }
 
-    /// Runs `work` without the GIL.
+    /// Runs `work` without the GIL. Unless it `never_blocks`, that takes another thread, which Ctrl-C can leave behind.
     fn run<T: Send + 'static>(
         &self,
         py: Python<'_>,
-        brief: bool,
+        never_blocks: bool,
         work: impl FnOnce(&Self, &Cancel) -> Result<T> + Send + 'static,
     ) -> PyResult<T> {
-        if brief {
-            return py.detach(|| work(self, &new_cancel())).map_err(to_python);
+        if never_blocks {
+            return watching_signals(py, |cancel| work(self, cancel));
         }
         let plan = self.clone();
         interruptibly(py, move |cancel| work(&plan, cancel))

@@ -5,6 +5,8 @@
 
 // Each module uses only those of earlier groups.
 
+pub mod bytes;
+pub mod disk;
 pub mod error;
 
 pub mod spec;

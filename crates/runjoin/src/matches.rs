@@ -131,6 +131,18 @@ impl<'a> Entries<'a> {
         }
     }
 
+    /// Each of `rows` as often as its entry among the `chosen` has rows.
+    pub fn repeating(self, chosen: &[u32], rows: Vec<u32>) -> Selection {
+        if self.ends.is_none() {
+            return Selection::new(Shape::Indices(rows));
+        }
+        let ends = chosen.iter().scan(0, |end, &entry| {
+            *end += self.rows(entry as usize).len() as u32;
+            Some(*end)
+        });
+        Selection::new(Shape::Repeats { rows, ends: ends.collect() })
+    }
+
     /// A bit for each row, from one for each entry.
     pub fn spread(self, bits: &BooleanBuffer) -> BooleanBuffer {
         if self.ends.is_none() {

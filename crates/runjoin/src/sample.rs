@@ -8,17 +8,17 @@ use arrow_schema::Schema;
 use crate::encoding::{self, Profile};
 use crate::error::Result;
 use crate::gather::{Allowance, Column, Selection, Shape, in_pieces, kernels};
-use crate::key::gallop;
+
 use crate::memory::RowLimit;
 use crate::plan::Weight;
 use crate::runs::value_type;
 use crate::size::{physical_bytes, plain_bytes};
-use crate::source::{Access, Block, ScanColumn, ScanRequest, Source};
+use crate::source::{Access, Block, ScanColumn, ScanRequest, Source, spread_parts};
 use crate::workers::Workers;
 
 /// Windows of consecutive rows show runs, and having many shows a column whose beginning misleads.
-const WINDOWS: usize = 32;
-const WINDOW_ROWS: usize = 512;
+pub const WINDOWS: usize = 32;
+pub const WINDOW_ROWS: usize = 512;
 /// The most that a sample holds, which must be small beside the least memory limit.
 const MOST_BYTES: usize = 4 << 20;
 /// The rows of an output batch, for the share of the size that each batch's metadata takes.
@@ -31,6 +31,13 @@ pub struct Sample {
     pub of_rows: f64,
 }
 
+/// Windows of an output, as rows of a [`Sample`].
+pub struct Output {
+    pub rows: Selection,
+    /// The whole output's rows.
+    pub of_rows: f64,
+}
+
 impl Sample {
     /// A sample of `columns`, which have the types in `schema`. `None` for a source that can be read only once, or
     /// whose pages are too large to risk reading.
@@ -40,6 +47,7 @@ impl Sample {
         key_columns: usize,
         schema: &Schema,
         row_limit: RowLimit,
+        window_rows: usize,
     ) -> Result<Option<Self>> {
         let facts = source.facts(columns)?;
         let Some(weight) = Weight::of(&facts)
@@ -49,27 +57,20 @@ impl Sample {
         };
         let in_memory = facts.access == Access::InMemory;
         let row_bytes = (weight.bytes / weight.rows.max(1)).max(1) as usize;
-        let window = WINDOW_ROWS.min(MOST_BYTES / WINDOWS / row_bytes).max(1);
+        let window = window_rows.min(MOST_BYTES / WINDOWS / row_bytes).max(1);
         let (block_rows, block_bytes) =
             if in_memory { (1 << 16, usize::MAX) } else { (8 * window, MOST_BYTES / 4) };
-        let scan = source.scan(&ScanRequest {
-            columns: columns.to_vec(),
-            key_columns,
-            row_limit,
-            block_rows,
-            block_bytes,
-            useful_keys: Vec::new(),
-            extra_part_bytes: 0,
-            spill_dir: None,
-        })?;
-        let parts = gallop(0..u32::MAX as usize, |index| scan.part(index).is_ok_and(|part| part.is_some()));
+        let all_keys = ScanRequest::of_keys(columns.to_vec());
+        let scan =
+            source.scan(&ScanRequest { key_columns, row_limit, block_rows, block_bytes, ..all_keys })?;
         let stride = (weight.rows as usize / WINDOWS).max(window);
-        let visited = if stride == window { parts } else { parts.min(WINDOWS) };
+        let most_parts = if stride == window { usize::MAX } else { WINDOWS };
+        let (visited, parts) = spread_parts(&*scan, most_parts);
 
         let (mut chunks, mut rows, mut bytes) = (Vec::new(), 0, 0);
-        for index in (0..visited).map(|visit| (2 * visit + 1) * parts / (2 * visited)) {
+        for index in visited {
             let Some(mut part) = scan.part(index)? else { break };
-            let (mut start, mut windows) = (0, if visited < parts { 1 } else { usize::MAX });
+            let (mut start, mut windows) = (0, if most_parts < parts { 1 } else { usize::MAX });
             while windows > 0
                 && bytes < MOST_BYTES
                 && let Some(block) = part.next()?
@@ -95,13 +96,20 @@ impl Sample {
         Ok(Some(Self { block, of_rows: (weight.rows as f64).max(rows as f64) }))
     }
 
+    /// An output that is the source itself.
+    pub fn unchanged(&self) -> Output {
+        Output { rows: Selection::range(0..self.block.rows()), of_rows: self.of_rows }
+    }
+
     /// Whether the sample is the whole source.
     pub fn is_complete(&self) -> bool {
         self.block.rows() as f64 >= self.of_rows
     }
 
-    /// The measures of an output of `output_rows`, of which `rows` of `column` are a sample.
-    pub fn profile(&self, column: usize, rows: &Selection, output_rows: f64) -> Result<Profile> {
+    /// The measures of `output`, which has rows of this sample, in `column`. Its distinct values are counted only if
+    /// it `may_have_dictionary`.
+    pub fn profile(&self, column: usize, output: &Output, may_have_dictionary: bool) -> Result<Profile> {
+        let &Output { ref rows, of_rows: output_rows } = output;
         let column = self.block.column(column)?;
         let scale = output_rows / rows.len().max(1) as f64;
         let mut profile =
@@ -116,7 +124,7 @@ impl Sample {
             Ok(())
         })?;
         // Neighbouring windows meet at what would seldom be the end of a run.
-        let seams = if self.is_complete() { 0.0 } else { (WINDOWS - 1) as f64 * scale };
+        let seams = if rows.len() as f64 >= output_rows { 0.0 } else { (WINDOWS - 1) as f64 * scale };
         let real_share = (profile.runs - seams).max(1.0) / profile.runs.max(1.0);
         (profile.runs, profile.run_value_bytes) =
             (profile.runs * real_share, profile.run_value_bytes * real_share);
@@ -129,7 +137,10 @@ impl Sample {
         profile.plain_bytes = output_rows * bytes as f64 / column.len().max(1) as f64;
         // No dictionary takes less than a byte a row.
         let may_win = profile.run_value_bytes + 4.0 * profile.runs > output_rows;
-        if may_win && encoding::dictionary_type(value_type(column.data_type())).is_some() {
+        if may_win
+            && may_have_dictionary
+            && encoding::dictionary_type(value_type(column.data_type())).is_some()
+        {
             let mut values = Vec::new();
             each_piece(&Selection::range(0..column.len()), |rows, allowance| {
                 values.extend(crate::runs::run_values(&encoding::take(
@@ -142,7 +153,7 @@ impl Sample {
             profile.distinct_bytes =
                 profile.distinct * physical_bytes(&values) as f64 / values.len().max(1) as f64;
         } else {
-            profile.distinct_bytes = profile.plain_bytes;
+            profile.distinct_bytes = f64::INFINITY;
         }
         Ok(profile)
     }

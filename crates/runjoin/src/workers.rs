@@ -3,9 +3,12 @@
 //! Threads are scoped to one step of one join rather than pooled: a worker may block on a slow consumer,
 //! which may itself be another join, and a shared pool would deadlock there.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, LazyLock};
 use std::thread;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -13,6 +16,8 @@ use crate::error::{Error, Result};
 
 /// As much as a main thread has, since workers run their inputs' code, such as a deep query plan.
 pub const STACK_BYTES: usize = 8 << 20;
+/// How often a thread that waits for others looks whether the work has been stopped.
+pub(crate) const PATIENCE: Duration = Duration::from_millis(20);
 
 /// The cores that this process may use. Counting them reads the cgroup's files, so it is done once.
 pub fn cores() -> usize {
@@ -21,10 +26,17 @@ pub fn cores() -> usize {
 }
 
 /// Stops a join from another thread. Clones share one state.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Cancel {
     own: Arc<AtomicBool>,
     parent: Option<Arc<Cancel>>,
+    should_stop: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
+}
+
+impl std::fmt::Debug for Cancel {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Cancel").field("own", &self.own).field("parent", &self.parent).finish()
+    }
 }
 
 impl Cancel {
@@ -35,6 +47,9 @@ impl Cancel {
 
     /// Fails once [`Self::cancel`] has been called.
     pub fn check(&self) -> Result<()> {
+        if self.should_stop.as_ref().is_some_and(|should_stop| should_stop()) {
+            self.cancel();
+        }
         if self.own.load(Ordering::Relaxed) {
             return Err(Error::Cancelled);
         }
@@ -43,7 +58,13 @@ impl Cancel {
 
     /// A token that is cancelled with this one, and can also be cancelled alone.
     pub fn child(&self) -> Self {
-        Self { own: Arc::default(), parent: Some(Arc::new(self.clone())) }
+        Self { own: Arc::default(), parent: Some(Arc::new(self.clone())), should_stop: None }
+    }
+
+    /// A child that is also cancelled once `should_stop` says so. Every thread of a join asks it between batches, and
+    /// the thread that started the join also asks while it waits for the others.
+    pub fn polling(&self, should_stop: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        Self { should_stop: Some(Arc::new(should_stop)), ..self.child() }
     }
 }
 
@@ -83,14 +104,26 @@ impl Workers {
             guard.0 = None;
             Ok(value)
         };
+        if self.threads == 1 {
+            return Ok(vec![guarded()?]);
+        }
         let mut results: Vec<Result<T>> = thread::scope(|scope| {
+            let (sender, outcomes) = mpsc::channel();
+            let spawn = |sender: mpsc::Sender<_>| {
+                let run = move || drop(sender.send(panic::catch_unwind(AssertUnwindSafe(guarded))));
+                thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, run).ok()
+            };
             // Where the system refuses a thread, fewer threads do the same work.
-            let spawn = |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, guarded).ok();
-            let others: Vec<_> = (1..self.threads).map_while(spawn).collect();
-            let own = guarded();
-            let others =
-                others.into_iter().map(|t| t.join().unwrap_or_else(|p| std::panic::resume_unwind(p)));
-            others.chain([own]).collect()
+            let others = std::iter::repeat_n(sender, self.threads - 1).map_while(spawn).count();
+            let mut results = vec![guarded()];
+            while results.len() <= others {
+                match outcomes.recv_timeout(PATIENCE) {
+                    Ok(outcome) => results.push(outcome.unwrap_or_else(|cause| panic::resume_unwind(cause))),
+                    Err(RecvTimeoutError::Timeout) => drop(self.check()),
+                    Err(RecvTimeoutError::Disconnected) => unreachable!("every thread sends its outcome"),
+                }
+            }
+            results
         });
         results.sort_by_key(|result| matches!(result, Err(Error::Cancelled)));
         results.into_iter().collect()
@@ -102,6 +135,9 @@ impl Workers {
         items: impl IntoIterator<Item = I>,
         work: impl Fn(I) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
+        if self.threads == 1 {
+            return items.into_iter().map(|item| self.check().and_then(|()| work(item))).collect();
+        }
         let items: Vec<I> = items.into_iter().collect();
         let workers = self.at_most(items.len());
         let queue = Mutex::new(items.into_iter().enumerate());
@@ -124,6 +160,46 @@ impl Default for Workers {
     /// The calling thread alone.
     fn default() -> Self {
         Self { threads: 1, cancel: Cancel::default() }
+    }
+}
+
+/// The threads of a phase that have run out of tasks. Those still at work borrow their places, so that a task which
+/// cannot be cut, such as a whole row group, is shared out by column. Clones share one count. The default has none.
+#[derive(Clone, Debug, Default)]
+pub struct Idle {
+    cancel: Cancel,
+    count: Arc<AtomicUsize>,
+}
+
+impl Idle {
+    /// Fewer values are handled in less time than it takes to start a thread.
+    const WORTHWHILE_VALUES: usize = 1 << 14;
+
+    pub(crate) fn among(workers: &Workers) -> Self {
+        Self { cancel: workers.cancel.clone(), count: Arc::default() }
+    }
+
+    pub(crate) fn set(&self, threads: usize) {
+        self.count.store(threads, Ordering::Relaxed);
+    }
+
+    /// The calling thread has no more to do.
+    pub(crate) fn join(&self) {
+        self.count.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Like [`Workers::map`], on the caller and any idle threads, for items of `values` values in all.
+    pub fn map<I: Send, T: Send>(
+        &self,
+        values: usize,
+        items: impl IntoIterator<Item = I>,
+        work: impl Fn(I) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let helpers =
+            if values < Self::WORTHWHILE_VALUES { 0 } else { self.count.swap(0, Ordering::Relaxed) };
+        let done = Workers { threads: helpers + 1, cancel: self.cancel.clone() }.map(items, work);
+        self.count.fetch_add(helpers, Ordering::Relaxed);
+        done
     }
 }
 

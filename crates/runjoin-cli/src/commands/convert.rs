@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use runjoin::tools::{Conversion, ConvertOptions, Target};
 use runjoin::{Cancel, Result};
-use runjoin_io::ReadOptions;
+use runjoin_io::{Format, ReadOptions};
 
 use crate::args::{OneCsvArgs, OutputArgs, ResourceArgs, read_options, split_names, words};
 use crate::terminal;
@@ -32,7 +32,7 @@ pub struct ConvertArgs {
     #[arg(long, value_name = "COLUMNS")]
     columns: Option<Vec<String>>,
 
-    /// Print nothing on standard error
+    /// Print nothing on standard error, which saves hashing the values
     #[arg(short, long)]
     quiet: bool,
 
@@ -50,7 +50,12 @@ impl ConvertArgs {
         let (limits, workers) = self.resources.claim(&cancel);
         let output = self.output.create()?;
         // The hash is of CSV's values in their types, even where its text is what is written.
-        let reading = ReadOptions { csv: self.csv.options(), typed: true, ..read_options(&limits) };
+        let reading = ReadOptions {
+            csv: self.csv.options(),
+            typed: !(self.quiet && output.format.is_text()),
+            cut_row_groups: output.format != Format::Parquet,
+            ..read_options(&limits)
+        };
         let input = runjoin_io::open(&self.input, &reading, &workers)?;
         let is_column = |name: &str| input.schema().column_with_name(name).is_some();
         let options = ConvertOptions {
@@ -62,11 +67,13 @@ impl ConvertArgs {
             keep_text: output.format.is_text(),
             resources: limits.into(),
         };
-        let mut converted = Conversion::new(input, &options)?.run(&*output.sink, &cancel)?;
-        if !self.quiet {
-            converted.notes.iter_mut().for_each(|note| *note = terminal::escape(note));
-            terminal::tell(converted.to_string().lines());
+        let conversion = Conversion::new(input, &options)?;
+        if self.quiet {
+            return conversion.copy(&*output.sink, &cancel).map(drop);
         }
+        let mut converted = conversion.run(&*output.sink, &cancel)?;
+        converted.notes.iter_mut().for_each(|note| *note = terminal::escape(note));
+        terminal::tell(converted.to_string().lines());
         Ok(())
     }
 }

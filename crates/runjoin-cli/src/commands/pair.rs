@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use runjoin::{Cancel, Encoding, Join, JoinOptions, KeyNames, Order, Result, Side, Sides, Unmatched};
-use runjoin_io::ReadOptions;
+use runjoin_io::{Format, ReadOptions};
 
 use crate::args::{CsvArgs, KeyArgs, OutputArgs, ReportArgs, ResourceArgs, read_options, split_names, words};
 
@@ -86,6 +86,7 @@ impl PairArgs {
             typed: !keep_text
                 || options.asof.is_some()
                 || unmatched[side].as_ref().is_some_and(|to| !to.keep_text),
+            cut_row_groups: output.as_ref().is_none_or(|output| output.format != Format::Parquet),
             ..read_options(&limits)
         });
         let inputs =

@@ -75,6 +75,10 @@ fn bytes_of(batch: &RecordBatch) -> usize {
 }
 
 impl Sink for QueueSink {
+    fn shares_columns(&self) -> bool {
+        true
+    }
+
     fn lane(&self) -> Result<Box<dyn Lane>> {
         // Arrow cannot be trusted to join runs or dictionaries without overflowing their ends or codes.
         let is_plain =

@@ -65,17 +65,7 @@ fn survey(source: &dyn Source, shapes: &Mutex<Vec<Shape>>) -> Result<(usize, usi
     let all: Vec<_> = (0..schema.fields().len()).map(ScanColumn::declared).collect();
     let whole = source.facts(&all)?;
     let columns = all.chunks(1).map(|column| source.facts(column)).collect::<Result<Vec<_>>>()?;
-    let (block_rows, block_bytes) = (1 << 16, 1 << 24);
-    let request = ScanRequest {
-        row_limit: Default::default(),
-        columns: all,
-        key_columns: 0,
-        block_rows,
-        block_bytes,
-        useful_keys: Vec::new(),
-        extra_part_bytes: 0,
-        spill_dir: None,
-    };
+    let request = ScanRequest { key_columns: 0, ..ScanRequest::of_keys(all) };
     let (scan, mut parts) = (source.scan(&request)?, 0);
     while scan.part(parts)?.is_some() {
         parts += 1;

@@ -88,6 +88,13 @@ impl Source for Folder {
         }
     }
 
+    fn guess_text(&self, index: usize, text: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+        match index < self.files.schema().fields().len() {
+            true => self.files.guess_text(index, text, to),
+            false => text::read_as(text, to),
+        }
+    }
+
     fn facts(&self, columns: &[ScanColumn]) -> Result<Facts> {
         let (mut own, mut row_bytes) = (Vec::new(), 0);
         for column in columns {

@@ -22,6 +22,8 @@ pub struct Input {
     pub name: String,
     pub format: Format,
     pub bytes: Stored,
+    /// How many parts are wanted of it, if it is Parquet.
+    pub parts: usize,
 }
 
 impl Input {
@@ -56,7 +58,7 @@ impl Input {
             return Err(Error::Data(format!("{name} is {what}")));
         }
         let format = Format::of_extension(path).or(Format::of_magic(&head)).unwrap_or(Format::Csv);
-        Ok(Self { name, format, bytes })
+        Ok(Self { name, format, bytes, parts: 1 })
     }
 
     /// Opens Parquet or Arrow IPC.
@@ -66,7 +68,7 @@ impl Input {
         }
         let file = self.bytes.whole_file().map_err(|cause| unreadable(&self.name, cause))?;
         let file = file.map_or_else(|| spool.copy_apart(&self.name, self.bytes.reader()), Ok)?;
-        Ok(Arc::new(ParquetSource::open(self.name.clone(), file)?))
+        Ok(Arc::new(ParquetSource::open_in_parts(self.name.clone(), file, self.parts)?))
     }
 }
 

@@ -27,6 +27,8 @@ use crate::format::Wrapper;
 
 /// A table of more files than this opens each only while it is being read.
 const MAX_HELD_OPEN: usize = 16;
+/// With fewer, threads finish unevenly.
+const PARTS_A_THREAD: usize = 3;
 
 /// How to read an input.
 #[derive(Clone, Debug, Default)]
@@ -39,6 +41,9 @@ pub struct ReadOptions {
     pub spill_dir: Option<PathBuf>,
     /// How long a row of CSV may be. Opening reads rows, before any join knows of them.
     pub row_limit: runjoin::memory::RowLimit,
+    /// Whether Parquet's row groups are cut where they are too few for the threads. That suits any output but
+    /// Parquet, into which only whole ones can be copied.
+    pub cut_row_groups: bool,
 }
 
 /// Opens a file, a folder, a glob, a pipe or `-` (standard input) as one table.
@@ -90,7 +95,11 @@ impl Found {
     }
 
     fn open(self, options: &ReadOptions, workers: &Workers) -> Result<Arc<dyn Source>> {
-        let Self { inputs, listing, spool } = self;
+        let Self { mut inputs, listing, spool } = self;
+        if options.cut_row_groups && workers.threads() > 1 {
+            let parts = (PARTS_A_THREAD * workers.threads()).div_ceil(inputs.len());
+            inputs.iter_mut().for_each(|input| input.parts = parts);
+        }
         let (source, file_of_part): (Arc<dyn Source>, FileOfPart) = match &inputs[..] {
             [first, ..] if first.format.is_text() => {
                 let files = inputs.into_iter().map(|input| CsvFile {

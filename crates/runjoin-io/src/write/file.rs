@@ -3,11 +3,12 @@
 //! It is written with no name, so the system removes it however the process ends, and is given one last.
 
 use std::fs::{self, File, Metadata, OpenOptions, Permissions};
-use std::io::{self, Seek, Write};
+use std::io::{self, IoSlice, Seek, Write};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
+use runjoin::disk::GrowingFile;
 use runjoin::{Error, Result};
 use rustix::fs::{AtFlags, CWD, linkat};
 
@@ -32,10 +33,13 @@ pub(crate) fn is_stream(path: &Path) -> bool {
 #[derive(Debug)]
 pub struct OutputFile {
     name: String,
-    file: File,
-    /// `None` for a stream.
-    target: Option<PathBuf>,
-    overwrite: bool,
+    place: Place,
+}
+
+#[derive(Debug)]
+enum Place {
+    Stream(File),
+    Unnamed { file: GrowingFile, target: PathBuf, overwrite: bool },
 }
 
 impl OutputFile {
@@ -44,54 +48,65 @@ impl OutputFile {
         let is_stdout = is_standard_output(path);
         let name = if is_stdout { "standard output".into() } else { path.display().to_string() };
         let opened = if is_stdout {
-            io::stdout().as_fd().try_clone_to_owned().map(|descriptor| (descriptor.into(), None))
+            io::stdout().as_fd().try_clone_to_owned().map(|descriptor| Place::Stream(descriptor.into()))
         } else if is_stream(path) {
-            OpenOptions::new().append(true).open(path).map(|file| (file, None))
+            OpenOptions::new().append(true).open(path).map(Place::Stream)
         } else {
-            unnamed_beside(path, overwrite).map(|(file, target)| (file, Some(target)))
+            unnamed_beside(path, overwrite).map(|(file, target)| Place::Unnamed {
+                file: GrowingFile::new(file),
+                target,
+                overwrite,
+            })
         };
-        let (file, target) = opened.map_err(|cause| failure(&name, &cause))?;
-        Ok(Self { name, file, target, overwrite })
+        Ok(Self { place: opened.map_err(|cause| failure(&name, &cause))?, name })
     }
 
     /// Gives the file its name.
     pub fn publish(self) -> Result<()> {
-        let Some(target) = &self.target else { return Ok(()) };
-        let published = match link(&self.file, target) {
-            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists && !self.overwrite => Err(cause),
-            Err(_) => self.rename_over(target),
+        let Place::Unnamed { file, target, overwrite } = self.place else { return Ok(()) };
+        let published = file.finish().and_then(|file| match link(&file, &target) {
+            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists && !overwrite => Err(cause),
+            Err(_) => rename_over(&file, &target, overwrite),
             Ok(()) => Ok(()),
-        };
+        });
         published.map_err(|cause| failure(&self.name, &cause))
     }
+}
 
-    /// No system call links over an existing name, so the complete file has a temporary one for a moment.
-    fn rename_over(&self, target: &Path) -> io::Result<()> {
-        let old = fs::metadata(target).ok();
-        let take_place = |file: &File| old.as_ref().map_or(Ok(()), |old| succeed(old, file));
-        take_place(&self.file)?;
-        let mut names = tempfile::Builder::new();
-        names.prefix(".runjoin-");
-        let named = match names.make_in(folder_of(target), |path| link(&self.file, path)) {
-            // Btrfs ignores the sync of a file that has no name.
-            Ok(linked) => self.file.sync_data().map(|()| linked.into_temp_path())?,
-            // This file system cannot name an unnamed file.
-            Err(_) => {
-                let mode = old.as_ref().map_or(Permissions::from_mode(0o666), Metadata::permissions);
-                let mut copy = names.permissions(mode).tempfile_in(folder_of(target))?;
-                (&self.file).rewind()?;
-                io::copy(&mut &self.file, copy.as_file_mut())?;
-                take_place(copy.as_file())?;
-                copy.into_temp_path()
-            }
-        };
-        Ok(if self.overwrite { named.persist(target) } else { named.persist_noclobber(target) }?)
-    }
+/// No system call links over an existing name, so the complete file has a temporary one for a moment.
+fn rename_over(mut file: &File, target: &Path, overwrite: bool) -> io::Result<()> {
+    let old = fs::metadata(target).ok();
+    let take_place = |file: &File| old.as_ref().map_or(Ok(()), |old| succeed(old, file));
+    take_place(file)?;
+    let mut names = tempfile::Builder::new();
+    names.prefix(".runjoin-");
+    let named = match names.make_in(folder_of(target), |path| link(file, path)) {
+        // Btrfs ignores the sync of a file that has no name.
+        Ok(linked) => file.sync_data().map(|()| linked.into_temp_path())?,
+        // This file system cannot name an unnamed file.
+        Err(_) => {
+            let mode = old.as_ref().map_or(Permissions::from_mode(0o666), Metadata::permissions);
+            let mut copy = names.permissions(mode).tempfile_in(folder_of(target))?;
+            file.rewind()?;
+            io::copy(&mut file, copy.as_file_mut())?;
+            take_place(copy.as_file())?;
+            copy.into_temp_path()
+        }
+    };
+    Ok(if overwrite { named.persist(target) } else { named.persist_noclobber(target) }?)
 }
 
 impl Write for OutputFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file.write(bytes).map_err(|cause| {
+        self.write_vectored(&[IoSlice::new(bytes)])
+    }
+
+    fn write_vectored(&mut self, pieces: &[IoSlice]) -> io::Result<usize> {
+        let written = match &mut self.place {
+            Place::Stream(file) => file.write_vectored(pieces),
+            Place::Unnamed { file, .. } => file.write_vectored(pieces),
+        };
+        written.map_err(|cause| {
             let remedy = match cause.kind() {
                 io::ErrorKind::StorageFull => "; free some space or write to another disk",
                 _ => "",

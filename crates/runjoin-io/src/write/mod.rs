@@ -2,7 +2,7 @@
 
 mod file;
 
-use std::io::{self, Write};
+use std::io::{self, IoSlice, Write};
 use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::Arc;
@@ -137,10 +137,14 @@ struct SharedWriter(Arc<Mutex<Option<Writer>>>);
 
 impl Write for SharedWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.write_vectored(&[IoSlice::new(bytes)])
+    }
+
+    fn write_vectored(&mut self, pieces: &[IoSlice]) -> io::Result<usize> {
         match &mut *self.0.lock() {
-            Some(Writer::Plain(file)) => file.write(bytes),
-            Some(Writer::Gzip(encoder)) => encoder.write(bytes),
-            Some(Writer::Zstd(encoder)) => encoder.write(bytes),
+            Some(Writer::Plain(file)) => file.write_vectored(pieces),
+            Some(Writer::Gzip(encoder)) => encoder.write_vectored(pieces),
+            Some(Writer::Zstd(encoder)) => encoder.write_vectored(pieces),
             None => Err(io::Error::other("it is already closed")),
         }
     }

@@ -22,6 +22,7 @@ pub struct File {
 struct Opened {
     source: Arc<dyn Source>,
     typed: bool,
+    cut_row_groups: bool,
     /// A file's length and time of change. A folder or glob has none, and is listed for each read.
     version: Option<(u64, SystemTime)>,
 }
@@ -42,11 +43,18 @@ impl File {
 
     pub fn source(&self, reading: &Reading) -> Result<Arc<dyn Source>> {
         let typed = reading.needs_types || matches!(reading.purpose, Purpose::Arrow | Purpose::TypedFile);
+        let cut_row_groups = reading.purpose != Purpose::TypedFile;
         let file = self.path.metadata().ok().filter(|found| found.is_file());
         let version = file.and_then(|file| Some((file.len(), file.modified().ok()?)));
         let serves = |opened: &&Opened| {
             let unchanged = version.is_some() && opened.version == version;
-            self.is_pipe || (unchanged && (opened.typed == typed || !opened.source.is_text()))
+            self.is_pipe
+                || (unchanged
+                    && if opened.source.is_text() {
+                        opened.typed == typed
+                    } else {
+                        opened.cut_row_groups == cut_row_groups
+                    })
         };
         let mut latest = self.latest.lock();
         if let Some(opened) = latest.as_ref().filter(serves) {
@@ -55,11 +63,12 @@ impl File {
         let options = ReadOptions {
             csv: self.csv.clone(),
             typed,
+            cut_row_groups,
             spill_dir: reading.spill_dir.clone(),
             row_limit: reading.row_limit,
         };
         let source = runjoin_io::open(&self.path, &options, &reading.workers)?;
-        *latest = Some(Opened { source: source.clone(), typed, version });
+        *latest = Some(Opened { source: source.clone(), typed, cut_row_groups, version });
         Ok(source)
     }
 }

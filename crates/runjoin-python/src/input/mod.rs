@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
-use runjoin::workers::Workers;
+use runjoin::workers::{Workers, cores};
 use runjoin::{Result, Side, Source};
 
 use self::file::File;
@@ -17,7 +17,8 @@ use self::stream::{Nested, Producer};
 use self::table::Table;
 use crate::error::to_python;
 use crate::ffi::{ForeignStream, schema_in};
-use crate::options::csv_options;
+use crate::interpreter::new_cancel;
+use crate::options::{csv_options, resources};
 use crate::plan::Plan;
 
 /// What one read of a result asks of its inputs.
@@ -76,9 +77,10 @@ impl Input {
 
     /// The batches of a stream over data that is already in memory.
     #[staticmethod]
-    fn table(stream: &Bound<'_, PyCapsule>) -> PyResult<Self> {
+    fn table(stream: &Bound<'_, PyCapsule>, keywords: &Bound<'_, PyDict>) -> PyResult<Self> {
+        let workers = Workers::new(resources(keywords)?.threads.unwrap_or_else(cores), &new_cancel());
         let foreign = ForeignStream::take(stream)?;
-        let table = stream.py().detach(|| Table::import(foreign)).map_err(to_python)?;
+        let table = stream.py().detach(|| Table::import(foreign, &workers)).map_err(to_python)?;
         Ok(Self(Arc::new(Kind::Table(Arc::new(table)))))
     }
 
@@ -124,8 +126,7 @@ impl Input {
         }
     }
 
-    /// The rows of a table, and about their bytes.
-    pub fn size(&self) -> Option<(usize, usize)> {
-        if let Kind::Table(table) = &*self.0 { Some(table.size()) } else { None }
+    pub fn is_table(&self) -> bool {
+        matches!(*self.0, Kind::Table(_))
     }
 }

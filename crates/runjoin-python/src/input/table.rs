@@ -4,14 +4,17 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use runjoin::size::physical_bytes;
+
 use runjoin::source::{Facts, Scan, ScanColumn, ScanRequest};
 use runjoin::workers::Workers;
 use runjoin::{Result, Source, TableSource};
 
 use super::Reading;
 use crate::ffi::ForeignStream;
-use crate::import::{FullCheck, next_batch};
+use crate::import::{FullCheck, batch_of};
+
+/// Importing fewer takes less time than starting a thread.
+const ARRAYS_A_THREAD: usize = 128;
 
 pub struct Table {
     batches: Vec<RecordBatch>,
@@ -19,19 +22,12 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn import(mut stream: ForeignStream) -> Result<Self> {
+    pub fn import(mut stream: ForeignStream, workers: &Workers) -> Result<Self> {
         let schema = stream.schema()?;
-        let batches: Vec<_> =
-            std::iter::from_fn(|| next_batch(&mut stream, &schema).transpose()).collect::<Result<_>>()?;
+        let arrays: Vec<_> = std::iter::from_fn(|| stream.next().transpose()).collect::<Result<_>>()?;
+        let workers = workers.at_most(arrays.len() * schema.fields().len() / ARRAYS_A_THREAD);
+        let batches = workers.map(arrays, |array| batch_of(array, &schema))?;
         Ok(Self { source: Arc::new(TableSource::new(schema, batches.clone())?), batches })
-    }
-
-    pub fn size(&self) -> (usize, usize) {
-        let columns = self.batches.iter().flat_map(RecordBatch::columns);
-        (
-            self.batches.iter().map(RecordBatch::num_rows).sum(),
-            columns.map(|column| physical_bytes(column)).sum(),
-        )
     }
 
     pub fn source(self: &Arc<Self>, reading: &Reading) -> Arc<dyn Source> {

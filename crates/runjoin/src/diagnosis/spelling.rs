@@ -84,8 +84,7 @@ pub fn diagnose(origins: &KeyOrigins, samples: &Samples) -> Vec<Misspelling> {
 /// The hash of each key of `piece` that could match something.
 fn hashes(reader: &KeyReader, piece: &Piece) -> Result<impl Iterator<Item = (usize, u64)> + use<>> {
     let keys = reader.read_arrays(&piece.arrays)?;
-    let (usable, mut hashes) = (reader.usable(&keys), vec![0; keys.len()]);
-    keys.hash(0..keys.len(), 0, &mut hashes);
+    let (usable, hashes) = (reader.usable(&keys), keys.hashes(0));
     Ok(hashes
         .into_iter()
         .enumerate()
@@ -137,8 +136,8 @@ impl KeyOrigins {
                 readers[side].columns.push(
                     pair.0[side]
                         .clone()
-                        .of_scanned_text()
-                        .spelled_by(self.text_sources[side].as_ref(), self.indices[side][key]),
+                        .spelled_by(self.text_sources[side].as_ref(), self.indices[side][key])
+                        .of_sampled_text(),
                 );
             }
         }
@@ -165,7 +164,7 @@ impl KeyOrigins {
                 few.as_string::<i32>().iter().map(|text| text.map(str::trim)).collect::<StringArray>(),
             );
             let read = match &self.text_sources[side] {
-                Some(source) => source.read_text(self.indices[side][key], &few, &to)?,
+                Some(source) => source.guess_text(self.indices[side][key], &few, &to)?,
                 None => text::read_as(&few, &to)?,
             };
             Ok::<_, crate::Error>(read.len() - read.null_count())

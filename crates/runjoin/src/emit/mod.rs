@@ -1,6 +1,7 @@
 //! Step 3 of a join: the join kind turns matches into recipes. No strategy looks at the kind itself.
 
 mod condition;
+mod layers;
 mod outlet;
 mod pairs;
 mod turns;
@@ -12,7 +13,7 @@ use arrow_buffer::BooleanBuffer;
 
 pub use condition::Passed;
 pub use outlet::{Destination, Outlet, Output};
-pub use pairs::LONG_STRETCH;
+
 use pairs::Pairs;
 
 use crate::error::Result;
@@ -144,14 +145,15 @@ impl<'a> Emitter<'a> {
         let send = |out: &mut Outlet, own, theirs| self.send(out, (streamed, own), (loaded, theirs));
 
         if let Some(counts) = &matches.counts {
+            let mut open =
+                kept.map_or_else(|| (0..counts.len() as u32).collect(), |kept| set_positions(&kept, 0));
+            let done = self.send_layers(out, streamed, loaded, &matches, &mut open)?;
             let mut pairs =
                 Pairs::new(out.batch_rows(), matches.order, out.keeps_row_order(), |own, theirs| {
                     send(out, own, theirs)
                 });
-            let mut add = |entry: usize| pairs.add(entries.rows(entry), matches.first[entry], counts[entry]);
-            match &kept {
-                Some(kept) => kept.set_indices().try_for_each(&mut add)?,
-                None => (0..counts.len()).try_for_each(&mut add)?,
+            for entry in open.into_iter().map(|entry| entry as usize) {
+                pairs.add(entries.rows(entry), matches.first[entry] + done, counts[entry] - done)?;
             }
             return pairs.flush();
         }
@@ -233,16 +235,9 @@ fn single_pairs(
         (kept, Some(_)) => {
             let chosen =
                 kept.map_or_else(|| (0..first.len() as u32).collect(), |kept| set_positions(kept, 0));
-            let runs = || chosen.iter().map(|&entry| entries.rows(entry as usize));
-            let ends = runs().scan(0, |end, run| {
-                *end += run.end - run.start;
-                Some(*end)
-            });
+            let runs = chosen.iter().map(|&entry| entries.rows(entry as usize));
             let rows = if chosen.is_empty() { Vec::new() } else { loaded_rows(take(&first, &chosen)) };
-            return (
-                Selection::of_ranges(runs()),
-                Selection::new(Shape::Repeats { rows, ends: ends.collect() }),
-            );
+            return (Selection::of_ranges(runs), entries.repeating(&chosen, rows));
         }
     };
     let theirs = loaded_rows(theirs);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use arrow_schema::{DataType, FieldRef};
 use parking_lot::Mutex;
 
 use super::turns::Turns;
@@ -10,6 +11,10 @@ use crate::error::Result;
 use crate::job::Job;
 use crate::output::{Commit, DecodingLog, Lane, Outbox, OutputColumns, Pick, Recipe, Sink};
 use crate::spec::{Order, Side, Sides};
+use crate::workers::Idle;
+
+/// Gathering fewer rows of a column costs less than handing on one more array.
+const LEAST_LAYER_ROWS: usize = 1 << 11;
 
 /// A sink and the columns that it gets.
 #[derive(Clone)]
@@ -27,6 +32,7 @@ pub struct Output<'a> {
     pub ordered: bool,
     lanes: Mutex<Vec<Lanes>>,
     turns: Turns,
+    idle: Idle,
     tasks: AtomicU64,
     rows: AtomicU64,
 }
@@ -55,6 +61,7 @@ impl<'a> Output<'a> {
             ordered,
             lanes: Mutex::default(),
             turns,
+            idle: Idle::among(&job.workers),
             tasks: AtomicU64::new(0),
             rows: AtomicU64::new(0),
         }
@@ -89,6 +96,7 @@ impl<'a> Output<'a> {
             self.job.workers.check()?;
             Ok::<_, crate::Error>(next()?.map(|task| (task, self.tasks.fetch_add(1, Relaxed))))
         };
+        self.idle.set(0);
         self.job.workers.each(|| {
             let mut state = new_state();
             let idle = self.lanes.lock().pop();
@@ -106,6 +114,7 @@ impl<'a> Output<'a> {
                 }
             }
             self.lanes.lock().push(outlet.lanes);
+            self.idle.join();
             Ok(state)
         })
     }
@@ -113,9 +122,16 @@ impl<'a> Output<'a> {
     /// Empties the lanes, and returns the number of rows given.
     pub fn close(self) -> Result<u64> {
         let lanes = std::mem::take(&mut *self.lanes.lock());
-        self.job
-            .workers
-            .map(lanes, |mut lanes| lanes.each(|lane| lane.flush(&mut Turn { output: &self, task: None })))?;
+        self.idle.set(0);
+        // Such lanes hold nothing back that would be worth a thread.
+        let is_quick = self.ordered || self.main.sink.shares_columns();
+        self.job.workers.at_most(if is_quick { 1 } else { lanes.len() }).map(lanes, |mut lanes| {
+            lanes.each(|lane| lane.flush(&mut Turn { output: &self, task: None }))?;
+            if !is_quick {
+                self.idle.join();
+            }
+            Ok(())
+        })?;
         Ok(self.rows.into_inner())
     }
 }
@@ -147,6 +163,10 @@ impl Outbox for Turn<'_> {
         self.output.job.workers.check()?;
         self.output.turns.send(self.task, bytes, commit, &self.output.job.workers)
     }
+
+    fn idle(&self) -> Idle {
+        self.output.idle.clone()
+    }
 }
 
 /// One thread's way to the sink.
@@ -168,6 +188,16 @@ impl Outlet<'_> {
     /// Whether the output follows the streamed rows one by one, and not only their keys.
     pub fn keeps_row_order(&self) -> bool {
         self.turn.output.ordered && self.turn.output.job.options.order == Order::Left
+    }
+
+    /// The fewest rows that are worth a recipe of their own to spare their streamed columns a copy, if the sink gains
+    /// by that and the order is free. Repeated rows make smaller runs than layers do.
+    pub(super) fn least_layer_rows(&self) -> Option<usize> {
+        let Output { job, main, ordered, .. } = self.turn.output;
+        let has_runs = |field: &FieldRef| matches!(field.data_type(), DataType::RunEndEncoded(..));
+        let pays =
+            !ordered && main.sink.shares_columns() && !main.layout.schema.fields().iter().any(has_runs);
+        pays.then_some(LEAST_LAYER_ROWS.min(job.sizes.block_rows.div_ceil(2)))
     }
 
     /// Sends the rows in `picks` to the output.

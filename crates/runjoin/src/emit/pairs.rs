@@ -3,10 +3,8 @@
 use std::ops::Range;
 
 use crate::error::Result;
-use crate::gather::{NO_ROW, Selection, Shape};
+use crate::gather::{LONG_STRETCH, NO_ROW, Selection, Shape};
 
-/// From this many matches a row, filling and copying stretches beats gathering by index.
-pub const LONG_STRETCH: usize = 8;
 /// A streamed run of this many rows is worth a batch to itself.
 const LONG_RUN: usize = 4096;
 

@@ -1,16 +1,12 @@
 //! Running the lanes' commits one at a time, and in the order of their tasks where that matters.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
 use crate::error::Result;
 use crate::output::Commit;
-use crate::workers::Workers;
-
-/// How often a thread that waits for its turn looks whether the join has stopped.
-const PATIENCE: Duration = Duration::from_millis(20);
+use crate::workers::{PATIENCE, Workers};
 
 /// Tasks are numbered from 0. The commits of any but the earliest unfinished task queue, up to a limit.
 pub struct Turns {

@@ -1,12 +1,12 @@
 //! Finding runs of identical values. Floats go by their bits, so -0.0 and 0.0 stay apart.
 
 use arrow_array::{Array, ArrayRef, cast::AsArray, make_array};
-use arrow_buffer::{ArrowNativeType, BooleanBuffer, ScalarBuffer};
+use arrow_buffer::{ArrowNativeType, BooleanBuffer, BooleanBufferBuilder, ScalarBuffer};
 use arrow_schema::DataType;
 
-use crate::check;
 use crate::error::Result;
 use crate::gather::{Column, kernels};
+use crate::{bytes, check};
 
 /// The position of the last value of each run of `array`. A dictionary's runs are those of its codes.
 pub fn run_lasts(array: &ArrayRef) -> Result<Vec<u32>> {
@@ -36,17 +36,21 @@ fn last_bits(array: &ArrayRef) -> Result<BooleanBuffer> {
         DataType::Utf8 => {
             check::references(array)?;
             let texts = array.as_string::<i32>();
-            BooleanBuffer::collect_bool(len, |row| row + 1 == len || texts.value(row) != texts.value(row + 1))
+            BooleanBuffer::collect_bool(len, |row| {
+                row + 1 == len || !bytes::same(texts.value(row).as_bytes(), texts.value(row + 1).as_bytes())
+            })
         }
         nested if nested.is_nested() || matches!(nested, DataType::RunEndEncoded(..)) => {
-            // Arrow compares only some nested types exactly, and only without runs or dictionaries inside.
             let plain = super::convert(
                 array.clone(),
                 &super::plain_type(nested),
                 &mut crate::gather::Allowance::unlimited(),
             )?;
-            check::everything(&plain)?;
-            by(&|row| plain.slice(row, 1).to_data() != plain.slice(row + 1, 1).to_data())
+            let (column, mut bits) = (Column::new(plain), BooleanBufferBuilder::new(len));
+            for row in 0..len {
+                bits.append(row + 1 == len || !column.same(row, row + 1)?);
+            }
+            bits.finish()
         }
         flat => match flat.primitive_width().filter(|_| !matches!(flat, DataType::Interval(_))) {
             Some(1) => by_words::<u8>(array),
@@ -61,12 +65,5 @@ fn last_bits(array: &ArrayRef) -> Result<BooleanBuffer> {
             }
         },
     };
-    let Some(valid) = array.nulls().filter(|nulls| nulls.null_count() > 0).map(|nulls| nulls.inner()) else {
-        return Ok(values);
-    };
-    // The last value's successor counts as differing from it in validity.
-    let mut next = arrow_buffer::BooleanBufferBuilder::new(len);
-    next.append_buffer(&valid.slice(1, len - 1));
-    next.append(!valid.value(len - 1));
-    Ok(&(&values & valid) | &(valid ^ &next.finish()))
+    Ok(kernels::last_bits_with_nulls(values, array.nulls()))
 }

@@ -7,6 +7,7 @@ use arrow_schema::DataType;
 use foldhash::HashMap;
 
 use super::kernels::{self, fill_parts};
+use super::strings::{Located, copy_stretches, span_of};
 use super::{Allowance, Gathered, NO_ROW, Refusal, Selection, Values, concat_bits};
 use crate::error::Result;
 use crate::workers::Workers;
@@ -189,12 +190,20 @@ impl<O: OffsetSizeTrait> Bytes<O> {
         allowance: &mut Allowance,
     ) -> Gathered<Vec<Buffer>> {
         allowance.spend(rows.len() * size_of::<Out>())?;
-        let (starts, offsets, total) = kernels::locate_bytes::<O, Out>(&self.offsets, rows.indices());
-        if total > Out::MAX_OFFSET {
-            return Err(Refusal::TooLarge);
-        }
-        allowance.spend(total)?;
-        let data = kernels::copy_bytes(&self.data, &starts, &offsets);
+        let mut spend =
+            |total| if total > Out::MAX_OFFSET { Err(Refusal::TooLarge) } else { allowance.spend(total) };
+        let (offsets, data): (Vec<Out>, _) = match rows.long_stretches() {
+            Some(stretches) => {
+                let total = stretches.iter().map(|rows| span_of(&self.offsets, rows).len()).sum();
+                spend(total)?;
+                copy_stretches((&self.offsets, &self.data), stretches, (rows.len(), total))
+            }
+            None => {
+                let located = Located::new(&self.offsets, rows.indices());
+                spend(located.total)?;
+                located.copy(&self.data)
+            }
+        };
         Ok(vec![Buffer::from_vec(offsets), Buffer::from_vec(data)])
     }
 }

@@ -3,9 +3,9 @@
 
 use std::hint::select_unpredictable;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
-use arrow_array::OffsetSizeTrait;
-use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, Buffer};
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, Buffer, NullBuffer};
 use arrow_data::{ArrayData, ArrayDataBuilder};
 use multiversion::multiversion;
 
@@ -14,9 +14,11 @@ use crate::error::Result;
 use crate::workers::Workers;
 
 /// Values larger than this are unlikely to be in cache, so reads of them are prefetched.
-const CACHED_BYTES: usize = 1 << 20;
+pub(super) const CACHED_BYTES: usize = 1 << 20;
 /// How many reads ahead a prefetch runs.
-const AHEAD: usize = 32;
+pub(super) const AHEAD: usize = 32;
+/// Stretches shorter than this are quicker taken a bit at a time.
+pub(super) const SHORT_BITS: usize = 12;
 
 /// Asks the processor to fetch `values[index]`, which need not exist.
 #[inline(always)]
@@ -69,19 +71,59 @@ pub(super) fn select<T: Copy + Default>(values: &[T], selection: &Selection) -> 
     match selection.shape() {
         Shape::Indices(rows) => take(rows),
         Shape::Range(range) => values[range.start as usize..range.end as usize].to_vec(),
-        Shape::Ranges(ranges) => {
-            let mut out = Vec::with_capacity(selection.len());
-            ranges
-                .iter()
-                .for_each(|range| out.extend_from_slice(&values[range.start as usize..range.end as usize]));
-            out
-        }
-        Shape::Repeats { rows, ends } => {
-            let mut out = Vec::with_capacity(selection.len());
-            take(rows).into_iter().zip(ends).for_each(|(value, &end)| out.resize(end as usize, value));
-            out
-        }
+        Shape::Ranges(ranges) => copy_ranges(values, ranges, selection.len()),
+        Shape::Repeats { rows, ends } => repeat(&take(rows), ends),
     }
+}
+
+/// How many values make a cache line. A short stretch is written as that many, and the next overwrites the excess.
+const fn line_of<T>() -> usize {
+    64usize.div_ceil(size_of::<T>())
+}
+
+/// The `len` values in `ranges`.
+fn copy_ranges<T: Copy>(values: &[T], ranges: &[Range<u32>], len: usize) -> Vec<T> {
+    let (line, far) = (line_of::<T>(), size_of_val(values) > CACHED_BYTES);
+    let mut out = Vec::with_capacity(len + line);
+    let (spare, mut filled) = (out.spare_capacity_mut(), 0);
+    for (i, range) in ranges.iter().enumerate() {
+        if far && let Some(later) = ranges.get(i + AHEAD / 2) {
+            prefetch(values, later.start as usize);
+            prefetch(values, later.start as usize + line - 1);
+        }
+        let (start, count) = (range.start as usize, range.len());
+        match values.get(start..start + line) {
+            Some(whole) if count <= line => _ = spare[filled..filled + line].write_copy_of_slice(whole),
+            _ => copy_exactly(&values[start..start + count], &mut spare[filled..filled + count]),
+        }
+        filled += count;
+    }
+    // SAFETY: the ranges were written one after another, up to `filled`.
+    unsafe { out.set_len(filled) };
+    out
+}
+
+/// Apart, or the compiler makes one call to `memcpy` of this and of the copy of a whole line.
+#[inline(never)]
+pub(super) fn copy_exactly<T: Copy>(values: &[T], slots: &mut [MaybeUninit<T>]) {
+    slots.write_copy_of_slice(values);
+}
+
+/// Each of `values` up to its position in `ends`.
+pub(super) fn repeat<T: Copy>(values: &[T], ends: &[u32]) -> Vec<T> {
+    let line = line_of::<T>();
+    let mut out = Vec::with_capacity(ends.last().map_or(0, |&end| end as usize) + line);
+    let (spare, mut filled) = (out.spare_capacity_mut(), 0);
+    for (&value, &end) in values.iter().zip(ends) {
+        spare[filled..filled + line].fill(MaybeUninit::new(value));
+        if end as usize > filled + line {
+            spare[filled + line..end as usize].fill(MaybeUninit::new(value));
+        }
+        filled = end as usize;
+    }
+    // SAFETY: each step wrote every slot from the end before it to its own.
+    unsafe { out.set_len(filled) };
+    out
 }
 
 /// The selected bits. A missing row gives an arbitrary bit.
@@ -92,6 +134,9 @@ pub(super) fn select_bits(bits: &BooleanBuffer, selection: &Selection) -> Boolea
     match selection.shape() {
         Shape::Indices(rows) => pack_bits(rows, bit),
         Shape::Range(range) => bits.slice(range.start as usize, range.len()),
+        Shape::Ranges(ranges) if selection.len() < SHORT_BITS * ranges.len() => {
+            pack_bits(selection.indices(), bit)
+        }
         Shape::Ranges(ranges) => {
             let mut out = BooleanBufferBuilder::new(selection.len());
             for range in ranges {
@@ -99,6 +144,9 @@ pub(super) fn select_bits(bits: &BooleanBuffer, selection: &Selection) -> Boolea
                 out.append_packed_range(start..start + range.len(), bits.values());
             }
             out.finish()
+        }
+        Shape::Repeats { rows, .. } if selection.len() < SHORT_BITS * rows.len() => {
+            pack_bits(selection.indices(), bit)
         }
         Shape::Repeats { rows, ends } => repeat_bits(ends, |run| bit(rows[run])),
     }
@@ -121,91 +169,6 @@ fn pack_bits(rows: &[u32], bit: impl Fn(u32) -> bool) -> BooleanBuffer {
 #[multiversion(targets("x86_64+avx2"))]
 pub(crate) fn present_bits(rows: &[u32]) -> BooleanBuffer {
     pack_bits(rows, |row| row != NO_ROW)
-}
-
-/// Where the selected byte strings start, their offsets once copied, and their total length.
-/// The offsets are meaningless if the total overflows `Out`.
-pub(super) fn locate_bytes<In: OffsetSizeTrait, Out: OffsetSizeTrait>(
-    offsets: &[In],
-    rows: &[u32],
-) -> (Vec<In>, Vec<Out>, usize) {
-    let count = offsets.len() - 1;
-    let far = size_of_val(offsets) > CACHED_BYTES;
-    let mut starts = Vec::with_capacity(rows.len());
-    let mut ends = Vec::with_capacity(rows.len() + 1);
-    ends.push(Out::usize_as(0));
-    let mut total = 0;
-    let slots = starts.spare_capacity_mut().iter_mut().zip(ends.spare_capacity_mut());
-    for (i, (&row, (start_slot, end_slot))) in rows.iter().zip(slots).enumerate() {
-        if far && let Some(&later) = rows.get(i + AHEAD) {
-            prefetch(offsets, (later as usize).min(count));
-        }
-        // SAFETY: both indices are clamped to `count`, which exists. So a missing row is empty.
-        let (start, end) = unsafe {
-            (
-                *offsets.get_unchecked((row as usize).min(count)),
-                *offsets.get_unchecked((row as usize + 1).min(count)),
-            )
-        };
-        total += (end - start).as_usize();
-        start_slot.write(start);
-        end_slot.write(Out::usize_as(total));
-    }
-    // SAFETY: the loop wrote one slot of each for every row.
-    unsafe {
-        starts.set_len(rows.len());
-        ends.set_len(rows.len() + 1);
-    }
-    (starts, ends, total)
-}
-
-/// Copies the byte strings that [`locate_bytes`] found.
-pub(super) fn copy_bytes<In: OffsetSizeTrait, Out: OffsetSizeTrait>(
-    data: &[u8],
-    starts: &[In],
-    offsets: &[Out],
-) -> Vec<u8> {
-    let total = offsets[starts.len()].as_usize();
-    match total / starts.len().max(1) {
-        0..12 => copy_in_blocks::<16, _, _>(data, starts, offsets, total),
-        12..26 => copy_in_blocks::<32, _, _>(data, starts, offsets, total),
-        _ => copy_in_blocks::<64, _, _>(data, starts, offsets, total),
-    }
-}
-
-/// Short strings are copied as one block of a fixed size, whose excess the next string overwrites.
-fn copy_in_blocks<const BLOCK: usize, In: OffsetSizeTrait, Out: OffsetSizeTrait>(
-    data: &[u8],
-    starts: &[In],
-    offsets: &[Out],
-    total: usize,
-) -> Vec<u8> {
-    let far = data.len() > CACHED_BYTES;
-    let mut out = Vec::with_capacity(total + BLOCK);
-    let spare = out.spare_capacity_mut();
-    let mut filled = 0;
-    for (i, (start, end)) in starts.iter().zip(&offsets[1..]).enumerate() {
-        if far && let Some(later) = starts.get(i + AHEAD) {
-            prefetch(data, later.as_usize());
-            prefetch(data, later.as_usize() + BLOCK - 1);
-        }
-        let (start, len) = (start.as_usize(), end.as_usize() - filled);
-        let block = data.get(start..).and_then(<[u8]>::first_chunk::<BLOCK>);
-        match (block, spare[filled..].first_chunk_mut::<BLOCK>()) {
-            (Some(block), Some(slots)) if len <= BLOCK => *slots = block.map(MaybeUninit::new),
-            _ => copy_exactly(&data[start..start + len], &mut spare[filled..filled + len]),
-        }
-        filled += len;
-    }
-    // SAFETY: the strings were written one after another, up to `filled`.
-    unsafe { out.set_len(filled) };
-    out
-}
-
-/// Apart, or the compiler makes one call to `memcpy` of this and of the copy of a whole block.
-#[inline(never)]
-fn copy_exactly(bytes: &[u8], slots: &mut [MaybeUninit<u8>]) {
-    slots.write_copy_of_slice(bytes);
 }
 
 /// The part of a new vector that one thread fills.
@@ -293,19 +256,42 @@ pub(crate) fn set_positions(bits: &BooleanBuffer, base: u32) -> Vec<u32> {
 /// A bit for each value that differs from the next, and for the last. `values` must not be empty.
 #[multiversion(targets("x86_64+avx2"))]
 pub(crate) fn last_bits<T: Copy + PartialEq>(values: &[T]) -> BooleanBuffer {
-    let changes = |own: &[T], next: &[T]| {
+    neighbour_bits(values, true, |own, next| own != next)
+}
+
+/// A bit for each value that is greater than the next. `values` must not be empty.
+#[multiversion(targets("x86_64+avx2"))]
+pub(crate) fn fall_bits<T: Copy + PartialOrd>(values: &[T]) -> BooleanBuffer {
+    neighbour_bits(values, false, |own, next| own > next)
+}
+
+#[inline(always)]
+fn neighbour_bits<T: Copy>(values: &[T], last: bool, test: impl Fn(T, T) -> bool) -> BooleanBuffer {
+    let bits = |own: &[T], next: &[T]| {
         own.iter()
             .zip(next)
             .enumerate()
-            .fold(0u64, |word, (i, (own, next))| word | u64::from(own != next) << i)
+            .fold(0u64, |word, (i, (&own, &next))| word | u64::from(test(own, next)) << i)
     };
     let (whole, rest) = values[1..].as_chunks::<64>();
     let mut words = Vec::with_capacity(whole.len() + 1);
     for (own, next) in values.as_chunks::<64>().0.iter().zip(whole) {
-        words.push(changes(own, next).to_le());
+        words.push(bits(own, next).to_le());
     }
-    words.push((changes(&values[64 * whole.len()..], rest) | 1 << rest.len()).to_le());
+    words.push((bits(&values[64 * whole.len()..], rest) | u64::from(last) << rest.len()).to_le());
     BooleanBuffer::new(Buffer::from_vec(words), 0, values.len())
+}
+
+/// Corrects the [`last_bits`] of some values for their nulls, which equal each other and nothing else.
+pub(crate) fn last_bits_with_nulls(lasts: BooleanBuffer, nulls: Option<&NullBuffer>) -> BooleanBuffer {
+    let Some(valid) = nulls.filter(|nulls| nulls.null_count() > 0).map(NullBuffer::inner) else {
+        return lasts;
+    };
+    // The last value's successor counts as differing from it in validity.
+    let mut next = BooleanBufferBuilder::new(valid.len());
+    next.append_buffer(&valid.slice(1, valid.len() - 1));
+    next.append(!valid.value(valid.len() - 1));
+    &(&lasts & valid) | &(valid ^ &next.finish())
 }
 
 /// The position of the last value of each run; `None` if no two neighbours are equal.

@@ -9,6 +9,7 @@ pub(crate) mod kernels;
 mod nested;
 mod run_ends;
 mod selection;
+mod strings;
 
 use std::sync::OnceLock;
 
@@ -19,8 +20,9 @@ use arrow_schema::DataType;
 use parking_lot::Mutex;
 
 pub use kernels::prefetch;
-pub(crate) use nested::list_items;
+pub(crate) use nested::{items_in, list_items};
 pub(crate) use run_ends::run_array;
+pub(crate) use selection::LONG_STRETCH;
 pub use selection::{NO_ROW, Selection, Shape};
 
 use crate::check;
@@ -113,6 +115,11 @@ trait Values: Send + Sync + std::fmt::Debug {
     /// Bytes that are equal for identical values, where the layout has such.
     fn identity(&self, _row: usize) -> Option<&[u8]> {
         None
+    }
+
+    /// Whether two rows that are not null are identical. Not for dictionaries and runs.
+    fn same(&self, row: usize, other: usize) -> Result<bool> {
+        Ok(self.identity(row) == self.identity(other))
     }
 }
 
@@ -248,6 +255,18 @@ impl Column {
     pub(crate) fn identities<'a>(&'a self) -> Result<impl Fn(usize) -> Option<&'a [u8]>> {
         let store = self.store()?;
         Ok(move |row| store.values.identity(row))
+    }
+
+    /// Whether two rows are identical, for a column with no dictionaries or runs at any depth.
+    pub(crate) fn same(&self, row: usize, other: usize) -> Result<bool> {
+        if self.data_type == DataType::Null {
+            return Ok(true);
+        }
+        let store = self.store()?;
+        match store.nulls.as_ref().map(|nulls| (nulls.is_null(row), nulls.is_null(other))) {
+            None | Some((false, false)) => store.values.same(row, other),
+            Some((own, theirs)) => Ok(own == theirs),
+        }
     }
 
     fn store(&self) -> Result<&Store> {

@@ -27,43 +27,63 @@ pub(super) fn store(data_type: &DataType, chunks: &[ArrayRef], workers: &Workers
     })
 }
 
-/// The items of any kind of list array, trimmed to those it uses, and each row's range among them.
-pub(crate) fn list_items(array: &dyn Array) -> Result<(ArrayRef, Vec<Range<usize>>)> {
-    fn between<O: OffsetSizeTrait>(offsets: &[O]) -> Vec<Range<usize>> {
-        offsets.windows(2).map(|pair| pair[0].as_usize()..pair[1].as_usize()).collect()
+/// Where a list's items start and end.
+pub(crate) type Span = [u32; 2];
+
+fn too_many(items: usize) -> Error {
+    Error::Data(format!("{items} list items are too many to hold at once; set a lower --memory"))
+}
+
+/// The items of any kind of list array, trimmed to those it uses, and each row's span among them.
+pub(crate) fn list_items(array: &dyn Array) -> Result<(ArrayRef, Vec<Span>)> {
+    /// `spans` lie within `used`.
+    fn trimmed(
+        items: &dyn Array,
+        used: Range<usize>,
+        spans: impl Iterator<Item = [usize; 2]>,
+    ) -> Result<(ArrayRef, Vec<Span>)> {
+        if used.len() >= NO_ROW as usize {
+            return Err(too_many(used.len()));
+        }
+        let spans = spans.map(|[start, end]| [(start - used.start) as u32, (end - used.start) as u32]);
+        Ok((items.slice(used.start, used.len()), spans.collect()))
     }
-    fn viewed<O: OffsetSizeTrait>(array: &dyn Array) -> (ArrayRef, Vec<Range<usize>>) {
+    fn between<O: OffsetSizeTrait>(items: &dyn Array, offsets: &[O]) -> Result<(ArrayRef, Vec<Span>)> {
+        let spans = offsets.iter().zip(&offsets[1..]).map(|(start, end)| [start.as_usize(), end.as_usize()]);
+        trimmed(items, offsets[0].as_usize()..offsets[offsets.len() - 1].as_usize(), spans)
+    }
+    fn viewed<O: OffsetSizeTrait>(array: &dyn Array) -> Result<(ArrayRef, Vec<Span>)> {
         let list = array.as_list_view::<O>();
         let spans = list
             .offsets()
             .iter()
             .zip(list.sizes())
-            .map(|(at, n)| at.as_usize()..at.as_usize() + n.as_usize());
-        (list.values().clone(), spans.collect())
+            .map(|(at, n)| [at.as_usize(), at.as_usize() + n.as_usize()]);
+        let start = spans.clone().map(|[start, _]| start).min().unwrap_or(0);
+        trimmed(list.values(), start..spans.clone().map(|[_, end]| end).max().unwrap_or(0), spans)
     }
-    let (items, mut spans): (ArrayRef, _) = match array.data_type() {
-        DataType::List(_) => {
-            (array.as_list::<i32>().values().clone(), between(array.as_list::<i32>().offsets()))
-        }
-        DataType::LargeList(_) => {
-            (array.as_list::<i64>().values().clone(), between(array.as_list::<i64>().offsets()))
-        }
-        DataType::Map(..) => {
-            (std::sync::Arc::new(array.as_map().entries().clone()), between(array.as_map().offsets()))
-        }
+    match array.data_type() {
+        DataType::List(_) => between(array.as_list::<i32>().values(), array.as_list::<i32>().offsets()),
+        DataType::LargeList(_) => between(array.as_list::<i64>().values(), array.as_list::<i64>().offsets()),
+        DataType::Map(..) => between(array.as_map().entries(), array.as_map().offsets()),
         DataType::ListView(_) => viewed::<i32>(array),
         DataType::LargeListView(_) => viewed::<i64>(array),
-        DataType::FixedSizeList(_, size) => {
-            let size = *size as usize;
-            let spans = (0..array.len()).map(|row| row * size..(row + 1) * size);
-            (array.as_fixed_size_list().values().clone(), spans.collect())
+        &DataType::FixedSizeList(_, size) => {
+            let spans = (0..array.len()).map(|row| [row * size as usize, (row + 1) * size as usize]);
+            trimmed(array.as_fixed_size_list().values(), 0..array.len() * size as usize, spans)
         }
-        other => return Err(Error::Data(format!("{other} is not a list type"))),
-    };
-    let start = spans.iter().map(|span| span.start).min().unwrap_or(0);
-    let end = spans.iter().map(|span| span.end).max().unwrap_or(0);
-    spans.iter_mut().for_each(|span| *span = span.start - start..span.end - start);
-    Ok((items.slice(start, end - start), spans))
+        other => Err(Error::Data(format!("{other} is not a list type"))),
+    }
+}
+
+/// The positions in a span.
+pub(crate) fn items_in([start, end]: Span) -> Range<usize> {
+    start as usize..end as usize
+}
+
+/// Whether `same` holds for all of `pairs`.
+fn all<T>(pairs: impl Iterator<Item = T>, same: impl FnMut(T) -> Result<bool>) -> Result<bool> {
+    pairs.map(same).find(|same| !matches!(same, Ok(true))).unwrap_or(Ok(true))
 }
 
 /// A child's rows. Under a missing parent, one that is declared to have no nulls has zeros instead, unless
@@ -95,12 +115,16 @@ impl Values for Structs {
         let children = self.0.iter().map(|(field, child)| take_child(field, child, rows, allowance));
         Ok(out.child_data(children.collect::<Gathered<_>>()?))
     }
+
+    fn same(&self, row: usize, other: usize) -> Result<bool> {
+        all(self.0.iter(), |(_, child)| child.same(row, other))
+    }
 }
 
 #[derive(Debug)]
 struct Lists {
     data_type: DataType,
-    spans: Vec<Range<u32>>,
+    spans: Vec<Span>,
     items: Column,
 }
 
@@ -109,37 +133,50 @@ impl Lists {
         let (mut spans, mut items, mut base) = (Vec::new(), Vec::new(), 0);
         for chunk in chunks {
             let (own_items, own_spans) = list_items(chunk)?;
-            spans.extend(
-                own_spans.into_iter().map(|span| (base + span.start) as u32..(base + span.end) as u32),
-            );
+            match spans.is_empty() {
+                true => spans = own_spans,
+                false => {
+                    spans.extend(own_spans.iter().map(|span| span.map(|at| at.wrapping_add(base as u32))))
+                }
+            }
             base += own_items.len();
             items.push(own_items);
         }
         if base >= NO_ROW as usize {
-            return Err(Error::Data(format!(
-                "{base} list items are too many to hold at once; set a lower --memory"
-            )));
+            return Err(too_many(base));
         }
         let item_type = items[0].data_type().clone();
         Ok(Self { data_type: data_type.clone(), spans, items: Column::concat(&item_type, items, workers) })
     }
 
-    fn buffers<O: OffsetSizeTrait>(spans: &[Range<u32>], as_views: bool) -> Gathered<Vec<Buffer>> {
-        let mut offsets = vec![O::usize_as(0)];
-        let mut total = 0;
-        for span in spans {
-            total += span.len();
-            offsets.push(O::from_usize(total).ok_or(Refusal::TooLarge)?);
+    /// `spans` have `total` items.
+    fn buffers<O: OffsetSizeTrait>(spans: &[Span], total: usize, as_views: bool) -> Gathered<Vec<Buffer>> {
+        O::from_usize(total).ok_or(Refusal::TooLarge)?;
+        let sizes = spans.iter().map(|[start, end]| O::usize_as((end - start) as usize));
+        let (mut offsets, mut end) = (Vec::with_capacity(spans.len() + 1), O::usize_as(0));
+        offsets.extend(sizes.clone().map(|size| {
+            end += size;
+            end - size
+        }));
+        if as_views {
+            return Ok(vec![Buffer::from_vec(offsets), Buffer::from_vec(sizes.collect())]);
         }
-        if !as_views {
-            return Ok(vec![Buffer::from_vec(offsets)]);
-        }
-        offsets.pop();
-        Ok(vec![
-            Buffer::from_vec(offsets),
-            Buffer::from_vec(spans.iter().map(|span| O::usize_as(span.len())).collect()),
-        ])
+        offsets.push(end);
+        Ok(vec![Buffer::from_vec(offsets)])
     }
+}
+
+/// `spans`, joined without a branch where one continues another.
+fn joined(spans: &[Span]) -> Vec<Range<u32>> {
+    let (mut ranges, mut last, [mut start, mut end]) = (vec![0..0; spans.len()], 0, spans[0]);
+    for &[next_start, next_end] in &spans[1..] {
+        ranges[last] = start..end;
+        last += usize::from(next_start != end);
+        (start, end) = (std::hint::select_unpredictable(next_start == end, start, next_start), next_end);
+    }
+    ranges[last] = start..end;
+    ranges.truncate(last + 1);
+    ranges
 }
 
 impl Values for Lists {
@@ -155,25 +192,28 @@ impl Values for Lists {
             allowance.spend(4 * rows.len() * *size as usize)?;
             let items_of = |&row: &u32| {
                 (0..*size as u32)
-                    .map(move |item| self.spans.get(row as usize).map_or(NO_ROW, |span| span.start + item))
+                    .map(move |item| self.spans.get(row as usize).map_or(NO_ROW, |[start, _]| start + item))
             };
             let items = Selection::new(Shape::Indices(rows.indices().iter().flat_map(items_of).collect()));
             return Ok(out.add_child_data(take_child(item, &self.items, &items, allowance)?));
         }
-        let span = |&row: &u32| self.spans.get(row as usize).cloned().unwrap_or(0..0);
-        let spans: Vec<Range<u32>> = rows.indices().iter().map(span).collect();
-        let buffers = match self.data_type {
-            FixedSizeList(..) => Vec::new(),
-            LargeList(_) | LargeListView(_) => {
-                Self::buffers::<i64>(&spans, matches!(self.data_type, LargeListView(_)))?
-            }
-            _ => Self::buffers::<i32>(&spans, matches!(self.data_type, ListView(_)))?,
-        };
-        let items = Selection::new(Shape::Ranges(spans));
+        let spans = kernels::select(&self.spans, rows);
+        let items = Selection::new(Shape::Ranges(joined(&spans)));
         if items.len() >= NO_ROW as usize || items.len() / 8 > allowance.bytes {
             return Err(Refusal::TooLarge);
         }
+        let as_views = matches!(self.data_type, ListView(_) | LargeListView(_));
+        let buffers = match self.data_type {
+            FixedSizeList(..) => Vec::new(),
+            LargeList(_) | LargeListView(_) => Self::buffers::<i64>(&spans, items.len(), as_views)?,
+            _ => Self::buffers::<i32>(&spans, items.len(), as_views)?,
+        };
         Ok(out.buffers(buffers).add_child_data(self.items.take(&items, allowance)?.into_data()))
+    }
+
+    fn same(&self, row: usize, other: usize) -> Result<bool> {
+        let (own, theirs) = (items_in(self.spans[row]), items_in(self.spans[other]));
+        Ok(own.len() == theirs.len() && all(own.zip(theirs), |(own, theirs)| self.items.same(own, theirs))?)
     }
 }
 
@@ -235,5 +275,13 @@ impl Values for Unions {
         }
         let offsets = (self.mode == UnionMode::Dense).then(|| Buffer::from_vec(offsets));
         Ok(out.add_buffer(Buffer::from_vec(type_ids)).add_buffers(offsets).child_data(children))
+    }
+
+    fn same(&self, row: usize, other: usize) -> Result<bool> {
+        let member =
+            self.members.iter().find(|(id, _)| [*id; 2] == [self.type_ids[row], self.type_ids[other]]);
+        member.map_or(Ok(false), |(_, member)| {
+            member.same(self.positions[row] as usize, self.positions[other] as usize)
+        })
     }
 }

@@ -5,10 +5,13 @@ use std::sync::OnceLock;
 
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 
+use super::kernels::{self, SHORT_BITS};
 use crate::runs::spans;
 
 /// In place of a row number: this side has no row here, so its columns are null.
 pub const NO_ROW: u32 = u32::MAX;
+/// From this many consecutive rows on average, copying stretches beats gathering by index.
+pub(crate) const LONG_STRETCH: usize = 8;
 
 /// The cheapest description of a list of rows.
 #[derive(Clone, Debug)]
@@ -38,6 +41,8 @@ pub struct Selection {
     /// For [`Shape::Ranges`], the output position after each.
     range_ends: OnceLock<Vec<u32>>,
     present: OnceLock<Option<NullBuffer>>,
+    /// For [`Shape::Indices`], its long stretches.
+    stretches: OnceLock<Option<Vec<Range<u32>>>>,
 }
 
 impl Selection {
@@ -58,6 +63,7 @@ impl Selection {
             indices: OnceLock::new(),
             range_ends: OnceLock::new(),
             present: OnceLock::new(),
+            stretches: OnceLock::new(),
         }
     }
 
@@ -127,9 +133,32 @@ impl Selection {
             Shape::Indices(rows) => rows,
             Shape::Range(range) => expand(&|out| out.extend(range.clone())),
             Shape::Ranges(ranges) => expand(&|out| ranges.iter().for_each(|range| out.extend(range.clone()))),
-            Shape::Repeats { rows, ends } => {
-                expand(&|out| rows.iter().zip(ends).for_each(|(&row, &end)| out.resize(end as usize, row)))
-            }
+            Shape::Repeats { rows, ends } => self.indices.get_or_init(|| kernels::repeat(rows, ends)),
+        }
+    }
+
+    /// The rows as stretches of consecutive ones, if those are long and no row is missing.
+    pub(super) fn long_stretches(&self) -> Option<&[Range<u32>]> {
+        let are_long = |stretches: usize, rows: usize| LONG_STRETCH * stretches <= rows;
+        let breaks = |rows: &[u32]| {
+            rows.iter()
+                .zip(&rows[1..])
+                .map(|(&row, &next)| u32::from(row.wrapping_add(1) != next))
+                .sum::<u32>() as usize
+        };
+        let find = |rows: &[u32]| {
+            // A glance rules out most selections.
+            let may_be_long =
+                breaks(rows.get(..64)?) < 32 && !self.has_missing() && are_long(breaks(rows), rows.len());
+            let stretches =
+                rows.chunk_by(|&row, &next| row + 1 == next).map(|rows| rows[0]..rows[0] + rows.len() as u32);
+            may_be_long.then(|| stretches.collect())
+        };
+        match &self.shape {
+            Shape::Range(range) => Some(std::slice::from_ref(range)),
+            Shape::Ranges(ranges) => are_long(ranges.len(), self.len).then_some(ranges),
+            Shape::Repeats { .. } => None,
+            Shape::Indices(rows) => self.stretches.get_or_init(|| find(rows)).as_deref(),
         }
     }
 
@@ -138,8 +167,10 @@ impl Selection {
         let find = || {
             let bits = match &self.shape {
                 _ if !self.may_miss => return None,
-                Shape::Repeats { rows, ends } => repeat_bits(ends, |run| rows[run] != NO_ROW),
-                _ => super::kernels::present_bits(self.indices()),
+                Shape::Repeats { rows, ends } if self.len >= SHORT_BITS * rows.len() => {
+                    repeat_bits(ends, |run| rows[run] != NO_ROW)
+                }
+                _ => kernels::present_bits(self.indices()),
             };
             Some(NullBuffer::new(bits)).filter(|present| present.null_count() > 0)
         };

@@ -21,8 +21,6 @@ const KEYS_PER_BUCKET: usize = 3;
 const DENSE_SPAN_PER_KEY: u64 = 6;
 /// How many lookups ahead their memory is fetched.
 const AHEAD: usize = 24;
-/// A table beyond this size is mostly out of cache, so a filter in front of it can pay.
-const FILTERED_BYTES: usize = 4 << 20;
 /// Up to this size, a table or a bitmap stays in a core's own cache.
 const CACHED_BYTES: usize = 256 << 10;
 /// Codes are looked up this many at a time, so that they stay in the first-level cache.
@@ -100,7 +98,11 @@ impl Index {
     pub fn new(keys: usize, span: u64, workers: &Workers) -> Result<Self> {
         let slots = match span <= DENSE_SPAN_PER_KEY * keys as u64 + 4096 {
             true => Slots::Dense(zeroed(span as usize + 1, workers)?),
-            false => Slots::Sparse(zeroed(keys / KEYS_PER_BUCKET + 1, workers)?),
+            false => {
+                // Within the cache, an overflow costs more than all the rest of a lookup.
+                let roomy = keys.min(CACHED_BYTES / size_of::<Bucket>() / 2);
+                Slots::Sparse(zeroed(roomy.max(keys / KEYS_PER_BUCKET) + 1, workers)?)
+            }
         };
         Ok(Self { slots, span, sieve: OnceLock::new() })
     }
@@ -190,7 +192,7 @@ impl Index {
                 }
                 Some(Sieve::Exact(words))
             }
-            Slots::Sparse(buckets) if size_of_val(&buckets[..]) > FILTERED_BYTES => {
+            Slots::Sparse(buckets) if size_of_val(&buckets[..]) > CACHED_BYTES => {
                 Some(Sieve::Bloom(filter_of(buckets)))
             }
             _ => None,

@@ -125,7 +125,7 @@ impl Counter<'_> {
     ) -> Result<Vec<u64>> {
         let (reader, ids) = (streamed.columns.keys.clone(), loaded.table.groups.ids);
         let counts: Vec<AtomicU64> = (0..ids).map(|_| AtomicU64::new(0)).collect();
-        each_part(self.job, streamed.into_parts(self.job, Vec::new())?, |mut part| {
+        each_part(&self.job.workers, streamed.into_parts(self.job, Vec::new())?, |mut part| {
             let mut finder = Finder::new(self.job, &loaded.table, &reader);
             while let Some(block) = part.next()?.map(Arc::new) {
                 self.job.workers.check()?;

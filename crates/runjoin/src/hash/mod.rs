@@ -5,6 +5,7 @@
 
 mod buckets;
 mod census;
+mod estimate;
 mod filter;
 mod finder;
 mod groups;
@@ -16,6 +17,7 @@ mod table;
 use std::sync::Arc;
 
 pub use census::{Census, count_both, count_repeats};
+pub use estimate::estimate_rows;
 pub use finder::Finder;
 pub use marks::Marks;
 use partition::{Cut, Partitions, Scatter};

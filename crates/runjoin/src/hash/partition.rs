@@ -96,8 +96,7 @@ impl Cut {
     }
 
     fn hashes(&self, keys: &Keys) -> Vec<u64> {
-        let mut hashes = vec![0; keys.len()];
-        keys.hash(0..keys.len(), self.seed, &mut hashes);
+        let mut hashes = keys.hashes(self.seed);
         hashes.iter_mut().for_each(|hash| *hash = mix(*hash & self.mask));
         hashes
     }

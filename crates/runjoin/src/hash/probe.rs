@@ -8,10 +8,10 @@ use arrow_buffer::BooleanBuffer;
 use super::groups::Segment;
 use super::partition::Scatter;
 use super::{Finder, Loaded, Marks, Table, Work};
-use crate::emit::{Emitter, LONG_STRETCH, Outlet, Output};
+use crate::emit::{Emitter, Outlet, Output};
 use crate::error::Result;
 use crate::gather::kernels::{set_positions, take};
-use crate::gather::{Allowance, Selection};
+use crate::gather::{Allowance, LONG_STRETCH, Selection};
 use crate::input::Input;
 use crate::job::Job;
 use crate::matches::{Entries, Matches, Settled};
@@ -154,9 +154,7 @@ impl Probe<'_> {
             let rows = reservation
                 .try_grow(allowance.bytes + size_of_val(order))
                 .then(|| Selection::of_rows(order.to_vec()))?;
-            let columns = (0..self.loaded.width())
-                .map(|column| self.loaded.column(column).ok()?.take(&rows, &mut allowance).ok());
-            Some((Arc::new(Block::new(rows.len(), columns.collect::<Option<Vec<_>>>()?)), reservation))
+            Some((Arc::new(self.loaded.gathered(&rows, &mut allowance).ok()?), reservation))
         };
         self.regrouping.block.get_or_init(regroup).as_ref().map(|(block, _)| block)
     }

@@ -9,7 +9,7 @@ use crate::gather::kernels::prefetch;
 use crate::gather::{self, NO_ROW, Selection};
 use crate::input::Usage;
 use crate::job::Job;
-use crate::key::{KeyReader, Keys, NO_CODE, Packing, Values};
+use crate::key::{Coder, KeyReader, Keys, NO_CODE, Packing};
 use crate::source::Block;
 
 /// How a key becomes one word.
@@ -35,8 +35,9 @@ impl Table {
 
     /// `with_rows` is whether the rows of each key will be asked for.
     pub fn build(job: &Job, blocks: Vec<Block>, reader: &KeyReader, with_rows: bool) -> Result<Self> {
-        let workers =
-            job.workers.at_most(blocks.iter().map(Block::rows).sum::<usize>() / job.sizes.block_rows);
+        let workers = job
+            .workers
+            .at_most(blocks.iter().map(Block::rows).sum::<usize>() / job.sizes.block_rows.div_ceil(4));
         let mut chunks = workers.map(blocks, |block| distinct_entries(&block, reader))?;
         let mut entries = 0;
         for chunk in &mut chunks {
@@ -55,8 +56,9 @@ impl Table {
         let index = Index::new(entries, span, &workers)?;
         workers.map(&mut chunks, |chunk| {
             let (mut codes, Chunk { keys, first_id, ids, .. }) = ([0; VECTOR], chunk);
+            let coded = coding.codes(keys);
             for vector in vectors(keys.len()) {
-                let codes = coding.codes(keys, vector.clone(), &mut codes);
+                let codes = coded.get(vector.clone(), &mut codes);
                 let same = |i: usize, id: u32| match &coding {
                     Coding::Packed(_) => true,
                     Coding::Hashed { loaded, .. } => keys.same(vector.start + i, loaded, id as usize),
@@ -82,8 +84,9 @@ impl Table {
     /// The id that each entry of `keys` matches, or [`NO_ROW`].
     pub fn look_up(&self, keys: &Keys, mostly_misses: bool) -> Vec<u32> {
         let (mut ids, mut codes) = (Vec::with_capacity(keys.len() + 1), [0; VECTOR]);
+        let coded = self.coding.codes(keys);
         for vector in vectors(keys.len()) {
-            let codes = self.coding.codes(keys, vector.clone(), &mut codes);
+            let codes = coded.get(vector.clone(), &mut codes);
             ids.resize(vector.end, 0);
             self.index.look_up(codes, mostly_misses, &mut ids[vector.clone()]);
             if let Coding::Hashed { loaded, .. } = &self.coding {
@@ -98,26 +101,37 @@ impl Table {
 }
 
 impl Coding {
-    fn codes<'a>(&self, keys: &Keys, entries: Range<usize>, buffer: &'a mut [u64; VECTOR]) -> &'a [u64] {
-        let codes = &mut buffer[..entries.len()];
+    fn codes(&self, keys: &Keys) -> Codes<'_> {
         match self {
-            Self::Packed(packing) => packing.code(keys, entries, codes),
+            Self::Packed(packing) => Codes::Packed(packing.coder(keys)),
             Self::Hashed { mask, .. } => {
-                keys.hash(entries.clone(), 0, codes);
+                let mut codes = keys.hashes(0);
                 codes.iter_mut().for_each(|code| *code &= mask);
-                for nulls in keys
-                    .parts
-                    .iter()
-                    .filter_map(|part| part.nulls.as_ref())
-                    .filter(|_| !keys.nulls.can_match())
-                {
-                    (!&nulls.inner().slice(entries.start, entries.len()))
-                        .set_indices()
-                        .for_each(|i| codes[i] = NO_CODE);
+                if let Some(matchable) = keys.matchable() {
+                    (!matchable.inner()).set_indices().for_each(|entry| codes[entry] = NO_CODE);
                 }
+                Codes::Hashed(codes)
             }
         }
-        codes
+    }
+}
+
+/// The codes of one block's keys.
+enum Codes<'a> {
+    Packed(Coder<'a>),
+    Hashed(Vec<u64>),
+}
+
+impl Codes<'_> {
+    fn get<'a>(&'a self, entries: Range<usize>, buffer: &'a mut [u64; VECTOR]) -> &'a [u64] {
+        match self {
+            Self::Packed(coder) => {
+                let codes = &mut buffer[..entries.len()];
+                coder.code(entries, codes);
+                codes
+            }
+            Self::Hashed(codes) => &codes[entries],
+        }
     }
 }
 
@@ -158,6 +172,7 @@ fn distinct_entries(block: &Block, reader: &KeyReader) -> Result<Chunk> {
 /// The positions in `ids` whose loaded key, for all its equal hash, is not entry `start + position` of `keys`.
 fn mismatches(keys: &Keys, start: usize, loaded: &Keys, ids: &[u32]) -> Vec<usize> {
     const AHEAD: usize = 12;
+    const CACHED_KEYS: usize = 1 << 14;
     let (mut found, mut count) = ([(0u32, 0u32); VECTOR], 0);
     for (i, &id) in ids.iter().enumerate() {
         found[count % VECTOR] = (i as u32, id);
@@ -167,23 +182,24 @@ fn mismatches(keys: &Keys, start: usize, loaded: &Keys, ids: &[u32]) -> Vec<usiz
     let id_at = |position: usize| found[position.min(count - 1)].1 as usize;
     let mut wrong = Vec::new();
     for (own, theirs) in keys.parts.iter().zip(&loaded.parts) {
-        let has_bytes = !matches!(own.values, Values::Narrow(_) | Values::Word(_));
-        let plain_bytes = has_bytes && own.nulls.is_none() && theirs.nulls.is_none();
+        // A null that matches nothing has no code, and so was not found.
+        let has_nulls = keys.nulls.can_match() && (own.nulls.is_some() || theirs.nulls.is_some());
+        let (is_far, has_bytes) = (theirs.len() > CACHED_KEYS, !own.has_words());
         (0..count.min(2 * AHEAD)).for_each(|position| theirs.prefetch(id_at(position)));
         for (position, &(i, id)) in found.iter().enumerate() {
             // First where the string lies, and once that has arrived, the string.
-            theirs.prefetch(id_at(position + 2 * AHEAD));
-            if has_bytes {
+            if is_far {
+                theirs.prefetch(id_at(position + 2 * AHEAD));
+            }
+            if is_far && has_bytes {
                 let later = theirs.bytes(id_at(position + AHEAD));
                 prefetch(later, 0);
                 prefetch(later, later.len().saturating_sub(1));
             }
             let (entry, id) = (start + i as usize, id as usize);
-            if !if plain_bytes {
-                own.bytes(entry) == theirs.bytes(id)
-            } else {
-                own.compare(entry, theirs, id, false).is_eq()
-            } {
+            let is_same =
+                if has_nulls { own.same(entry, theirs, id) } else { own.same_value(entry, theirs, id) };
+            if !is_same {
                 wrong.push(i as usize);
             }
         }

@@ -15,7 +15,7 @@ use crate::plan::Weight;
 use crate::runs::physical_len;
 use crate::size::{Footprint, physical_bytes};
 use crate::source::{Block, Part, Scan};
-use crate::workers::Workers;
+use crate::workers::{Idle, Workers};
 
 /// Measures of the held rows. The memory that they take themselves is already reserved.
 #[derive(Clone, Debug, Default)]
@@ -101,10 +101,12 @@ impl Held {
         let schema = self.schema.clone();
         let held = Mutex::new(self);
         let claim = || held.lock().claim(scan, enough);
+        let idle = Idle::among(workers);
         workers.each(|| {
             while let Some((index, mut part)) = claim()? {
                 while let Some(block) = part.next()? {
-                    workers.check()?;
+                    let values = if borrowed { 0 } else { block.rows() * block.width() };
+                    idle.map(values, 0..block.width(), |column| block.column(column).map(drop))?;
                     let read = Weight { rows: block.rows() as u64, bytes: block.bytes()? as u64 };
                     let block = match sift {
                         Some(sift) => sift(block)?,
@@ -127,6 +129,7 @@ impl Held {
                     }
                 }
             }
+            idle.join();
             Ok(())
         })?;
         Ok(())

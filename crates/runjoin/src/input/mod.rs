@@ -9,6 +9,7 @@ mod tally;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use arrow_array::RecordBatch;
 use arrow_schema::{DataType, SchemaRef};
 use parking_lot::Mutex;
 
@@ -23,6 +24,7 @@ use crate::memory::{Reservation, RowLimit};
 use crate::plan::Weight;
 use crate::source::{Access, Block, Facts, Part, Scan, ScanColumn, ScanRequest, Source};
 use crate::spill::{Piece, Spool};
+use crate::workers::Workers;
 
 /// The columns of a side's blocks.
 #[derive(Clone, Debug)]
@@ -187,8 +189,13 @@ impl Input {
         // Blocks of runs may have 2^31 rows each, and only one such may come after `enough`.
         let has_long_blocks = self.facts.certain_rows().is_none_or(|rows| rows > i32::MAX as u64)
             && keys.iter().all(|key| matches!(key.data_type(), DataType::RunEndEncoded(..)));
-        let useful = self.facts.certain_rows().map_or(usize::MAX, |rows| (rows >> 10) as usize);
-        let workers = job.workers.at_most(if borrowed || has_long_blocks { 1 } else { useful });
+        let useful = match borrowed {
+            _ if has_long_blocks => 1,
+            // Only batches that are small, and so many, take any work.
+            true => self.source.batches().map_or(1, |batches| batches.len() / 32),
+            false => self.facts.certain_rows().map_or(usize::MAX, |rows| (rows >> 10) as usize),
+        };
+        let workers = job.workers.at_most(useful);
         self.held.read_ahead(job, &workers, &*scan, borrowed, &enough, sift)
     }
 
@@ -207,10 +214,20 @@ impl Input {
         let is_whole = self.has_ended() && self.usage().rows as u64 == self.read().rows;
         let (block, reservation) = self.held.take(job);
         match self.source.batches() {
-            Some([batch]) if is_whole && self.wanted.len() == block.width() => (
-                Block::new(block.rows(), self.wanted.iter().map(|column| batch.column(column.index).clone())),
-                reservation,
-            ),
+            Some(batches) if is_whole && self.wanted.len() == block.width() => {
+                let columns = |batch: &RecordBatch| {
+                    self.wanted.iter().map(|column| batch.column(column.index).clone()).collect()
+                };
+                (
+                    Block::concat(
+                        &self.columns.schema,
+                        block.rows(),
+                        batches.iter().map(columns),
+                        &job.workers,
+                    ),
+                    reservation,
+                )
+            }
             _ => (block, reservation),
         }
     }
@@ -243,7 +260,7 @@ impl Input {
         }
         let columns = self.columns.clone();
         let writer = job.spool_writer(&columns.schema, job.sizes.block_bytes, job.spool_share());
-        let pieces = each_part(job, self.into_parts(job, Vec::new())?, |mut part| {
+        let pieces = each_part(&job.workers, self.into_parts(job, Vec::new())?, |mut part| {
             let mut pieces = Vec::new();
             while let Some(block) = part.next()? {
                 pieces.extend(writer.write(&block, &crate::gather::Selection::range(0..block.rows()))?);
@@ -256,7 +273,7 @@ impl Input {
 
 /// Applies `work` to every part that `next` gives, in parallel, and returns the results in the parts' order.
 pub fn each_part<T: Send>(
-    job: &Job,
+    workers: &Workers,
     next: impl FnMut() -> Result<Option<Box<dyn Part>>> + Send,
     work: impl Fn(Box<dyn Part>) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
@@ -266,10 +283,10 @@ pub fn each_part<T: Send>(
         *count += 1;
         Ok::<_, crate::Error>(next()?.map(|part| (*count, part)))
     };
-    let done = job.workers.each(|| {
+    let done = workers.each(|| {
         let mut done = Vec::new();
         while let Some((position, part)) = claim()? {
-            job.workers.check()?;
+            workers.check()?;
             done.push((position, work(part)?));
         }
         Ok(done)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::error::Result;
-use crate::gather::Selection;
+use crate::gather::{Allowance, Selection};
 use crate::key::KeyReader;
 use crate::memory::RowLimit;
 use crate::meter::Meter;
@@ -113,11 +113,8 @@ impl Part for WatchedPart {
             self.watched.row_limit.check(block.bytes()?)?;
         }
         if let Some(most) = self.watched.numbered.filter(|&most| block.rows() > most) {
-            let slice = |rows: Range<usize>| {
-                let columns = (0..block.width())
-                    .map(|column| block.column(column)?.take_all(&Selection::range(rows.clone())));
-                Ok::<_, crate::Error>(Block::new(rows.len(), columns.collect::<Result<Vec<_>>>()?))
-            };
+            let slice =
+                |rows: Range<usize>| block.gathered(&Selection::range(rows), &mut Allowance::unlimited());
             (block, self.rest) = (slice(0..most)?, Some(slice(most..block.rows())?));
         }
         if self.watched.numbered.is_some() {

@@ -19,6 +19,10 @@ impl BatchSink {
 }
 
 impl Sink for BatchSink {
+    fn shares_columns(&self) -> bool {
+        true
+    }
+
     fn lane(&self) -> Result<Box<dyn Lane>> {
         Ok(Box::new(self.clone()))
     }

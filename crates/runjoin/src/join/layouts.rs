@@ -4,22 +4,25 @@
 //! streamed is matched with a sample of the other, and each column is measured as it would come out.
 
 use arrow_schema::DataType;
+use foldhash::HashMap;
 
 use super::bind::Bound;
 use crate::encoding::{Layout, plain_type, runs_type};
 use crate::error::Result;
 use crate::gather::{NO_ROW, Selection};
-use crate::key::{Keys, scale};
+use crate::key::{Keys, gallop, scale};
 use crate::memory::RowLimit;
 use crate::output::Origin;
 use crate::plan::{Situation, Weight};
 use crate::runs::value_type;
-use crate::sample::{Sample, collapsed};
+use crate::sample::{Output, Sample, WINDOW_ROWS, WINDOWS, collapsed};
 use crate::source::Source;
 use crate::spec::{Encoding, JoinOptions, Order, Side, Sides, Strategy};
 
-/// A rehearsal's output is thinned to about this many rows.
-const MOST_ROWS: usize = 1 << 15;
+/// A rehearsal takes one in this many of the streamed rows, so that it costs little beside the join.
+const ONE_IN: usize = 32;
+/// Shorter windows would hide runs.
+const LEAST_WINDOW_ROWS: usize = 64;
 /// A lookup costs about as much as giving this many rows does.
 const USES_A_LOOKUP: f64 = 16.0;
 /// More repeats of a row than this change no choice.
@@ -56,9 +59,7 @@ pub fn output_types(
 struct Rehearsal {
     streamed: Side,
     samples: Sides<Option<Sample>>,
-    /// The sampled rows that make up a sample of the output, which has about `output_rows`.
-    rows: Sides<Selection>,
-    output_rows: f64,
+    outputs: Sides<Output>,
     /// The streamed side cannot be sampled, but its type says that its keys come in runs.
     assumes_runs: bool,
     indicator_has_runs: bool,
@@ -69,8 +70,10 @@ struct Grouped {
     keys: Keys,
     /// Of each entry.
     hashes: Vec<u64>,
-    /// Each entry's hash and number, ascending.
-    sorted: Vec<(u64, u32)>,
+    /// For each hash, its first entry and how many have it.
+    firsts: HashMap<u64, (u32, usize)>,
+    /// For each entry, the next with its hash, or [`NO_ROW`].
+    next: Vec<u32>,
 }
 
 impl Grouped {
@@ -81,25 +84,25 @@ impl Grouped {
         // Windows of a narrow dictionary may not fit one array; then there is no rehearsal.
         let Ok(keys) = bound.columns[side].keys.read(&sample.block) else { return Ok(None) };
         let keys = keys.with_whole_runs()?;
-        let mut hashes = vec![0; keys.len()];
-        keys.hash(0..keys.len(), 0, &mut hashes);
-        let mut sorted: Vec<(u64, u32)> = hashes.iter().copied().zip(0..).collect();
-        sorted.sort_unstable();
-        Ok(Some(Self { keys, hashes, sorted }))
+        let (hashes, mut next) = (keys.hashes(0), vec![NO_ROW; keys.len()]);
+        let mut firsts = HashMap::with_capacity_and_hasher(keys.len(), Default::default());
+        for (entry, &hash) in hashes.iter().enumerate().rev() {
+            let (first, count) = firsts.entry(hash).or_insert((NO_ROW, 0));
+            (next[entry], *count) = (std::mem::replace(first, entry as u32), *count + 1);
+        }
+        Ok(Some(Self { keys, hashes, firsts, next }))
     }
 
     fn rows_with(&self, hash: u64) -> impl Iterator<Item = u32> + '_ {
-        let same = self.sorted[self.sorted.partition_point(|&(own, _)| own < hash)..]
-            .iter()
-            .take_while(move |&&(own, _)| own == hash);
-        same.flat_map(|&(_, entry)| self.keys.rows_of(entry as usize..entry as usize + 1))
+        let next = |&entry: &u32| Some(self.next[entry as usize]).filter(|&next| next != NO_ROW);
+        let same = std::iter::successors(self.firsts.get(&hash).map(|&(first, _)| first), next);
+        same.flat_map(|entry| self.keys.rows_of(entry as usize..entry as usize + 1))
     }
 
     /// About how many rows of the whole source share a row's key: its own run, and as many other runs as the
     /// meetings within the sample suggest.
     fn rows_a_key(&self, sample: &Sample) -> f64 {
-        let meetings: usize =
-            self.sorted.chunk_by(|a, b| a.0 == b.0).map(|same| same.len() * (same.len() - 1)).sum();
+        let meetings: usize = self.firsts.values().map(|(_, count)| count * (count - 1)).sum();
         let (rows, runs) = (sample.block.rows() as f64, self.keys.len() as f64);
         rows / runs * (1.0 + meetings as f64 / runs * sample.of_rows / rows)
     }
@@ -107,22 +110,13 @@ impl Grouped {
 
 impl Rehearsal {
     fn new(sources: Sides<&dyn Source>, options: &JoinOptions, bound: &Bound) -> Result<Self> {
-        let samples = Sides::try_from_fn(|side| {
-            let (wanted, columns) = (&bound.wanted[side], &bound.columns[side]);
-            Sample::of(
-                sources[side],
-                wanted,
-                columns.key_columns,
-                &columns.schema.project(&(0..wanted.len()).collect::<Vec<_>>())?,
-                RowLimit::new(options.memory, options.threads),
-            )
-        })?;
         let weights = Sides::try_from_fn(|side| Ok(Weight::of(&sources[side].facts(&bound.wanted[side])?)))?;
         let situation = Situation {
             options,
             weights,
             has_stream: false,
             found: Sides::default(),
+            output_rows: None,
             working_bytes: usize::MAX,
             merge_gives_key_order: true,
         };
@@ -135,19 +129,29 @@ impl Rehearsal {
             Some((build, _)) => build.other(),
             None => situation.smaller().other(),
         };
+        let streamed_rows = weights[streamed].map_or(0, |weight| weight.rows as usize);
+        let window_rows = (streamed_rows / ONE_IN / WINDOWS).clamp(LEAST_WINDOW_ROWS, WINDOW_ROWS);
+        let samples = Sides::try_from_fn(|side| {
+            let (wanted, columns) = (&bound.wanted[side], &bound.columns[side]);
+            Sample::of(
+                sources[side],
+                wanted,
+                columns.key_columns,
+                &columns.schema.project(&(0..wanted.len()).collect::<Vec<_>>())?,
+                RowLimit::new(options.memory, options.threads),
+                if side == streamed { window_rows } else { WINDOW_ROWS },
+            )
+        })?;
         let columns = &bound.columns[streamed];
         let keys_have_runs = columns.schema.fields()[..columns.key_columns]
             .iter()
             .all(|key| matches!(key.data_type(), DataType::RunEndEncoded(..)));
         let sampled_rows = |side: Side| samples[side].as_ref().map_or(0, |sample| sample.block.rows());
+        let of_rows =
+            Side::ALL.iter().filter_map(|&side| Some(samples[side].as_ref()?.of_rows)).fold(0.0, f64::max);
         let mut rehearsal = Self {
             streamed,
-            rows: Sides::from_fn(|side| Selection::range(0..sampled_rows(side))),
-            output_rows: Side::ALL
-                .iter()
-                .filter_map(|&side| samples[side].as_ref())
-                .map(|sample| sample.of_rows)
-                .fold(0.0, f64::max),
+            outputs: Sides::from_fn(|side| Output { rows: Selection::range(0..sampled_rows(side)), of_rows }),
             assumes_runs: samples[streamed].is_none() && keys_have_runs,
             indicator_has_runs: keys_have_runs
                 || !options.kind.gives_pairs()
@@ -160,12 +164,13 @@ impl Rehearsal {
         {
             let (own, theirs) =
                 Sides { left: (left, &left_keys), right: (right, &right_keys) }.split(streamed);
-            let (rows, share) = pair_up(own, theirs, options, streamed, sorts && !own.1.keys.ascend());
-            rehearsal.output_rows = rows.0.len() as f64 / share;
+            let (rows, of_rows) =
+                pair_up(own, theirs, options, streamed, sorts && !own.1.keys.ascend(), 2 * window_rows);
             // A run of the indicator takes about as much as four of its codes.
             let changes = rows.1.windows(2).filter(|pair| (pair[0] == NO_ROW) != (pair[1] == NO_ROW)).count();
             rehearsal.indicator_has_runs |= theirs.0.is_complete() && 4 * changes < rows.1.len();
-            rehearsal.rows = Sides::with(streamed, collapsed(rows.0), collapsed(rows.1));
+            let output = |rows| Output { rows: collapsed(rows), of_rows };
+            rehearsal.outputs = Sides::with(streamed, output(rows.0), output(rows.1));
         }
         Ok(rehearsal)
     }
@@ -184,21 +189,20 @@ impl Rehearsal {
             None => kept.clone(),
             Some(_) if self.assumes_runs => runs_type(kept),
             Some(sample) => {
-                let mut profile = sample.profile(column, &self.rows[side], self.output_rows)?;
+                let output = &self.outputs[side];
                 // A new dictionary of numbers saves a few bytes a row, and costs a lookup for each row of its side.
                 let is_new =
                     value_type(kept).primitive_width().is_some() && !matches!(kept, DataType::Dictionary(..));
-                if is_new && USES_A_LOOKUP * sample.of_rows > self.output_rows {
-                    profile.distinct_bytes = f64::INFINITY;
-                }
-                let layout = profile.best(kept);
+                let may_have_dictionary = !is_new || USES_A_LOOKUP * sample.of_rows <= output.of_rows;
+                let layout = sample.profile(column, output, may_have_dictionary)?.best(kept);
                 layout.data_type(kept).unwrap_or(kept.clone())
             }
         })
     }
 }
 
-/// The streamed and the loaded rows of a sample of the output, and the share of the output that it is.
+/// The streamed and the loaded rows of a sample of the output, about `quota` from each window, and the
+/// rows of the whole output.
 /// Where only part of the loaded side is known, every key is taken to match some rows of it.
 fn pair_up(
     (own_sample, own): (&Sample, &Grouped),
@@ -206,6 +210,7 @@ fn pair_up(
     options: &JoinOptions,
     streamed: Side,
     will_be_sorted: bool,
+    quota: usize,
 ) -> ((Vec<u32>, Vec<u32>), f64) {
     let kind = options.kind;
     let fan_out = if kind.gives_pairs() { theirs.rows_a_key(their_sample).round() } else { 1.0 };
@@ -243,22 +248,23 @@ fn pair_up(
     // Sorting brings together rows of one key that a sample of the unsorted side has few of.
     let gathered =
         if will_be_sorted { (own.rows_a_key(own_sample) as usize).clamp(1, MOST_REPEATS) } else { 1 };
-    let (mut pairs, mut matches, mut visited) = ((Vec::new(), Vec::new()), Vec::new(), 0);
-    let window = own_sample.block.rows().div_ceil(32).next_multiple_of(gathered);
-    for start in (0..own_sample.block.rows()).step_by(window) {
-        let (quota, mut matched_entry) = (pairs.0.len() + MOST_ROWS / 32, usize::MAX);
-        for row in start..own_sample.block.rows().min(start + window) {
-            let entry = own.keys.entry_of(row / gathered * gathered);
-            if std::mem::replace(&mut matched_entry, entry) != entry {
+    let (mut pairs, mut matches, mut unthinned) = ((Vec::new(), Vec::new()), Vec::new(), 0.0);
+    let (sampled, window) =
+        (own_sample.block.rows(), own_sample.block.rows().div_ceil(WINDOWS).next_multiple_of(gathered));
+    for rows in (0..sampled).step_by(window).map(|start| start..sampled.min(start + window)) {
+        let (before, mut entry, mut visited) = (pairs.0.len(), own.keys.entry_of(rows.start), 0);
+        matches_of(entry, &mut matches);
+        while visited < rows.len() && pairs.0.len() < before + quota {
+            let row = rows.start + visited;
+            if visited.is_multiple_of(gathered) && row >= own.keys.row_of(entry + 1) as usize {
+                entry = gallop(entry..own.keys.len(), |entry| own.keys.row_of(entry + 1) as usize <= row);
                 matches_of(entry, &mut matches);
             }
             pairs.0.extend(matches.iter().map(|_| row as u32));
             pairs.1.extend_from_slice(&matches);
             visited += 1;
-            if pairs.0.len() >= quota {
-                break;
-            }
         }
+        unthinned += ((pairs.0.len() - before) * rows.len()) as f64 / visited as f64;
     }
-    (pairs, visited as f64 / own_sample.of_rows / (fan_out / MOST_REPEATS as f64).max(1.0))
+    (pairs, unthinned * own_sample.of_rows / sampled as f64 * (fan_out / MOST_REPEATS as f64).max(1.0))
 }

@@ -18,6 +18,7 @@ pub struct Planner<'a> {
     inputs: Sides<Input>,
     surveyed: Sides<Surveyed>,
     nulls_placed: bool,
+    output_rows: Option<u64>,
 }
 
 /// How the rows will be matched.
@@ -54,7 +55,7 @@ impl Plan {
 
 impl<'a> Planner<'a> {
     pub fn new(prepared: &'a Prepared, job: &'a Job<'a>, inputs: Sides<Input>) -> Self {
-        Self { prepared, job, inputs, surveyed: Sides::default(), nulls_placed: false }
+        Self { prepared, job, inputs, surveyed: Sides::default(), nulls_placed: false, output_rows: None }
     }
 
     fn situation(&self) -> Situation<'a> {
@@ -67,6 +68,7 @@ impl<'a> Planner<'a> {
                 Some(None) => Found::Unordered,
                 Some(Some(stretches)) => Found::Stretches(stretches.len().max(1)),
             }),
+            output_rows: self.output_rows,
             working_bytes: self.job.sizes.working,
             merge_gives_key_order: self.prepared.bound.merge_gives_key_order,
         }
@@ -107,6 +109,11 @@ impl<'a> Planner<'a> {
             let (strategy, reason) = match self.situation().method() {
                 Method::Check(side) => {
                     self.survey(side)?;
+                    continue;
+                }
+                Method::Estimate => {
+                    self.output_rows =
+                        Some(hash::estimate_rows(self.job, &self.inputs, self.situation().smaller())?);
                     continue;
                 }
                 Method::Hash(_) if must_merge => (

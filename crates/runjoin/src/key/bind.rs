@@ -45,13 +45,18 @@ pub struct KeyColumn {
     pub(super) is_stored_integer: bool,
 }
 
-/// A source and the position of a column in its schema.
+/// A column of a source.
 #[derive(Clone)]
-struct Origin(Arc<dyn Source>, usize);
+struct Origin {
+    source: Arc<dyn Source>,
+    index: usize,
+    /// Whether its spelling may be guessed.
+    is_estimate: bool,
+}
 
 impl std::fmt::Debug for Origin {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "column {}", self.1)
+        write!(f, "column {}", self.index)
     }
 }
 
@@ -173,11 +178,15 @@ fn refusal(fields: Sides<&Field>, given: Sides<&DataType>, key_type: KeyType) ->
 impl KeyColumn {
     /// Has `source` read whatever text is converted here, from its column at `index`.
     pub fn spelled_by(self, source: Option<&Arc<dyn Source>>, index: usize) -> Self {
-        Self { origin: source.map(|source| Origin(source.clone(), index)), ..self }
+        Self {
+            origin: source.map(|source| Origin { source: source.clone(), index, is_estimate: false }),
+            ..self
+        }
     }
 
-    /// The same column for text that has already been scanned as text.
-    pub fn of_scanned_text(self) -> Self {
+    /// The same column for a sample, which has already been scanned as text.
+    pub fn of_sampled_text(mut self) -> Self {
+        self.origin.iter_mut().for_each(|origin| origin.is_estimate = true);
         match self.read_as.clone() {
             ReadAs::Type(to) => Self { read_as: ReadAs::Text, converted: Some(to), ..self },
             _ => self,
@@ -223,7 +232,10 @@ impl KeyColumn {
         check::everything(given)?;
         match &self.converted {
             Some(to) if given.data_type().is_string() => match &self.origin {
-                Some(Origin(source, index)) => source.read_text(*index, &self.edit(given)?, to),
+                Some(Origin { source, index, is_estimate: true }) => {
+                    source.guess_text(*index, &self.edit(given)?, to)
+                }
+                Some(Origin { source, index, .. }) => source.read_text(*index, &self.edit(given)?, to),
                 None => text::read_as(&self.edit(given)?, to),
             },
             Some(to) => {

@@ -133,6 +133,7 @@ impl Exact {
                 Some(8) if self.is_identity() => vec![Values::Word(stored(array))],
                 Some(8) => self.convert(&stored::<i64>(array)),
                 Some(16) => self.convert(&stored::<i128>(array)),
+                _ if self.factor == BigInt::from(1) => self.split_wide(&stored::<i256>(array)),
                 _ => {
                     let values = stored::<i256>(array);
                     self.split_big(
@@ -170,6 +171,18 @@ impl Exact {
             33..=64 => vec![Values::Word(low.collect())],
             _ => vec![Values::Word(high.collect()), Values::Word(low.collect())],
         }
+    }
+
+    /// Like [`Self::split_big`], without an allocation for each value.
+    fn split_wide(&self, values: &[i256]) -> Vec<Values> {
+        let mut words = vec![Vec::with_capacity(values.len()); self.words()];
+        for &(mut value) in values {
+            for column in words.iter_mut().rev() {
+                let low = *column.push_mut(value.as_i128() as i64);
+                value = (value >> 64u8).wrapping_add(i256::from(i32::from(low < 0)));
+            }
+        }
+        words.into_iter().map(|words| Values::Word(words.into())).collect()
     }
 
     fn split_big(&self, values: impl Iterator<Item = BigInt> + Clone) -> Vec<Values> {

@@ -9,7 +9,7 @@ use super::exact::{Counted, Exact, Family, ordered_bits, stored};
 use super::{Part, Values};
 use crate::check;
 use crate::error::Result;
-use crate::gather::{self, list_items};
+use crate::gather::{self, items_in, list_items};
 use crate::runs::value_type;
 use crate::spec::Sides;
 
@@ -144,8 +144,7 @@ impl Form {
                 let (items, spans) = list_items(array)?;
                 let parts = form.parts(&items)?;
                 vec![encoded(array, |row, out| {
-                    spans[row]
-                        .clone()
+                    items_in(spans[row])
                         .for_each(|item| parts.iter().for_each(|part| part.encode(item, false, out)));
                 })]
             }
@@ -165,7 +164,7 @@ pub fn convert_entries(
     if entries.len() > 2 * array.len() {
         return convert_entries(&gather::Column::new(entries).take_all(&rows)?, convert);
     }
-    convert_entries(&entries, convert)?.iter().map(|part| part.take(&rows)).collect()
+    convert_entries(&entries, convert)?.iter().map(|part| part.spread(&rows)).collect()
 }
 
 fn interval_fields(array: &dyn Array) -> Vec<[i64; 3]> {

@@ -1,7 +1,7 @@
 //! Hashing keys.
 
 use std::hash::{BuildHasher, Hasher};
-use std::ops::Range;
+use std::hint::select_unpredictable;
 
 use foldhash::fast::FixedState;
 
@@ -22,30 +22,24 @@ pub fn scale(hash: u64, count: usize) -> usize {
 }
 
 impl Keys {
-    /// Fills `out` with the hashes of `entries`. Different seeds give unrelated hashes.
-    pub fn hash(&self, entries: Range<usize>, seed: u64, out: &mut [u64]) {
-        out.fill(mix(seed));
-        let bytes_hasher = FixedState::with_seed(seed);
+    /// The hash of each entry. Different seeds give unrelated hashes.
+    pub fn hashes(&self, seed: u64) -> Vec<u64> {
+        const NULL: u64 = 0x5851_F42D_4C95_7F2D;
+        let (mut hashes, bytes_hasher) = (vec![mix(seed); self.len()], FixedState::with_seed(seed));
+        let absorb = |hash: &mut u64, word: u64| *hash = mix(*hash ^ word).wrapping_add(hash.rotate_left(23));
         for part in &self.parts {
-            let hash_bytes = |entry: usize| {
+            let part = part.as_words(|bytes| {
                 let mut hasher = bytes_hasher.build_hasher();
-                hasher.write(part.bytes(entry));
-                hasher.finish()
-            };
-            let absorb =
-                |hash: &mut u64, word: u64| *hash = mix(*hash ^ word).wrapping_add(hash.rotate_left(23));
-            if part.nulls.is_some() {
-                const NULL: u64 = 0x5851_F42D_4C95_7F2D;
-                for (hash, entry) in out.iter_mut().zip(entries.clone()) {
-                    let word = || part.word(entry).map_or_else(|| hash_bytes(entry), |word| word as u64);
-                    absorb(hash, if part.is_null(entry) { NULL } else { word() });
-                }
-                continue;
-            }
-            with_words!(part,
-                words => out.iter_mut().zip(&words[entries.clone()]).for_each(|(hash, &word)| absorb(hash, word as u64)),
-                _ => out.iter_mut().zip(entries.clone()).for_each(|(hash, entry)| absorb(hash, hash_bytes(entry)))
-            );
+                hasher.write(bytes);
+                hasher.finish() as i64
+            });
+            with_words!(part, words => match &part.nulls {
+                None => hashes.iter_mut().zip(words).for_each(|(hash, &word)| absorb(hash, word as u64)),
+                Some(nulls) => hashes.iter_mut().zip(words).zip(nulls).for_each(|((hash, &word), is_valid)| {
+                    absorb(hash, select_unpredictable(is_valid, word as u64, NULL));
+                }),
+            });
         }
+        hashes
     }
 }

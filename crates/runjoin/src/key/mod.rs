@@ -12,17 +12,18 @@ mod order;
 mod pack;
 mod part;
 mod reader;
+mod short_text;
 mod time;
 
 use std::ops::Range;
 
-use arrow_buffer::NullBuffer;
+use arrow_buffer::{BooleanBuffer, NullBuffer};
 
 pub use bind::KeyPair;
 pub use common::common_type;
 pub use hash::{mix, scale};
 pub use order::{Bound, gallop};
-pub use pack::{NO_CODE, Packing};
+pub use pack::{Coder, NO_CODE, Packing};
 pub use part::{Part, Values};
 pub use reader::{KeyReader, show};
 pub use time::{Texts, TimeColumn, TimeScale};
@@ -159,15 +160,20 @@ impl Keys {
 
     /// The same keys with no two neighbouring entries equal.
     pub fn with_whole_runs(self) -> Result<Self> {
-        let lasts = match &self.parts[..] {
-            [Part { values: Values::Narrow(words), nulls: None }] => kernels::run_lasts(words),
-            [Part { values: Values::Word(words), nulls: None }] => kernels::run_lasts(words),
-            _ => {
-                let is_last = |&entry: &usize| entry + 1 == self.len() || !self.same(entry, &self, entry + 1);
-                Some((0..self.len()).filter(is_last).map(|entry| entry as u32).collect())
-            }
-        };
-        let Some(lasts) = lasts.filter(|lasts| lasts.len() < self.len()) else { return Ok(self) };
+        if self.len() == 0 {
+            return Ok(self);
+        }
+        // Words come first, since they leave fewer byte strings to compare.
+        let parts =
+            [true, false].map(|words| self.parts.iter().filter(move |part| part.has_words() == words));
+        let tied = parts
+            .into_iter()
+            .flatten()
+            .fold(BooleanBuffer::new_set(self.len()), |tied, part| part.still_tied(&tied));
+        if !tied.has_true() {
+            return Ok(self);
+        }
+        let lasts = kernels::set_positions(&!&tied, 0);
         let ends = lasts.iter().map(|&last| self.row_of(last as usize + 1)).collect();
         Ok(Self { ends: Some(ends), ..self.take(&Selection::of_rows(lasts))? })
     }
@@ -188,10 +194,8 @@ impl Keys {
     }
 
     /// Whether two entries hold the same values, a null being the same as a null.
+    #[inline]
     pub fn same(&self, entry: usize, other: &Self, other_entry: usize) -> bool {
-        self.parts
-            .iter()
-            .zip(&other.parts)
-            .all(|(own, theirs)| own.compare(entry, theirs, other_entry, false).is_eq())
+        self.parts.iter().zip(&other.parts).all(|(own, theirs)| own.same(entry, theirs, other_entry))
     }
 }

@@ -3,9 +3,11 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
+use arrow_buffer::BooleanBuffer;
 use multiversion::multiversion;
 
 use super::{Keys, Part, Values};
+use crate::gather::kernels::fall_bits;
 
 /// One key by itself, as bytes that order as it does.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,9 +35,13 @@ impl Keys {
 
     pub fn bound(&self, entry: usize) -> Bound {
         let mut bytes = Vec::with_capacity(16 * self.parts.len());
-        self.parts.iter().for_each(|part| part.encode(entry, self.nulls.first, &mut bytes));
-        bytes.extend(self.parts.iter().any(|part| part.is_null(entry)).then_some(self.nulls.rank));
+        self.encode(entry, &mut bytes);
         Bound(bytes.into())
+    }
+
+    fn encode(&self, entry: usize, out: &mut Vec<u8>) {
+        self.parts.iter().for_each(|part| part.encode(entry, self.nulls.first, out));
+        out.extend(self.parts.iter().any(|part| part.is_null(entry)).then_some(self.nulls.rank));
     }
 
     /// Whether no entry is less than the one before it.
@@ -43,18 +49,61 @@ impl Keys {
         match &self.parts[..] {
             [Part { values: Values::Narrow(words), nulls: None }] => words_ascend(words),
             [Part { values: Values::Word(words), nulls: None }] => words_ascend(words),
-            _ => (1..self.len()).all(|entry| self.compare(entry - 1, self, entry).is_le()),
+            _ => {
+                // Disorder mostly shows at once.
+                let glance = self.len().min(16);
+                (1..glance).all(|entry| self.compare(entry - 1, self, entry).is_le())
+                    && (glance == self.len() || self.parts_ascend())
+            }
         }
+    }
+
+    /// Goes a part at a time, each for the entries that the earlier ones leave tied with the next.
+    fn parts_ascend(&self) -> bool {
+        let mut tied = BooleanBuffer::new_set(self.len());
+        for part in &self.parts {
+            let still_tied = part.still_tied(&tied);
+            let falls = match part {
+                Part { values: Values::Narrow(words), nulls: None } => (&tied & &fall_bits(words)).has_true(),
+                Part { values: Values::Word(words), nulls: None } => (&tied & &fall_bits(words)).has_true(),
+                _ => {
+                    let decided = (&tied ^ &still_tied).slice(0, self.len() - 1);
+                    decided
+                        .set_indices()
+                        .any(|entry| part.compare(entry, part, entry + 1, self.nulls.first).is_gt())
+                }
+            };
+            if falls {
+                return false;
+            }
+            tied = still_tied;
+        }
+        true
     }
 
     /// Of ascending keys, the first entry that is not less than `bound`.
     pub fn first_from(&self, bound: &Bound) -> usize {
-        gallop(0..self.len(), |entry| &self.bound(entry) < bound)
+        self.first_where(|own| own >= &bound.0[..])
     }
 
     /// Of ascending keys, the first entry that is greater than `bound`.
     pub fn first_after(&self, bound: &Bound) -> usize {
-        gallop(0..self.len(), |entry| &self.bound(entry) <= bound)
+        self.first_where(|own| own > &bound.0[..])
+    }
+
+    fn first_where(&self, is_past: impl Fn(&[u8]) -> bool) -> usize {
+        let mut bytes = Vec::new();
+        let mut is_before = |entry: usize| {
+            bytes.clear();
+            self.encode(entry, &mut bytes);
+            !is_past(&bytes)
+        };
+        // A bound is mostly near one of the ends.
+        if self.len() == 0 || is_before(self.len() - 1) {
+            self.len()
+        } else {
+            gallop(0..self.len() - 1, is_before)
+        }
     }
 }
 
@@ -73,7 +122,7 @@ fn words_ascend<T: Copy + Ord>(words: &[T]) -> bool {
 
 /// The first index of `within` that is not `before`, in steps that grow with its distance from the start.
 #[inline]
-pub fn gallop(within: Range<usize>, before: impl Fn(usize) -> bool) -> usize {
+pub fn gallop(within: Range<usize>, mut before: impl FnMut(usize) -> bool) -> usize {
     let (mut low, mut high, mut step) = (within.start, within.end, 1);
     while low + step <= high {
         if !before(low + step - 1) {

@@ -1,21 +1,22 @@
 //! Packing whole keys into single words, where the values present leave room for it.
 //!
 //! Each part is a digit of a mixed-radix number, counted from the least value seen. Codes are therefore
-//! exact, as dense as the keys, and in the keys' order. Text of up to seven bytes counts as a word.
+//! exact, as dense as the keys, and in the keys' order. [`ShortTexts`] count as words.
 
+use std::hint::select_unpredictable;
 use std::ops::{Range, RangeInclusive};
 
+use arrow_buffer::{BooleanBuffer, NullBuffer};
 use multiversion::multiversion;
 
 use super::part::with_words;
+use super::short_text::ShortTexts;
 use super::{Keys, Part};
 use crate::error::Result;
 use crate::workers::Workers;
 
 /// The code of a key that is none of those packed.
 pub const NO_CODE: u64 = u64::MAX;
-
-const SHORT_TEXT: usize = 7;
 
 /// The least and greatest word of a part, and whether it has nulls. Empty if `low > high`.
 #[derive(Clone, Copy, Debug)]
@@ -28,19 +29,13 @@ struct Digit {
 impl Digit {
     const EMPTY: Self = Self { low: i64::MAX, high: i64::MIN, has_nulls: false };
 
-    fn of(part: &Part) -> Option<Self> {
-        let valid = (0..part.len()).filter(|&entry| !part.is_null(entry));
-        let widen = |(low, high): (i64, i64), word: i64| (low.min(word), high.max(word));
-        let empty = (Self::EMPTY.low, Self::EMPTY.high);
-        let (low, high) = with_words!(part,
-            words => match &part.nulls {
-                None => extremes(words).unwrap_or(empty),
-                Some(nulls) => nulls.valid_slices().filter_map(|(start, end)| extremes(&words[start..end]))
-                    .fold(empty, |all, (low, high)| widen(widen(all, low), high)),
-            },
-            _ => valid.map(|entry| short_text(part.bytes(entry))).try_fold(empty, |all, word| Some(widen(all, word?)))?
-        );
-        Some(Self { low, high, has_nulls: part.nulls.is_some() })
+    fn of(part: &Part) -> Self {
+        let found = with_words!(part, words => match &part.nulls {
+            None => extremes(words),
+            Some(nulls) => valid_extremes(words, nulls),
+        });
+        let (low, high) = found.unwrap_or((Self::EMPTY.low, Self::EMPTY.high));
+        Self { low, high, has_nulls: part.nulls.is_some() }
     }
 
     fn union(self, other: Self) -> Self {
@@ -55,6 +50,10 @@ impl Digit {
     fn values(self) -> u128 {
         (i128::from(self.high) - i128::from(self.low) + 1).max(0) as u128
     }
+
+    fn radix(self) -> Option<u64> {
+        u64::try_from(self.values() + u128::from(self.has_nulls)).ok()
+    }
 }
 
 #[multiversion(targets("x86_64+avx2"))]
@@ -64,23 +63,24 @@ fn extremes<T: Copy + Ord + Into<i64>>(words: &[T]) -> Option<(i64, i64)> {
     Some((low.into(), high.into()))
 }
 
-/// The bytes, highest first, then the length: a word that orders as the text does.
-#[inline(always)]
-fn short_text(bytes: &[u8]) -> Option<i64> {
-    let len = bytes.len();
-    let top = match (bytes.first_chunk(), bytes.last_chunk()) {
-        _ if len > SHORT_TEXT => return None,
-        (Some(&head), Some(&tail)) => {
-            u64::from(u32::from_be_bytes(head)) << 24 | u64::from(u32::from_be_bytes(tail)) << (56 - 8 * len)
+#[multiversion(targets("x86_64+avx2"))]
+fn valid_extremes<T: Copy + Ord + Into<i64>>(words: &[T], nulls: &NullBuffer) -> Option<(i64, i64)> {
+    let first: i64 = words[nulls.valid_indices().next()?].into();
+    let (mut low, mut high) = (first, first);
+    for (words, valid) in words.chunks(64).zip(nulls.inner().bit_chunks().iter_padded()) {
+        for (i, &word) in words.iter().enumerate() {
+            let word = select_unpredictable(valid >> i & 1 == 1, word.into(), first);
+            (low, high) = (low.min(word), high.max(word));
         }
-        _ => bytes.iter().enumerate().fold(0, |word, (i, &byte)| word | u64::from(byte) << (48 - 8 * i)),
-    };
-    Some((top << 3 | len as u64) as i64)
+    }
+    Some((low, high))
 }
 
 /// How the keys of one side pack into codes below [`Self::span`].
 #[derive(Clone, Debug)]
 pub struct Packing {
+    /// For each part. It plays no role in one that has words.
+    texts: Vec<ShortTexts>,
     digits: Vec<Digit>,
     span: u64,
 }
@@ -88,17 +88,29 @@ pub struct Packing {
 impl Packing {
     /// The packing of all `chunks`, if they fit a word. Nulls get codes only if `code_nulls`.
     pub fn of(chunks: &[&Keys], parts: usize, code_nulls: bool, workers: &Workers) -> Result<Option<Self>> {
-        let measured =
-            workers.map(chunks, |keys| Ok(keys.parts.iter().map(Digit::of).collect::<Option<Vec<_>>>()))?;
+        let mut texts = vec![ShortTexts::default(); parts];
+        for (part, texts) in texts.iter_mut().enumerate() {
+            let chunks = chunks.iter().map(|keys| &keys.parts[part]).filter(|part| !part.has_words());
+            let Some(short) = short_texts(workers.map(chunks, |part| Ok(ShortTexts::of(part)))?) else {
+                return Ok(None);
+            };
+            *texts = short;
+        }
+        let measure = |keys: &&Keys| {
+            Ok(keys
+                .parts
+                .iter()
+                .zip(&texts)
+                .map(|(part, texts)| Digit::of(&texts.words(part)))
+                .collect::<Vec<_>>())
+        };
         let mut digits = vec![Digit::EMPTY; parts];
-        for chunk in measured {
-            let Some(chunk) = chunk else { return Ok(None) };
+        for chunk in workers.map(chunks, measure)? {
             digits.iter_mut().zip(chunk).for_each(|(all, own)| *all = all.union(own));
         }
         digits.iter_mut().for_each(|digit| digit.has_nulls &= code_nulls);
-        let radix = |digit: &Digit| u64::try_from(digit.values() + u128::from(digit.has_nulls)).ok();
-        let span = digits.iter().try_fold(1u64, |span, digit| span.checked_mul(radix(digit)?));
-        Ok(span.map(|span| Self { digits, span }))
+        let span = digits.iter().try_fold(1u64, |span, digit| span.checked_mul(digit.radix()?));
+        Ok(span.map(|span| Self { texts, digits, span }))
     }
 
     /// The number of possible codes.
@@ -111,48 +123,89 @@ impl Packing {
         self.digits[index].low..=self.digits[index].high
     }
 
+    pub fn coder(&self, keys: &Keys) -> Coder<'_> {
+        let parts = keys.parts.iter().zip(&self.texts).map(|(part, texts)| texts.words(part)).collect();
+        Coder { digits: &self.digits, parts, nulls_first: keys.nulls.first }
+    }
+}
+
+fn short_texts(chunks: Vec<Option<Option<ShortTexts>>>) -> Option<ShortTexts> {
+    let mut chunks = chunks.into_iter().collect::<Option<Vec<_>>>()?.into_iter().flatten();
+    let first = chunks.next().unwrap_or_default();
+    chunks.try_fold(first, |all, own| all.union(&own))
+}
+
+/// Gives the codes of one block's keys.
+pub struct Coder<'a> {
+    digits: &'a [Digit],
+    parts: Vec<Part>,
+    nulls_first: bool,
+}
+
+impl Coder<'_> {
     /// Fills `out` with the codes of `entries`. A key outside the packed ranges gets a code that no packed
     /// key has: [`NO_CODE`], or another not below the span.
-    pub fn code(&self, keys: &Keys, entries: Range<usize>, out: &mut [u64]) {
+    pub fn code(&self, entries: Range<usize>, out: &mut [u64]) {
         if let ([digit @ Digit { has_nulls: false, .. }], [part @ Part { nulls: None, .. }]) =
-            (&self.digits[..], &keys.parts[..])
+            (self.digits, &self.parts[..])
         {
-            with_words!(part, words => return offsets_from(digit.low, &words[entries], out), _ => {});
+            return with_words!(part, words => offsets_from(digit.low, &words[entries], out));
         }
         out.fill(0);
-        for (digit, part) in self.digits.iter().zip(&keys.parts) {
-            let (values, radix) = (digit.values() as u64, digit.values() as u64 + u64::from(digit.has_nulls));
-            let shift = u64::from(digit.has_nulls && keys.nulls.first);
-            let null = digit.has_nulls.then_some(if keys.nulls.first { 0 } else { values });
-            let of_word = |word: i64| {
-                Some(word.wrapping_sub(digit.low) as u64).filter(|&offset| offset < values).map(|o| o + shift)
+        for (digit, part) in self.digits.iter().zip(&self.parts) {
+            let values = digit.values() as u64;
+            let place = Place {
+                low: digit.low,
+                values,
+                radix: values + u64::from(digit.has_nulls),
+                shift: u64::from(digit.has_nulls && self.nulls_first),
+                null: digit.has_nulls.then_some(if self.nulls_first { 0 } else { values }),
             };
-            let append = |code: &mut u64, digit: Option<u64>| {
-                let known = digit.is_some() & (*code != NO_CODE);
-                *code = std::hint::select_unpredictable(
-                    known,
-                    code.wrapping_mul(radix).wrapping_add(digit.unwrap_or(0)),
-                    NO_CODE,
-                );
-            };
-            let slots = out.iter_mut().zip(entries.clone());
-            with_words!(part,
-                words => match &part.nulls {
-                    None => slots.for_each(|(code, entry)| append(code, of_word(wide(words[entry])))),
-                    Some(nulls) => slots.for_each(|(code, entry)| {
-                        append(code, std::hint::select_unpredictable(nulls.is_null(entry), null, of_word(wide(words[entry]))));
-                    }),
-                },
-                _ => slots.for_each(|(code, entry)| {
-                    append(code, if part.is_null(entry) { null } else { short_text(part.bytes(entry)).and_then(of_word) });
-                })
-            );
+            let nulls = part.nulls.as_ref().map(|nulls| nulls.inner().slice(entries.start, entries.len()));
+            with_words!(part, words => match &nulls {
+                None => append(place, &words[entries.clone()], out),
+                Some(nulls) => append_nullable(place, &words[entries.clone()], nulls, out),
+            });
         }
     }
 }
 
-fn wide(word: impl Into<i64>) -> i64 {
-    word.into()
+/// How one part's words become digits.
+#[derive(Clone, Copy)]
+struct Place {
+    low: i64,
+    values: u64,
+    radix: u64,
+    /// Makes room for a null that comes first.
+    shift: u64,
+    null: Option<u64>,
+}
+
+impl Place {
+    #[inline(always)]
+    fn append(self, code: &mut u64, word: i64, is_valid: bool) {
+        let offset = word.wrapping_sub(self.low) as u64;
+        let digit = select_unpredictable(is_valid, offset.wrapping_add(self.shift), self.null.unwrap_or(0));
+        let is_known =
+            select_unpredictable(is_valid, offset < self.values, self.null.is_some()) & (*code != NO_CODE);
+        *code = select_unpredictable(is_known, code.wrapping_mul(self.radix).wrapping_add(digit), NO_CODE);
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn append<T: Copy + Into<i64>>(place: Place, words: &[T], codes: &mut [u64]) {
+    codes.iter_mut().zip(words).for_each(|(code, &word)| place.append(code, word.into(), true));
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn append_nullable<T: Copy + Into<i64>>(place: Place, words: &[T], valid: &BooleanBuffer, codes: &mut [u64]) {
+    for ((codes, words), valid) in
+        codes.chunks_mut(64).zip(words.chunks(64)).zip(valid.bit_chunks().iter_padded())
+    {
+        for (i, (code, &word)) in codes.iter_mut().zip(words).enumerate() {
+            place.append(code, word.into(), valid >> i & 1 == 1);
+        }
+    }
 }
 
 #[multiversion(targets("x86_64+avx2"))]

@@ -3,16 +3,18 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use arrow_array::types::{Int32Type, Int64Type};
+use arrow_array::types::{Int32Type, Int64Type, UInt32Type};
 use arrow_array::{
-    Array, ArrayRef, BinaryArray, BinaryViewArray, Int32Array, Int64Array, LargeBinaryArray, cast::AsArray,
+    Array, ArrayRef, BinaryArray, BinaryViewArray, GenericBinaryArray, Int32Array, Int64Array,
+    LargeBinaryArray, OffsetSizeTrait, UInt32Array, cast::AsArray,
 };
-use arrow_buffer::{NullBuffer, ScalarBuffer};
+use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
 use arrow_schema::DataType;
 
+use crate::bytes;
 use crate::error::Result;
-use crate::gather::kernels::prefetch;
-use crate::gather::{Column, Selection};
+use crate::gather::kernels::{self, prefetch};
+use crate::gather::{Column, NO_ROW, Selection, Shape};
 use crate::workers::Workers;
 
 /// A key column, or a piece of one. The value under a null is arbitrary.
@@ -23,7 +25,7 @@ pub struct Part {
     pub nulls: Option<NullBuffer>,
 }
 
-/// Both sides have the same variant, except that the three kinds of byte string mix freely.
+/// Both sides have the same variant, except that the kinds of byte string mix freely.
 #[derive(Clone, Debug)]
 pub enum Values {
     Narrow(ScalarBuffer<i32>),
@@ -31,15 +33,17 @@ pub enum Values {
     Bytes(BinaryArray),
     LargeBytes(LargeBinaryArray),
     Views(BinaryViewArray),
+    /// For each entry, which of a few byte strings it has. Those need not be distinct.
+    Coded(ScalarBuffer<u32>, LargeBinaryArray),
 }
 
-/// Evaluates `$words` with `$values` as a slice of either width of word, or else `$bytes`.
+/// Evaluates `$words` with `$values` as a slice of either width of word, which the part must have.
 macro_rules! with_words {
-    ($part:expr, $values:ident => $words:expr, _ => $bytes:expr) => {
+    ($part:expr, $values:ident => $words:expr) => {
         match &$part.values {
             $crate::key::Values::Narrow($values) => $words,
             $crate::key::Values::Word($values) => $words,
-            _ => $bytes,
+            _ => unreachable!("byte strings are made into words first"),
         }
     };
 }
@@ -50,7 +54,7 @@ impl Part {
         Self { values, nulls: nulls.filter(|nulls| nulls.null_count() > 0) }
     }
 
-    /// From an array of one of the five types that [`Values`] has.
+    /// From an array of one of the first five types that [`Values`] has.
     pub fn of_array(array: &dyn Array) -> Self {
         let values = match array.data_type() {
             DataType::Int32 => Values::Narrow(array.as_primitive::<Int32Type>().values().clone()),
@@ -63,18 +67,40 @@ impl Part {
     }
 
     /// Byte strings carry their own nulls, which are always those of the part.
-    fn array(&self) -> ArrayRef {
-        match &self.values {
+    fn array(&self) -> Result<ArrayRef> {
+        Ok(match &self.values {
             Values::Narrow(words) => Arc::new(Int32Array::new(words.clone(), self.nulls.clone())),
             Values::Word(words) => Arc::new(Int64Array::new(words.clone(), self.nulls.clone())),
             Values::Bytes(bytes) => Arc::new(bytes.clone()),
             Values::LargeBytes(bytes) => Arc::new(bytes.clone()),
             Values::Views(bytes) => Arc::new(bytes.clone()),
+            Values::Coded(codes, texts) => {
+                let code = |(entry, &code): (usize, &u32)| if self.is_null(entry) { NO_ROW } else { code };
+                let rows = Selection::new(Shape::Indices(codes.iter().enumerate().map(code).collect()));
+                Column::new(Arc::new(texts.clone())).take_all(&rows)?
+            }
+        })
+    }
+
+    /// Like [`Self::take`]. Byte strings that are taken several times each are not copied.
+    pub fn spread(&self, entries: &Selection) -> Result<Self> {
+        let is_plain_bytes =
+            matches!(self.values, Values::Bytes(_) | Values::LargeBytes(_) | Values::Views(_));
+        if !is_plain_bytes || !(1..=entries.len() / 2).contains(&self.len()) {
+            return self.take(entries);
         }
+        let texts = arrow_cast::cast(&self.array()?, &DataType::LargeBinary)?.as_binary().clone();
+        Self::new(Values::Coded((0..self.len() as u32).collect(), texts), self.nulls.clone()).take(entries)
     }
 
     pub fn take(&self, entries: &Selection) -> Result<Self> {
-        let mut array = self.array();
+        if let Values::Coded(codes, texts) = &self.values {
+            let codes = Column::new(Arc::new(UInt32Array::new(codes.clone(), self.nulls.clone())))
+                .take_all(entries)?;
+            let (_, codes, nulls) = codes.as_primitive::<UInt32Type>().clone().into_parts();
+            return Ok(Self::new(Values::Coded(codes, texts.clone()), nulls));
+        }
+        let mut array = self.array()?;
         if let Values::Bytes(bytes) = &self.values
             && entries.len() > self.len()
             && bytes.offsets().lengths().max().unwrap_or(0) * entries.len() > i32::MAX as usize
@@ -86,7 +112,7 @@ impl Part {
 
     /// `parts`, of which there is at least one, end to end.
     pub fn concat<'a>(parts: impl Iterator<Item = &'a Self>, workers: &Workers) -> Result<Self> {
-        let mut arrays: Vec<ArrayRef> = parts.map(Self::array).collect();
+        let mut arrays: Vec<ArrayRef> = parts.map(Self::array).collect::<Result<_>>()?;
         let bytes: usize = arrays.iter().map(|array| crate::size::physical_bytes(array)).sum();
         let mixed = arrays.iter().any(|array| array.data_type() != arrays[0].data_type());
         if mixed || (arrays[0].data_type() == &DataType::Binary && bytes > i32::MAX as usize) {
@@ -102,6 +128,7 @@ impl Part {
             Values::Bytes(bytes) => bytes.len(),
             Values::LargeBytes(bytes) => bytes.len(),
             Values::Views(bytes) => bytes.len(),
+            Values::Coded(codes, _) => codes.len(),
         }
     }
 
@@ -127,8 +154,58 @@ impl Part {
             Values::Bytes(bytes) => bytes.value(entry),
             Values::LargeBytes(bytes) => bytes.value(entry),
             Values::Views(bytes) => bytes.value(entry),
+            Values::Coded(codes, texts) => texts.value(codes[entry] as usize),
             _ => &[],
         }
+    }
+
+    pub fn has_words(&self) -> bool {
+        matches!(self.values, Values::Narrow(_) | Values::Word(_))
+    }
+
+    /// The same part with each byte string, even one under a null, made into a word. Words stay as they are.
+    pub(super) fn as_words(&self, word_of: impl Fn(&[u8]) -> i64) -> Self {
+        fn each<O: OffsetSizeTrait>(
+            texts: &GenericBinaryArray<O>,
+            word_of: impl Fn(&[u8]) -> i64,
+        ) -> Vec<i64> {
+            let (offsets, data) = (texts.value_offsets(), texts.value_data());
+            offsets
+                .iter()
+                .zip(&offsets[1..])
+                .map(|(start, end)| word_of(&data[start.as_usize()..end.as_usize()]))
+                .collect()
+        }
+        let words = match &self.values {
+            Values::Narrow(_) | Values::Word(_) => return self.clone(),
+            Values::Bytes(texts) => each(texts, word_of),
+            Values::LargeBytes(texts) => each(texts, word_of),
+            Values::Coded(codes, texts) if texts.len() < codes.len() => {
+                kernels::take(&each(texts, word_of), codes)
+            }
+            _ => (0..self.len()).map(|entry| word_of(self.bytes(entry))).collect(),
+        };
+        Self { values: Values::Word(words.into()), nulls: self.nulls.clone() }
+    }
+
+    /// Of the entries that are `tied` with the next, those that still are after this part. The last never is.
+    pub(super) fn still_tied(&self, tied: &BooleanBuffer) -> BooleanBuffer {
+        let differs =
+            |entry: usize| entry + 1 == self.len() || !bytes::same(self.bytes(entry), self.bytes(entry + 1));
+        let where_bytes_differ = |unsure: &BooleanBuffer| {
+            let mut words = vec![0u64; unsure.len().div_ceil(64)];
+            unsure
+                .set_indices()
+                .for_each(|entry| words[entry / 64] |= (u64::from(differs(entry)) << (entry % 64)).to_le());
+            BooleanBuffer::new(Buffer::from_vec(words), 0, unsure.len())
+        };
+        let lasts = match &self.values {
+            Values::Narrow(words) => kernels::last_bits(words),
+            Values::Word(words) => kernels::last_bits(words),
+            Values::Coded(codes, _) => where_bytes_differ(&(tied & &kernels::last_bits(codes))),
+            _ => where_bytes_differ(tied),
+        };
+        tied & &!&kernels::last_bits_with_nulls(lasts, self.nulls.as_ref())
     }
 
     /// Starts to fetch the word, or the place of the byte string, at `entry`, which need not exist.
@@ -140,15 +217,34 @@ impl Part {
             Values::Bytes(bytes) => prefetch(bytes.value_offsets(), entry),
             Values::LargeBytes(bytes) => prefetch(bytes.value_offsets(), entry),
             Values::Views(bytes) => prefetch(bytes.views(), entry),
+            Values::Coded(codes, _) => prefetch(codes, entry),
         }
     }
 
-    #[inline]
+    /// Whether the values are equal, whatever the nulls over them.
+    #[inline(always)]
+    pub fn same_value(&self, entry: usize, other: &Self, other_entry: usize) -> bool {
+        match (&self.values, &other.values) {
+            (Values::Word(own), Values::Word(theirs)) => own[entry] == theirs[other_entry],
+            (Values::Narrow(own), Values::Narrow(theirs)) => own[entry] == theirs[other_entry],
+            _ => bytes::same(self.bytes(entry), other.bytes(other_entry)),
+        }
+    }
+
+    /// Whether the values are equal, or both null.
+    #[inline(always)]
+    pub fn same(&self, entry: usize, other: &Self, other_entry: usize) -> bool {
+        let is_null = self.is_null(entry);
+        is_null == other.is_null(other_entry) && (is_null || self.same_value(entry, other, other_entry))
+    }
+
+    #[inline(always)]
     pub fn compare(&self, entry: usize, other: &Self, other_entry: usize, nulls_first: bool) -> Ordering {
         match (self.is_null(entry), other.is_null(other_entry)) {
-            (false, false) => match self.word(entry) {
-                Some(word) => Some(word).cmp(&other.word(other_entry)),
-                None => self.bytes(entry).cmp(other.bytes(other_entry)),
+            (false, false) => match (&self.values, &other.values) {
+                (Values::Word(own), Values::Word(theirs)) => own[entry].cmp(&theirs[other_entry]),
+                (Values::Narrow(own), Values::Narrow(theirs)) => own[entry].cmp(&theirs[other_entry]),
+                _ => bytes::compare(self.bytes(entry), other.bytes(other_entry)),
             },
             (own, theirs) if nulls_first => theirs.cmp(&own),
             (own, theirs) => own.cmp(&theirs),

@@ -180,12 +180,8 @@ impl Merger<'_> {
         out: &mut Outlet,
     ) -> Result<()> {
         let unsettled = self.first_unsettled(loaded).min(settles)..settles;
-        let places = search::places(&span.keys, entries.clone(), &loaded.keys);
-        let matches = Matches::new(
-            &span.keys,
-            entries.clone(),
-            search::hits(&span.keys, entries.clone(), &loaded.keys, &places),
-        );
+        let search::Found { places, hits } = search::find(&span.keys, entries.clone(), &loaded.keys);
+        let matches = Matches::new(&span.keys, entries.clone(), hits);
         self.count(self.emitter.streamed, matches.entries().count(&matches.matched));
         self.count(
             self.emitter.streamed.other(),

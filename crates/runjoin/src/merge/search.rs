@@ -1,5 +1,6 @@
 //! Finding ascending keys among ascending, distinct keys.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use arrow_buffer::BooleanBuffer;
@@ -14,27 +15,52 @@ const GAPS: usize = 12;
 /// Independent merges run side by side, since each step of one must wait for the step before.
 const LANES: usize = 4;
 
-/// Evaluates `$fast` if both keys are one word without nulls, or else `$general`.
-macro_rules! with_single_words {
-    ($own:ident, $theirs:ident => $fast:expr, _ => $general:expr) => {
-        match (&$own.parts[..], &$theirs.parts[..]) {
-            (
-                [Part { values: Values::Word($own), nulls: None }],
-                [Part { values: Values::Word($theirs), nulls: None }],
-            ) => $fast,
-            (
-                [Part { values: Values::Narrow($own), nulls: None }],
-                [Part { values: Values::Narrow($theirs), nulls: None }],
-            ) => $fast,
-            _ => $general,
-        }
-    };
+/// Where some streamed entries fall among the loaded ones.
+pub struct Found {
+    /// For each, the first loaded entry that is not less.
+    pub places: Vec<u32>,
+    /// Each place, where the loaded key there equals the streamed one, and otherwise [`NO_ROW`].
+    pub hits: Vec<u32>,
 }
 
-/// For each of `entries`, the first entry of `loaded` that is not less.
-pub fn places(streamed: &Keys, entries: Range<usize>, loaded: &Keys) -> Vec<u32> {
-    with_single_words!(streamed, loaded => word_places(&streamed[entries], loaded),
-        _ => gallop_all(entries, 0..loaded.len(), |entry, place| loaded.compare(place, streamed, entry).is_lt()))
+pub fn find(streamed: &Keys, entries: Range<usize>, loaded: &Keys) -> Found {
+    fn words<T: Copy + Ord>(streamed: &[T], loaded: &[T]) -> Found {
+        let places = word_places(streamed, loaded);
+        Found { hits: word_hits(streamed, loaded, &places), places }
+    }
+    match (&streamed.parts[..], &loaded.parts[..]) {
+        (
+            [Part { values: Values::Word(own), nulls: None }],
+            [Part { values: Values::Word(theirs), nulls: None }],
+        ) => words(&own[entries], theirs),
+        (
+            [Part { values: Values::Narrow(own), nulls: None }],
+            [Part { values: Values::Narrow(theirs), nulls: None }],
+        ) => words(&own[entries], theirs),
+        _ => step_through(streamed, entries, loaded),
+    }
+}
+
+/// Most keys are at the place of the one before or at the next, and one comparison tells a place and a hit.
+fn step_through(streamed: &Keys, entries: Range<usize>, loaded: &Keys) -> Found {
+    let (mut place, len) = (0, loaded.len());
+    let find = |entry: usize| {
+        let order_at = |place: usize| {
+            if place < len { loaded.compare(place, streamed, entry) } else { Ordering::Greater }
+        };
+        let (mut order, first) = (order_at(place), place);
+        while order.is_lt() {
+            place = if place < first + 2 {
+                place + 1
+            } else {
+                gallop(place + 1..len, |place| order_at(place).is_lt())
+            };
+            order = order_at(place);
+        }
+        (place as u32, if order.is_eq() { place as u32 } else { NO_ROW })
+    };
+    let (places, hits) = entries.map(find).unzip();
+    Found { places, hits }
 }
 
 fn gallop_all(
@@ -85,14 +111,6 @@ fn word_places<T: Copy + Ord>(streamed: &[T], loaded: &[T]) -> Vec<u32> {
     // A lane may end on its way to the place of the next lane's first key.
     firsts.into_iter().for_each(|own| places[own] = place_of(&streamed[own]) as u32);
     places
-}
-
-/// Each place, where the loaded key there equals the streamed one, and otherwise [`NO_ROW`].
-pub fn hits(streamed: &Keys, entries: Range<usize>, loaded: &Keys, places: &[u32]) -> Vec<u32> {
-    with_single_words!(streamed, loaded => word_hits(&streamed[entries], loaded, places), _ => {
-        let is_hit = |entry: usize, place: usize| place < loaded.len() && streamed.compare(entry, loaded, place).is_eq();
-        entries.zip(places).map(|(entry, &place)| if is_hit(entry, place as usize) { place } else { NO_ROW }).collect()
-    })
 }
 
 fn word_hits<T: Copy + Eq>(streamed: &[T], loaded: &[T], places: &[u32]) -> Vec<u32> {

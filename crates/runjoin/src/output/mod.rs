@@ -15,6 +15,7 @@ pub(crate) use recipe::{Origin, OutputColumns};
 pub use recipe::{Pick, Recipe};
 
 use crate::error::Result;
+use crate::workers::Idle;
 
 /// What a sink is about to receive.
 #[derive(Clone, Debug)]
@@ -36,6 +37,11 @@ pub trait Sink: Send + Sync {
     /// The memory that a lane needs to write `schema` at all, and the most that it can put to use.
     fn lane_bytes(&self, _schema: &SchemaRef) -> std::ops::RangeInclusive<usize> {
         0..=0
+    }
+
+    /// Whether it hands on a slice of a column without reading it, so that a recipe of consecutive rows is free.
+    fn shares_columns(&self) -> bool {
+        false
     }
 
     /// Called once, before any lane is opened.
@@ -76,4 +82,9 @@ pub trait Outbox {
     /// Runs `commit` when its turn comes, on any thread. It holds `bytes` of memory until then, and this
     /// call waits while too much is held.
     fn send(&mut self, bytes: usize, commit: Commit) -> Result<()>;
+
+    /// The threads that a lane may borrow, now or later.
+    fn idle(&self) -> Idle {
+        Idle::default()
+    }
 }

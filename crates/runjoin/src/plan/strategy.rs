@@ -13,6 +13,8 @@ const CACHED_TABLE_ROWS: u64 = 1 << 15;
 const LOPSIDED: u64 = 32;
 /// To keep the left's order without a sort, a right side up to this many times larger is still the one loaded.
 const ORDER_IS_WORTH: u64 = 4;
+/// Fewer rows are sorted in less time than it takes to find out whether they need be.
+const QUICK_SORT_ROWS: u64 = 1 << 13;
 
 /// How much a side holds, once decoded.
 #[derive(Clone, Copy, Debug, Default)]
@@ -54,6 +56,8 @@ pub enum Found {
 pub enum Method {
     /// Read this side's keys for their order, and ask again.
     Check(Side),
+    /// Estimate the output's rows from some keys, and ask again.
+    Estimate,
     Hash(String),
     Merge(String),
 }
@@ -66,6 +70,8 @@ pub struct Situation<'a> {
     pub weights: Sides<Option<Weight>>,
     pub has_stream: bool,
     pub found: Sides<Found>,
+    /// About the rows of the output, once they have been estimated.
+    pub output_rows: Option<u64>,
     pub working_bytes: usize,
     /// Whether walking the keys in order gives the order of `--order key`.
     pub merge_gives_key_order: bool,
@@ -91,7 +97,7 @@ impl Situation<'_> {
                 return Method::Merge("both sides are guaranteed to be sorted by the key".into());
             }
             _ if order == Order::Key && self.merge_gives_key_order => {
-                return Method::Merge("key order is wanted, and a merge gives it".into());
+                return self.method_for_key_order();
             }
             _ => {}
         }
@@ -129,6 +135,30 @@ impl Situation<'_> {
                 "neither side fits in memory, and only the smaller, the {small}, needs sorting"
             )),
             () => Method::Merge("neither side fits in memory, and both are made of sorted stretches".into()),
+        }
+    }
+
+    /// A merge sorts the inputs, and a hash join its output.
+    fn method_for_key_order(&self) -> Method {
+        let merge = || Method::Merge("key order is wanted, and a merge gives it".into());
+        let (small, large) = (self.smaller(), self.smaller().other());
+        let (Some(lighter), Some(heavier), false) =
+            (self.weights[small], self.weights[large], self.has_stream)
+        else {
+            return merge();
+        };
+        let is_quick = heavier.rows < QUICK_SORT_ROWS && self.options.stress.batch_rows.is_none();
+        let keeps_large = self.options.kind.keeps_unmatched(large) && self.options.kind != JoinKind::Anti;
+        if is_quick || keeps_large || lighter.cost() > self.working_bytes as u64 / 2 {
+            return merge();
+        }
+        match (self.found[large], self.output_rows) {
+            (Found::Unchecked, _) => Method::Check(large),
+            (Found::Unordered, None) => Method::Estimate,
+            (Found::Unordered, Some(rows)) if 2 * rows < heavier.rows => Method::Hash(format!(
+                "key order is wanted, and the output is much shorter to sort than the {large} side"
+            )),
+            _ => merge(),
         }
     }
 

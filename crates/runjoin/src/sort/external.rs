@@ -75,7 +75,7 @@ pub fn sort(job: &Job, mut input: Input) -> Result<Ordered> {
             };
             (piece_bytes, job.spool_writer(&columns.schema, piece_bytes, in_memory))
         });
-        let workers = job.workers.at_most(input.usage().entries / job.sizes.block_rows);
+        let workers = job.workers.at_most(input.usage().entries / job.sizes.block_rows.div_ceil(4));
         let chunks = workers.map(input.held_blocks(), |block| columns.keys.read(&block)?.with_long_runs())?;
         if chunks.is_empty() {
             break;
@@ -86,8 +86,9 @@ pub fn sort(job: &Job, mut input: Input) -> Result<Ordered> {
         let keys = Keys::concat(&chunks.iter().collect::<Vec<_>>(), &workers)?;
         drop(chunks);
         let order = permutation(&keys, false, &workers)?;
-        let step =
-            (order.len() / (bytes + bytes / 8).div_ceil(*piece_bytes).max(1)).clamp(1, job.sizes.block_rows);
+        let step = (order.len() / (bytes + bytes / 8).div_ceil(*piece_bytes).max(1))
+            .min(order.len().div_ceil(workers.threads()))
+            .clamp(1, job.sizes.block_rows);
         append(
             &mut written,
             workers

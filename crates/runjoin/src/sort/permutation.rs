@@ -1,6 +1,10 @@
 //! The order of some keys, found by a parallel sample sort.
 
+use std::ops::RangeInclusive;
+
+use crate::bytes::{head, shared_len};
 use crate::error::Result;
+use crate::gather::Selection;
 use crate::key::{Keys, Packing};
 use crate::workers::Workers;
 
@@ -8,7 +12,7 @@ use crate::workers::Workers;
 pub const BYTES_PER_ENTRY: usize = 2 * size_of::<Item>() + 4;
 /// Buckets of about this many entries are sorted within a core's own cache.
 const BUCKET_ENTRIES: usize = 1 << 14;
-const CHUNK_ENTRIES: usize = 1 << 18;
+const CHUNK_ENTRIES: RangeInclusive<usize> = 1 << 15..=1 << 18;
 
 /// A word that orders as the key does, as far as it goes, above the entry's position.
 type Item = u128;
@@ -17,56 +21,60 @@ fn position(item: Item) -> usize {
     item as u32 as usize
 }
 
+fn word(item: Item) -> u64 {
+    (item >> 32) as u64
+}
+
 /// The entries of `keys` in ascending order, equal ones as they came.
 /// `in_stretches` says that they are a few ascending stretches already.
 pub fn permutation(keys: &Keys, in_stretches: bool, workers: &Workers) -> Result<Vec<u32>> {
-    let packing = Packing::of(&[keys], keys.parts.len(), true, workers)?;
+    let step = (keys.len() / 16).clamp(*CHUNK_ENTRIES.start(), *CHUNK_ENTRIES.end());
+    let slices = workers.map((0..keys.len()).step_by(step), |start| {
+        keys.take(&Selection::range(start..keys.len().min(start + step)))
+    })?;
+    let packing = Packing::of(&slices.iter().collect::<Vec<_>>(), keys.parts.len(), true, workers)?;
     let skip = if packing.is_some() { 0 } else { shared_prefix(keys) };
-    let items = |start: usize| {
-        let entries = start..keys.len().min(start + CHUNK_ENTRIES);
-        let mut words = vec![0; entries.len()];
+    let chunks = workers.map(slices.iter().zip((0..).step_by(step)), |(slice, start)| {
+        let mut words = vec![0; slice.len()];
         match &packing {
-            Some(packing) => packing.code(keys, entries.clone(), &mut words),
+            Some(packing) => packing.coder(slice).code(0..slice.len(), &mut words),
             None => words
                 .iter_mut()
-                .zip(entries.clone())
-                .for_each(|(word, entry)| *word = leading_word(keys, entry, skip)),
+                .enumerate()
+                .for_each(|(entry, word)| *word = leading_word(slice, entry, skip)),
         }
-        words
+        Ok(words
             .into_iter()
-            .zip(entries)
-            .map(|(word, entry)| Item::from(word) << 32 | entry as Item)
-            .collect::<Vec<_>>()
-    };
-    let sort = |mut items: Vec<Item>| {
-        if in_stretches {
-            items.sort()
-        } else {
-            items.sort_unstable()
-        }
+            .zip(start..)
+            .map(|(word, entry): (_, usize)| Item::from(word) << 32 | entry as Item)
+            .collect::<Vec<_>>())
+    })?;
+    let finish = |mut items: Vec<Item>| {
         if packing.is_none() {
-            for tied in items.chunk_by_mut(|a, b| a >> 32 == b >> 32) {
-                tied.sort_by(|&a, &b| keys.compare(position(a), keys, position(b)));
-            }
+            break_ties(keys, skip, &mut items);
         }
         items.into_iter().map(|item| item as u32).collect::<Vec<_>>()
     };
-    let chunks = workers.map((0..keys.len()).step_by(CHUNK_ENTRIES), |start| Ok(items(start)))?;
+    if in_stretches {
+        let mut items = chunks.concat();
+        items.sort();
+        return Ok(finish(items));
+    }
     let buckets = (keys.len() / BUCKET_ENTRIES).next_power_of_two().min(512);
-    if in_stretches || buckets == 1 {
-        return Ok(sort(chunks.concat()));
+    if buckets == 1 {
+        return Ok(finish(sorted(chunks.iter().flatten())));
     }
 
     const SAMPLES_PER_BUCKET: usize = 8;
     let step = keys.len() / (buckets * SAMPLES_PER_BUCKET);
     let mut sample: Vec<u64> =
-        chunks.iter().flat_map(|chunk| chunk.iter().step_by(step)).map(|item| (item >> 32) as u64).collect();
+        chunks.iter().flat_map(|chunk| chunk.iter().step_by(step)).map(|&item| word(item)).collect();
     sample.sort_unstable();
     let splitters: Vec<u64> = (1..buckets).map(|bucket| sample[bucket * sample.len() / buckets]).collect();
     let scattered = workers.map(chunks, |chunk| {
         let homes: Vec<u16> = chunk
             .iter()
-            .map(|item| splitters.partition_point(|&splitter| splitter <= (item >> 32) as u64) as u16)
+            .map(|&item| splitters.partition_point(|&splitter| splitter <= word(item)) as u16)
             .collect();
         let mut counts = vec![0; buckets];
         homes.iter().for_each(|&home| counts[usize::from(home)] += 1);
@@ -74,11 +82,70 @@ pub fn permutation(keys: &Keys, in_stretches: bool, workers: &Workers) -> Result
         chunk.into_iter().zip(homes).for_each(|(item, home)| out[usize::from(home)].push(item));
         Ok(out)
     })?;
-    let sorted = workers.map(0..buckets, |bucket| {
-        Ok(sort(scattered.iter().map(|chunk| &chunk[bucket][..]).collect::<Vec<_>>().concat()))
-    })?;
+    let orders = workers
+        .map(0..buckets, |bucket| Ok(finish(sorted(scattered.iter().flat_map(|chunk| &chunk[bucket])))))?;
     drop(scattered);
-    Ok(sorted.concat())
+    Ok(orders.concat())
+}
+
+/// Sorts by counting the words' leading bits, which mostly leaves only a few items with the same ones.
+fn sorted<'a>(items: impl Iterator<Item = &'a Item> + Clone) -> Vec<Item> {
+    let widen =
+        |(low, high, len): (u64, u64, usize), &item| (low.min(word(item)), high.max(word(item)), len + 1);
+    let (low, high, len) = items.clone().fold((u64::MAX, 0, 0), widen);
+    let range = high.saturating_sub(low);
+    let shift =
+        (u64::BITS - range.leading_zeros()).saturating_sub(len.clamp(2, 2 * BUCKET_ENTRIES).ilog2() + 1);
+    let slot = |item: Item| ((word(item) - low) >> shift) as usize;
+    let mut next = vec![0u32; (range >> shift) as usize + 1];
+    items.clone().for_each(|&item| next[slot(item)] += 1);
+    let mut total = 0;
+    next.iter_mut().for_each(|count| total += std::mem::replace(count, total));
+    let mut out = vec![0; len];
+    items.for_each(|&item| {
+        out[next[slot(item)] as usize] = item;
+        next[slot(item)] += 1;
+    });
+    if shift > 0 {
+        out.chunk_by_mut(|&a, &b| slot(a) == slot(b)).for_each(<[Item]>::sort_unstable);
+    }
+    out
+}
+
+/// Sorts the items that have equal words by the rest of their keys, a word at a time: that reads each key a few
+/// times, where comparing them would for every step of the sort.
+fn break_ties(keys: &Keys, skip: usize, items: &mut [Item]) {
+    const TEXT_BYTES: usize = 7;
+    let is_tie = |a: &Item, b: &Item| a >> 32 == b >> 32;
+    let first = usize::from(keys.parts[0].has_words() && keys.parts[0].nulls.is_none());
+    let mut pending = Vec::new();
+    for tied in items.chunk_by_mut(is_tie).filter(|tied| tied.len() > 1) {
+        pending.push((tied, first, skip));
+        while let Some((tied, index, offset)) = pending.pop() {
+            let Some(part) = keys.parts.get(index) else { continue };
+            for item in &mut *tied {
+                let entry = position(*item);
+                let rank: Item = match part.word(entry) {
+                    _ if part.is_null(entry) => Item::from(!keys.nulls.first) << 65,
+                    Some(word) => 1 << 64 | Item::from((word ^ i64::MIN) as u64),
+                    None => {
+                        // The last byte is the length, up to one more than a word holds.
+                        let rest = &part.bytes(entry)[offset..];
+                        1 << 64
+                            | Item::from(
+                                head(rest).swap_bytes() & !0xFF | rest.len().min(TEXT_BYTES + 1) as u64,
+                            )
+                    }
+                };
+                *item = rank << 32 | entry as Item;
+            }
+            tied.sort_unstable();
+            for tied in tied.chunk_by_mut(is_tie).filter(|tied| tied.len() > 1) {
+                let goes_on = !part.has_words() && usize::from(word(tied[0]) as u8) > TEXT_BYTES;
+                pending.push(if goes_on { (tied, index, offset + TEXT_BYTES) } else { (tied, index + 1, 0) });
+            }
+        }
+    }
 }
 
 /// How many bytes all text in the first part starts with, which therefore tell nothing.
@@ -86,9 +153,7 @@ fn shared_prefix(keys: &Keys) -> usize {
     let part = &keys.parts[0];
     let mut texts = (0..keys.len()).filter(|&entry| !part.is_null(entry)).map(|entry| part.bytes(entry));
     let first = texts.next().unwrap_or_default();
-    texts.fold(first.len(), |shared, text| {
-        first[..shared].iter().zip(text).take_while(|(a, b)| a == b).count()
-    })
+    texts.fold(first.len(), |shared, text| shared_len(&first[..shared], text))
 }
 
 /// A word that never orders two keys against their own order.
@@ -103,10 +168,6 @@ fn leading_word(keys: &Keys, entry: usize, skip: usize) -> u64 {
             }
         }
         Some(word) => (word ^ i64::MIN) as u64,
-        None => {
-            let (text, mut word) = (&part.bytes(entry)[skip..], [0; 8]);
-            word[..text.len().min(8)].copy_from_slice(&text[..text.len().min(8)]);
-            u64::from_be_bytes(word)
-        }
+        None => head(&part.bytes(entry)[skip..]).swap_bytes(),
     }
 }

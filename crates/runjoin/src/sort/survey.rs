@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::input::{Input, each_part};
 use crate::job::Job;
 use crate::key::{Bound, KeyReader, NullRule};
-use crate::source::Block;
+use crate::source::{Access, Block};
 
 /// Merging more stretches than this costs more than sorting.
 const MOST_STRETCHES: usize = 128;
@@ -18,7 +18,10 @@ pub fn survey(job: &Job, input: &Input) -> Result<Option<Vec<Stretch>>> {
     let unordered = AtomicBool::new(false);
     let mut indices = 0..;
     let next = || if unordered.load(Relaxed) { Ok(None) } else { scan.part(indices.next().unwrap_or(0)) };
-    let parts = each_part(job, next, |mut part| {
+    // Keys in memory are checked far faster than a thread starts.
+    let rows = input.facts.rows.filter(|_| input.facts.access == Access::InMemory).unwrap_or(u64::MAX);
+    let workers = job.workers.at_most((rows / job.sizes.block_rows as u64) as usize);
+    let parts = each_part(&workers, next, |mut part| {
         let mut extremes = None;
         while let Some(block) = part.next()?.filter(|_| !unordered.load(Relaxed)) {
             job.workers.check()?;

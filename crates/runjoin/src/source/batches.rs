@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{Schema, SchemaRef};
@@ -15,11 +15,13 @@ use crate::size::physical_bytes;
 use crate::workers::Workers;
 
 /// The rows in a part, which bounds how unevenly threads finish.
-pub(super) const PART_ROWS: Range<usize> = 1 << 12..1 << 16;
+pub(super) const PART_ROWS: Range<usize> = 1 << 13..1 << 16;
 /// A table of some size has at least this many parts.
 const PARTS: usize = 32;
-/// Batches smaller than this are copied together, since each block costs some microseconds a column.
-const SMALL_BATCH_ROWS: usize = 512;
+/// Batches of fewer rows are copied together if their columns are this small on average: each block costs some
+/// microseconds a column, here and in whatever reads the output.
+pub(super) const SMALL_BATCH_ROWS: usize = 1 << 12;
+const SMALL_COLUMN_BYTES: usize = 16 << 10;
 
 pub(super) fn check_columns(schema: &Schema, batch: &RecordBatch) -> Result<()> {
     let declared = schema.fields().iter().map(|field| field.data_type());
@@ -62,19 +64,26 @@ pub(super) fn into_parts<'a>(
     })
 }
 
-/// Record batches that are already in memory. They are never copied to be streamed, can be read any number
+/// Record batches that are already in memory. Only small ones are copied to be streamed. They can be read any number
 /// of times, and do not count against the memory limit.
 #[derive(Clone, Debug)]
 pub struct TableSource {
     schema: SchemaRef,
     batches: Vec<RecordBatch>,
+    /// The bytes of each column.
+    bytes: Vec<OnceLock<u64>>,
 }
 
 impl TableSource {
     /// A table of `batches`, whose columns must have the types in `schema`.
     pub fn new(schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<Self> {
         batches.iter().try_for_each(|batch| check_columns(&schema, batch))?;
-        Ok(Self { schema, batches })
+        Ok(Self { bytes: vec![OnceLock::new(); schema.fields().len()], schema, batches })
+    }
+
+    fn bytes_of(&self, column: usize) -> u64 {
+        let measure = || self.batches.iter().map(|batch| physical_bytes(batch.column(column)) as u64).sum();
+        *self.bytes[column].get_or_init(measure)
     }
 
     fn parts(&self, request: &ScanRequest) -> Vec<Vec<RecordBatch>> {
@@ -113,13 +122,10 @@ impl Source for TableSource {
     }
 
     fn facts(&self, columns: &[ScanColumn]) -> Result<Facts> {
-        let bytes_of = |batch: &RecordBatch| {
-            columns.iter().map(|c| physical_bytes(batch.column(c.index)) as u64).sum::<u64>()
-        };
         Ok(Facts {
             access: Access::InMemory,
             rows: Some(self.batches.iter().map(|batch| batch.num_rows() as u64).sum()),
-            bytes: Some(self.batches.iter().map(bytes_of).sum()),
+            bytes: Some(columns.iter().map(|column| self.bytes_of(column.index)).sum()),
             ..Facts::default()
         })
     }
@@ -157,14 +163,26 @@ impl BatchPart {
     }
 
     fn prepare(&mut self) -> Result<()> {
-        let batches = std::mem::take(&mut self.batches);
-        let small = |batch: &RecordBatch| {
-            batch.num_rows() < SMALL_BATCH_ROWS.min(self.request.block_rows)
-                && batch.columns().iter().map(|column| physical_bytes(column)).sum::<usize>() * batches.len()
-                    < self.request.block_bytes
+        let (batches, ScanRequest { columns, block_rows, block_bytes, .. }) =
+            (std::mem::take(&mut self.batches), &*self.request);
+        let wanted =
+            |batch: &RecordBatch| columns.iter().map(|column| batch.column(column.index).clone()).collect();
+        let most_bytes = (SMALL_COLUMN_BYTES * columns.len()).min(block_bytes / batches.len().max(1));
+        let is_small = |batch: &RecordBatch| {
+            batches.len() > 1
+                && batch.num_rows() < SMALL_BATCH_ROWS.min(*block_rows)
+                && columns.iter().map(|column| physical_bytes(batch.column(column.index))).sum::<usize>()
+                    < most_bytes
         };
-        for group in batches.chunk_by(|a, b| small(a) && small(b)) {
-            let columns = self.request.columns.iter().map(|wanted| {
+        let mut rest = &batches[..];
+        while let Some(first) = rest.first() {
+            let count = rest.iter().take_while(|batch| is_small(batch)).count();
+            let group = rest.split_off(..count.max(1)).expect("they were counted");
+            if count <= 1 {
+                self.blocks.extend((first.num_rows() > 0).then(|| (first.num_rows(), wanted(first))));
+                continue;
+            }
+            let columns = columns.iter().map(|wanted| {
                 let chunks = group.iter().map(|batch| batch.column(wanted.index).clone()).collect();
                 Column::concat(group[0].column(wanted.index).data_type(), chunks, &Workers::default())
             });

@@ -129,6 +129,12 @@ impl Block {
         fields.map(|(index, field)| self.column(index)?.take_as(field.data_type(), rows, allowance)).collect()
     }
 
+    /// Some rows as a block of their own.
+    pub(crate) fn gathered(&self, rows: &Selection, allowance: &mut Allowance) -> Gathered<Self> {
+        let columns = (0..self.width()).map(|index| self.column(index)?.take(rows, allowance));
+        Ok(Self::new(rows.len(), columns.collect::<Gathered<Vec<_>>>()?))
+    }
+
     /// The undecoded form of the block, if its source made it a `D`.
     pub fn origin<D: Deferred>(&self) -> Option<&D> {
         (self.deferred.as_deref()? as &dyn Any).downcast_ref()

@@ -36,6 +36,11 @@ pub trait Source: Send + Sync {
         crate::text::read_as(text, to)
     }
 
+    /// Like [`Self::read_text`] for an estimate, which is not worth a pass over the whole source.
+    fn guess_text(&self, index: usize, text: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+        self.read_text(index, text, to)
+    }
+
     /// What is known of `columns` without reading them all.
     fn facts(&self, columns: &[ScanColumn]) -> Result<Facts>;
 
@@ -186,4 +191,16 @@ pub trait Scan: Send + Sync {
 pub trait Part: Send {
     /// The next rows, or `None` at the part's end.
     fn next(&mut self) -> Result<Option<Block>>;
+}
+
+/// The numbers of up to `most` parts from all over a scan that can be read in any order, and how many it has in all.
+pub(crate) fn spread_parts(scan: &dyn Scan, most: usize) -> (impl Iterator<Item = usize> + use<>, usize) {
+    let exists = |index: usize| scan.part(index).is_ok_and(|part| part.is_some());
+    let (mut parts, mut step) = (0, 1 << 30);
+    while step > 0 {
+        parts += if exists(parts + step - 1) { step } else { 0 };
+        step /= 2;
+    }
+    let count = parts.min(most);
+    ((0..count).map(move |visit| (2 * visit + 1) * parts / (2 * count)), parts)
 }

@@ -7,7 +7,7 @@ use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::{ArrowError, SchemaRef};
 use parking_lot::Mutex;
 
-use super::batches::{BatchPart, PART_ROWS, check_columns, into_parts};
+use super::batches::{BatchPart, PART_ROWS, SMALL_BATCH_ROWS, check_columns, into_parts};
 use super::{Block, Facts, Part, Scan, ScanColumn, ScanRequest, Source};
 use crate::error::{Error, Result};
 use crate::size::physical_bytes;
@@ -81,10 +81,10 @@ impl StreamScan {
     /// The next rows of `reader`: enough to be worth a block.
     fn read(&self, reader: &mut Reader) -> Result<Option<Box<dyn Part>>> {
         let (mut batches, mut rows, mut bytes) = (Vec::new(), 0, 0);
-        while rows < PART_ROWS.start.min(self.request.block_rows) && bytes < self.request.block_bytes {
+        while rows < SMALL_BATCH_ROWS.min(self.request.block_rows) && bytes < self.request.block_bytes {
             if let Some(batch) = reader.ready.pop_front() {
                 rows += batch.num_rows();
-                if rows < PART_ROWS.start {
+                if rows < SMALL_BATCH_ROWS {
                     bytes += batch.columns().iter().map(|column| physical_bytes(column)).sum::<usize>();
                 }
                 batches.push(batch);

@@ -1,6 +1,5 @@
 //! Spill files. They never have a name, so nothing can be left behind, and nobody else can open them.
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -13,7 +12,9 @@ use arrow_ipc::MetadataVersion;
 use arrow_ipc::reader::StreamDecoder;
 use arrow_ipc::writer::{IpcWriteOptions, StreamWriter};
 use arrow_schema::{Field, Schema, SchemaRef};
+use parking_lot::RwLock;
 
+use crate::disk::GrowingFile;
 use crate::encoding;
 use crate::error::{Error, Result};
 use crate::gather::Allowance;
@@ -52,7 +53,9 @@ impl SpillArea {
     pub(super) fn create(self: &Arc<Self>, schema: &SchemaRef) -> Result<SpillFile> {
         let file = match &self.host {
             Some(host) => host.spill_space()?,
-            None => Box::new(self.attempt("create", || private_file(self.folder()))?),
+            None => Box::new(RwLock::new(GrowingFile::new(
+                self.attempt("create", || private_file(self.folder()))?,
+            ))),
         };
         let stored =
             schema.fields().iter().map(|field| Field::new("", encoding::ipc_type(field.data_type()), true));
@@ -71,13 +74,13 @@ impl SpillArea {
     }
 }
 
-impl SpillSpace for File {
+impl SpillSpace for RwLock<GrowingFile> {
     fn append(&self, bytes: &[u8]) -> io::Result<()> {
-        (&*self).write_all(bytes)
+        self.write().write_all(bytes)
     }
 
     fn read_at(&self, bytes: &mut [u8], offset: u64) -> io::Result<()> {
-        self.read_exact_at(bytes, offset)
+        self.read().as_file().read_exact_at(bytes, offset)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt::LowerExp;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
 use arrow_buffer::i256;
 
@@ -24,7 +25,7 @@ pub struct Number<'a> {
 
 impl<'a> Number<'a> {
     /// Reads a sign, digits with at most one point, and an exponent, with nothing around them.
-    #[inline]
+    #[inline(always)]
     pub fn parse(text: &'a [u8]) -> Option<Self> {
         let mut mantissa = 0;
         let mut rest = &text[usize::from(matches!(text.first()?, b'-' | b'+'))..];
@@ -49,9 +50,20 @@ impl<'a> Number<'a> {
         let shift = self.power() + i64::from(scale);
         if self.digit_count() <= U64_DIGITS && (0..U64_DIGITS as i64).contains(&shift) {
             let size = i128::from(self.mantissa) * i128::from(10u64.pow(shift as u32));
-            return Some(i256::from_i128(if self.is_negative() { -size } else { size }));
+            return Some(i256::from_i128(self.signed(size)));
         }
-        self.scaled_widely(scale)
+        // Up to 10^57, whose product with any `u64` still fits.
+        static POWERS: LazyLock<[i256; 58]> =
+            LazyLock::new(|| std::array::from_fn(|power| i256::from(10).wrapping_pow(power as u32)));
+        match POWERS.get(shift as usize).filter(|_| self.digit_count() <= U64_DIGITS) {
+            Some(&power) => Some(power.wrapping_mul(i256::from_i128(self.signed(self.mantissa.into())))),
+            None => self.scaled_widely(scale),
+        }
+    }
+
+    #[inline]
+    fn signed(&self, size: i128) -> i128 {
+        if self.is_negative() { -size } else { size }
     }
 
     fn scaled_widely(&self, scale: i8) -> Option<i256> {
@@ -132,9 +144,13 @@ impl<'a> Number<'a> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn take_digits<'a>(text: &mut &'a [u8], value: &mut u64) -> &'a [u8] {
     let mut count = 0;
+    while let Some(eight) = text[count..].first_chunk().and_then(|&bytes| eight_digits(bytes)) {
+        *value = value.wrapping_mul(100_000_000).wrapping_add(eight);
+        count += 8;
+    }
     while let Some(digit @ b'0'..=b'9') = text.get(count) {
         *value = value.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
         count += 1;
@@ -142,6 +158,18 @@ fn take_digits<'a>(text: &mut &'a [u8], value: &mut u64) -> &'a [u8] {
     let digits;
     (digits, *text) = text.split_at(count);
     digits
+}
+
+/// The value of `bytes`, if they are all digits. Neighbours are combined into pairs, fours and the whole.
+#[inline(always)]
+fn eight_digits(bytes: [u8; 8]) -> Option<u64> {
+    const EACH: u64 = 0x0101_0101_0101_0101;
+    let digits = u64::from_le_bytes(bytes) ^ (EACH * u64::from(b'0'));
+    ((digits | digits.wrapping_add(EACH * 6)) & (EACH * 0xF0) == 0).then(|| {
+        let pairs = (digits * 10 + (digits >> 8)) & 0x00FF_00FF_00FF_00FF;
+        let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_FFFF_0000_FFFF;
+        (fours & 0xFFFF) * 10_000 + (fours >> 32)
+    })
 }
 
 #[inline]

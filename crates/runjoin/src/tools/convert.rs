@@ -13,14 +13,14 @@ use super::pass::{self, Resources};
 use crate::emit::Output;
 use crate::encoding::{Layout, plain_type, runs_type};
 use crate::error::{Error, Result};
-use crate::gather::Selection;
+
 use crate::job::Job;
 use crate::join::{BatchSink, position, unknown_column};
 use crate::memory::RowLimit;
 use crate::memory::format_size;
 use crate::output::{OutputColumns, OutputInfo, Sink};
 use crate::report::{Decoded, format_count};
-use crate::sample::Sample;
+use crate::sample::{Sample, WINDOW_ROWS};
 use crate::source::{ReadAs, ScanColumn, Source};
 use crate::workers::Cancel;
 
@@ -201,7 +201,7 @@ fn output_types(
     let (target, row_limit) =
         (options.encoding, RowLimit::new(options.resources.memory, options.resources.threads));
     let sample = if target == Target::Auto {
-        Sample::of(source, columns, columns.len(), kept, row_limit)?
+        Sample::of(source, columns, columns.len(), kept, row_limit, WINDOW_ROWS)?
     } else {
         None
     };
@@ -210,9 +210,7 @@ fn output_types(
         let layout = match (target, &sample) {
             // Readers refuse an extension type whose storage is not the one that it names.
             _ if field.extension_type_name().is_some() && target != Target::Plain => return Ok(kept.clone()),
-            (Target::Auto, Some(sample)) => {
-                sample.profile(column, &Selection::range(0..sample.block.rows()), sample.of_rows)?.best(kept)
-            }
+            (Target::Auto, Some(sample)) => sample.profile(column, &sample.unchanged(), true)?.best(kept),
             (Target::Auto | Target::Keep, _) => return Ok(kept.clone()),
             (Target::Runs, _) => return Ok(runs_type(kept)),
             (Target::Plain, _) => Layout::Plain,

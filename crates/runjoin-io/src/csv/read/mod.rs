@@ -70,7 +70,7 @@ impl CsvSource {
         let part_bytes = part_bytes.clamp(1, MAX_ROW_BYTES as u64);
         let table = Table::open(files, options, part_bytes, workers)?;
         let declared = match typed {
-            true => table.survey(false, workers)?,
+            true => table.survey(workers)?,
             false => {
                 vec![
                     Reading { data_type: DataType::Utf8, spelling: None, ambiguous: None, is_padded: false };
@@ -85,14 +85,24 @@ impl CsvSource {
             .map(|(name, reading)| Field::new(name, reading.data_type.clone(), true));
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
         let unresolved = vec![OnceLock::new(); declared.len()];
-        let reader =
-            Reader { table, declared, surveyed: OnceLock::new(), unresolved, workers: workers.at_most(1) };
+        let reader = Reader {
+            table,
+            surveyed: vec![Default::default(); declared.len()],
+            declared,
+            unresolved,
+            workers: workers.at_most(1),
+        };
         Ok(Self { reader: Arc::new(reader), schema, part_bytes, sizes: OnceLock::new() })
     }
 
     /// The position among the files of the one that holds `part`, or `None` past the last part.
     pub fn file_of_part(&self, part: usize) -> Option<usize> {
         self.reader.table.file_of_part(part)
+    }
+
+    fn read_array(&self, index: usize, text: &ArrayRef, to: &DataType, is_guess: bool) -> Result<ArrayRef> {
+        let bytes = arrow_cast::cast(text, &DataType::LargeBinary)?;
+        self.reader.read_values(index, || bytes.as_binary::<i64>().iter(), to, is_guess)
     }
 
     fn estimate_sizes(&self) -> Result<Sizes> {
@@ -126,8 +136,11 @@ impl Source for CsvSource {
     }
 
     fn read_text(&self, index: usize, text: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-        let bytes = arrow_cast::cast(text, &DataType::LargeBinary)?;
-        self.reader.read_values(index, || bytes.as_binary::<i64>().iter(), to)
+        self.read_array(index, text, to, false)
+    }
+
+    fn guess_text(&self, index: usize, text: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+        self.read_array(index, text, to, true)
     }
 
     fn facts(&self, columns: &[ScanColumn]) -> Result<Facts> {

@@ -14,14 +14,18 @@ use super::chunk::Chunk;
 use super::table::Table;
 use crate::csv::types::{Reading, Spelling};
 
+/// The parts from which a spelling is guessed.
+const GUESSED_PARTS: usize = 4;
+
 /// A table and how its columns read.
 #[derive(Debug)]
 pub struct Reader {
     pub table: Table,
     /// As the schema declares them.
     pub declared: Vec<Reading>,
-    /// From a thorough survey, made when a text column is first wanted as a type and its spelling matters.
-    pub surveyed: OnceLock<Result<Vec<Reading>>>,
+    /// For each text column, from a survey made when it is first wanted as a type and its spelling matters: of the
+    /// whole table, and for a guess.
+    pub surveyed: Vec<[OnceLock<Result<Reading>>; 2]>,
     /// For each text column, the pair of spellings that left some of its keys unread.
     pub unresolved: Vec<OnceLock<Spelling>>,
     pub workers: Workers,
@@ -54,15 +58,16 @@ impl Reader {
         if reading.is_padded && reading.data_type != DataType::Utf8 && column.read_as == ReadAs::Declared {
             return read(chunk.values(index, rows).map(|value| chunk.bare(value?)), to, reading.spelling);
         }
-        self.read_values(index, || chunk.values(index, rows.clone()), to)
+        self.read_values(index, || chunk.values(index, rows.clone()), to, false)
     }
 
-    /// `values`, which are from the column at `index`, as `to` in that column's spelling.
+    /// `values`, which are from the column at `index`, as `to` in that column's spelling, or a guess at it.
     pub fn read_values<'a, Values: Iterator<Item = Option<&'a [u8]>>>(
         &self,
         index: usize,
         values: impl Fn() -> Values,
         to: &DataType,
+        is_guess: bool,
     ) -> Result<ArrayRef> {
         let mut reading = &self.declared[index];
         if reading.data_type == DataType::Utf8 {
@@ -70,10 +75,21 @@ impl Reader {
             if !values().flatten().any(|value| Spelling::matters(candidates, value, &mut scratch)) {
                 return text::read_values(values(), to);
             }
-            let surveyed = self.surveyed.get_or_init(|| self.table.survey(true, &self.workers));
-            reading = &surveyed.as_ref().map_err(Clone::clone)?[index];
+            let survey = || {
+                self.table.survey_spelling(
+                    index,
+                    if is_guess { GUESSED_PARTS } else { usize::MAX },
+                    &self.workers,
+                )
+            };
+            reading = self.surveyed[index][usize::from(is_guess)]
+                .get_or_init(survey)
+                .as_ref()
+                .map_err(Clone::clone)?;
             if let Some(spelling) = reading.ambiguous {
-                self.unresolved[index].get_or_init(|| spelling);
+                if !is_guess {
+                    self.unresolved[index].get_or_init(|| spelling);
+                }
                 return respelled(values(), to, None);
             }
         }

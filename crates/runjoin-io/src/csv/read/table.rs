@@ -67,20 +67,33 @@ impl Table {
         Ok(Chunk::new(rows, body.delimiter, self.positions[file].clone(), self.nulls.clone()))
     }
 
-    /// Reads every value to decide how each column reads. Unless `thorough`, a column is left alone once it
-    /// is known to be text, and its spelling means nothing.
-    pub fn survey(&self, thorough: bool, workers: &Workers) -> Result<Vec<Reading>> {
-        let next = AtomicUsize::new(0);
+    /// Reads every value to decide how each column reads. A column is left alone once it is known to be text.
+    pub fn survey(&self, workers: &Workers) -> Result<Vec<Reading>> {
+        self.survey_parts(self.parts(), None, workers)
+    }
+
+    /// How `column` spells what numbers and dates it has, text or not, in up to `parts` from all over the table.
+    pub fn survey_spelling(&self, column: usize, parts: usize, workers: &Workers) -> Result<Reading> {
+        Ok(self.survey_parts(parts.min(self.parts()), Some(column), workers)?.swap_remove(column))
+    }
+
+    fn survey_parts(&self, parts: usize, spelled: Option<usize>, workers: &Workers) -> Result<Vec<Reading>> {
+        let (next, has_commas) =
+            (AtomicUsize::new(0), self.files.iter().any(|file| file.body.delimiter == b','));
+        // Only where commas separate no fields do other columns tell which mark is the decimal one.
+        let is_wanted = |column: usize| spelled.is_none_or(|spelled| spelled == column || !has_commas);
         let blank = || vec![Evidence::default(); self.names.len()];
-        let seen = workers.at_most(self.parts()).each(|| {
+        let seen = workers.at_most(parts).each(|| {
             let (mut columns, mut scratch) = (blank(), Vec::new());
-            while let Some(part) = Some(next.fetch_add(1, Relaxed)).filter(|&part| part < self.parts()) {
+            while let Some(part) = Some(next.fetch_add(1, Relaxed)).filter(|&part| part < parts) {
                 workers.check()?;
-                let chunk = self.read(part)?;
-                for (column, evidence) in columns.iter_mut().enumerate() {
+                let chunk = self.read(part * self.parts() / parts)?;
+                for (column, evidence) in
+                    columns.iter_mut().enumerate().filter(|(column, _)| is_wanted(*column))
+                {
                     let rows = if chunk.position(column).is_some() { chunk.len() } else { 0 };
                     for value in chunk.values(column, 0..rows) {
-                        if !thorough && evidence.is_text() {
+                        if evidence.is_text() && spelled != Some(column) {
                             break;
                         }
                         evidence.add(value, value.and_then(|value| chunk.bare(value)), &mut scratch);
@@ -94,7 +107,7 @@ impl Table {
             columns[all].merge(some);
         }
         columns[0].excuse_empty_strings(self.files.iter().filter(|file| file.ends_in_quoted_null).count());
-        Ok(conclude(&columns, self.files.iter().any(|file| file.body.delimiter == b',')))
+        Ok(conclude(&columns, has_commas))
     }
 }
 

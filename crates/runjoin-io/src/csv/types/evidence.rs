@@ -4,6 +4,7 @@ use arrow_schema::{DECIMAL128_MAX_PRECISION, DataType, TimeUnit};
 use runjoin::text::{self, Moment, Number};
 
 use super::Spelling::{self, *};
+use super::spelling::may_have_thousands;
 
 /// Facts that hold for some value of a column, as bits.
 mod some {
@@ -33,8 +34,9 @@ struct Summary {
 }
 
 impl Summary {
-    #[inline]
-    fn of_number(text: &[u8], number: &Number) -> Self {
+    /// Facts that are `known` already need not be found again.
+    #[inline(always)]
+    fn of_number(text: &[u8], number: &Number, known: u16) -> Self {
         let exponent = i64::from(number.exponent.unwrap_or(0));
         let is_plain = number.fraction.is_empty() && number.exponent.is_none();
         let is_bare = !is_plain && number.fraction.is_empty() && exponent >= 0 && !text.contains(&b'+');
@@ -46,7 +48,7 @@ impl Summary {
             | when(is_bare, some::BARE_EXPONENT)
             | when(is_code, some::CODE)
             | when(beyond_i64, some::BEYOND_I64)
-            | when(!number.survives_as_f64(), some::BEYOND_F64);
+            | when(known & some::BEYOND_F64 == 0 && !number.survives_as_f64(), some::BEYOND_F64);
         let whole_digits = if number.whole == b"0" { 0 } else { number.whole.len() as i64 };
         Self {
             values: 1,
@@ -169,11 +171,12 @@ impl Evidence {
         self.values += 1;
         match Number::parse(text) {
             Some(number) if number.whole.len() + usize::from(text[0] == b'-') == text.len() => {
-                return self.integers.merge(&Summary::of_number(text, &number));
+                return self.integers.merge(&Summary::of_number(text, &number, self.integers.facts));
             }
             // `1.234` may have a mark between thousands, and `1e3` has no mark at all.
-            Some(number) if !matches!(number.fraction.len(), 0 | 3) => {
-                return self.spelled[DecimalPoint as usize].merge(&Summary::of_number(text, &number));
+            Some(number) if !number.fraction.is_empty() && !may_have_thousands(&number) => {
+                let summary = &mut self.spelled[DecimalPoint as usize];
+                return summary.merge(&Summary::of_number(text, &number, summary.facts));
             }
             _ => {}
         }
@@ -191,7 +194,7 @@ impl Evidence {
         for spelling in Spelling::ALL {
             let Some(standard) = spelling.standardise(text, scratch) else { continue };
             let summary = if spelling.is_numeric() {
-                Number::parse(standard).map(|number| Summary::of_number(standard, &number))
+                Number::parse(standard).map(|number| Summary::of_number(standard, &number, 0))
             } else {
                 moments[spelling as usize] = Moment::parse(standard);
                 moments[spelling as usize].as_ref().map(Summary::of_moment)

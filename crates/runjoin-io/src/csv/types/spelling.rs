@@ -53,7 +53,9 @@ impl Spelling {
     pub fn matters(candidates: &[Self], text: &[u8], scratch: &mut Vec<u8>) -> bool {
         let is_standard = match candidates.first() {
             None => true,
-            Some(Self::DecimalPoint) => Number::parse(text).is_some_and(|number| number.fraction.len() != 3),
+            Some(Self::DecimalPoint) => {
+                Number::parse(text).is_some_and(|number| !may_have_thousands(&number))
+            }
             Some(_) => Moment::parse(text).is_some(),
         };
         !is_standard
@@ -61,6 +63,12 @@ impl Spelling {
                 .iter()
                 .any(|spelling| spelling.standardise(text, scratch).is_some_and(|new| new != text))
     }
+}
+
+/// Whether its point could also be a mark between thousands.
+#[inline]
+pub fn may_have_thousands(number: &Number) -> bool {
+    number.fraction.len() == 3 && number.whole.len() <= 3 && matches!(number.whole, [b'1'..=b'9', ..])
 }
 
 /// Drops the marks between thousands, and writes the decimal mark as a point.

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, DictionaryArray, UInt32Array, new_empty_array};
 use arrow_schema::{DataType, Field};
+use parquet::arrow::FieldLevels;
 use parquet::basic::{Encoding, Repetition};
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::schema::types::Type;
+use parquet::schema::types::{ColumnDescriptor, Type};
 use runjoin::gather::{NO_ROW, Selection, Shape};
 use runjoin::runs::Runs;
 use runjoin::source::Block;
@@ -87,13 +88,14 @@ impl CodedCursor {
             && pages.data.iter().all(PageInfo::is_coded)
     }
 
+    /// A cursor over `chunk`, which is of the file's column `column`.
     pub fn new(
         file: &ParquetFile,
         chunk: &ColumnChunkMetaData,
-        data_type: &DataType,
+        column: usize,
         pages: Arc<Pages>,
     ) -> Decoded<Self> {
-        let entries = decode_dictionary(file, chunk, data_type, &pages)?;
+        let entries = decode_dictionary(file, chunk, column, &pages)?;
         let packed_bits = pages.rows * usize::from(width_of(entries.len() as u32));
         let bits: usize = pages.data.iter().map(|page| 8 * page.uncompressed_bytes as usize).sum();
         // Codes that grow with the rows are packed narrowly at first, so a bit a row is never enough to tell.
@@ -238,22 +240,20 @@ impl Collector {
 fn decode_dictionary(
     file: &ParquetFile,
     chunk: &ColumnChunkMetaData,
-    data_type: &DataType,
+    column: usize,
     pages: &Pages,
 ) -> Decoded<ArrayRef> {
+    let (data_type, known) = (file.schema.field(column).data_type(), &file.columns[column].entry_levels);
     let Some(info) = pages.dictionary.filter(|info| info.values > 0) else {
         return Ok(new_empty_array(data_type));
     };
-    let column = chunk.column_descr();
-    let required = Type::primitive_type_builder("entry", column.physical_type())
-        .with_repetition(Repetition::REQUIRED)
-        .with_logical_type(column.logical_type_ref().cloned())
-        .with_converted_type(column.converted_type())
-        .with_length(column.type_length())
-        .with_precision(column.type_precision())
-        .with_scale(column.type_scale())
-        .build()?;
-    let levels = levels_of(required.into(), &Field::new("entry", data_type.clone(), false).into())?;
+    let levels = match known.get() {
+        Some(levels) => levels,
+        None => {
+            let levels = entry_levels(chunk.column_descr(), data_type)?;
+            known.get_or_init(|| levels)
+        }
+    };
     let page = Page::DataPage {
         buf: file.page(chunk, &info)?.buffer().clone(),
         num_values: info.values,
@@ -263,8 +263,20 @@ fn decode_dictionary(
         statistics: None,
     };
     let entries = info.values as usize;
-    GeneralCursor::new(&file.metadata, &levels, vec![Box::new(OnePage(Some(page)))], 0..entries, entries)?
+    GeneralCursor::new(&file.metadata, levels, vec![Box::new(OnePage(Some(page)))], 0..entries, entries)?
         .next()
+}
+
+fn entry_levels(column: &ColumnDescriptor, data_type: &DataType) -> Decoded<FieldLevels> {
+    let required = Type::primitive_type_builder("entry", column.physical_type())
+        .with_repetition(Repetition::REQUIRED)
+        .with_logical_type(column.logical_type_ref().cloned())
+        .with_converted_type(column.converted_type())
+        .with_length(column.type_length())
+        .with_precision(column.type_precision())
+        .with_scale(column.type_scale())
+        .build()?;
+    levels_of(required.into(), &Field::new("entry", data_type.clone(), false).into())
 }
 
 struct OnePage(Option<Page>);

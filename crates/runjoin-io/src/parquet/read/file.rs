@@ -29,6 +29,8 @@ const WHOLE_BYTES: usize = 1 << 30;
 /// The size of the pieces of larger ones.
 const PIECE_ROWS: usize = 1 << 18;
 const PIECE_BYTES: usize = 1 << 28;
+/// Each piece reads its chunks' dictionaries again.
+const LEAST_PIECE_ROWS: usize = 1 << 16;
 /// Without an offset index, a piece of a list column is reached by decoding all that precedes it.
 const UNINDEXED_PIECES: usize = 4;
 
@@ -52,6 +54,8 @@ pub struct FileColumn {
     pub unreadable: Option<&'static str>,
     pub demand: OnceLock<Demand>,
     levels: OnceLock<FieldLevels>,
+    /// How the entries of its dictionaries are assembled.
+    pub entry_levels: OnceLock<FieldLevels>,
 }
 
 /// What a primitive column takes in Arrow, apart from the contents of byte arrays.
@@ -73,23 +77,26 @@ pub struct PartPlace {
 }
 
 impl ParquetFile {
-    pub fn open(name: String, file: File) -> Result<Self> {
+    /// Row groups are cut so that there are `least_parts`, as far as the pieces are of a useful size.
+    pub fn open(name: String, file: File, least_parts: usize) -> Result<Self> {
         let load = || {
             let len = file.metadata()?.len();
             let storage = Storage::File(Arc::new(file), len);
             let metadata = footer::read(&storage)?;
-            Self::new(name.clone(), storage, metadata)
+            Self::new(name.clone(), storage, metadata, least_parts)
         };
         contain_panic(&name, || load().map_err(|fault| fault.in_file(&name)))
     }
 
-    fn new(name: String, storage: Storage, metadata: ParquetMetaData) -> Decoded<Self> {
+    fn new(name: String, storage: Storage, metadata: ParquetMetaData, least_parts: usize) -> Decoded<Self> {
         let descriptor = metadata.file_metadata().schema_descr_ptr();
         let schema = parquet_to_arrow_schema(&descriptor, metadata.file_metadata().key_value_metadata())?;
         limits::excess(schema.fields()).map_or(Ok(()), |limit| Err(Fault::Beyond(limit)))?;
-        let mut parts = Vec::new();
+        let (mut parts, part_rows) =
+            (Vec::new(), (metadata.file_metadata().num_rows().max(0) as usize) / least_parts.max(1));
+        let part_rows = if least_parts > 1 { part_rows.max(LEAST_PIECE_ROWS) } else { usize::MAX };
         for (group, row_group) in metadata.row_groups().iter().enumerate() {
-            parts.extend(pieces(row_group)?.map(|rows| PartPlace { group, rows }));
+            parts.extend(pieces(row_group, part_rows)?.map(|rows| PartPlace { group, rows }));
         }
         let schema_metadata = schema.metadata().clone();
         let mut fields = schema.fields().to_vec();
@@ -117,8 +124,8 @@ impl ParquetFile {
             for (width, leaf) in widths.iter_mut().zip(leaves.clone()) {
                 width.is_text = descriptor.column(leaf).physical_type() == Physical::BYTE_ARRAY;
             }
-            let (demand, levels) = Default::default();
-            file.columns.push(FileColumn { leaves, widths, unreadable, demand, levels });
+            let (demand, levels, entry_levels) = Default::default();
+            file.columns.push(FileColumn { leaves, widths, unreadable, demand, levels, entry_levels });
         }
         file.schema = Schema::new_with_metadata(fields, schema_metadata).into();
         Ok(file)
@@ -172,27 +179,20 @@ impl ParquetFile {
         let start = pages.dictionary.or(pages.data.first().copied()).map_or(0, |page| page.offset);
         let range = start..pages.data.last().map_or(start, |page| page.range().end);
         let is_indexed = pages.has_rows && pages.data.first().is_some_and(|page| page.values > 0);
-        self.reader_of(self.chunk(group, leaf), range, pages.rows, is_indexed.then(|| locations.collect()))
+        reader_of(
+            self.storage.clone(),
+            self.chunk(group, leaf),
+            range,
+            pages.rows,
+            is_indexed.then(|| locations.collect()),
+        )
     }
 
     /// Reads and decompresses one page of `chunk`.
     pub fn page(&self, chunk: &ColumnChunkMetaData, page: &PageInfo) -> Decoded<Page> {
-        self.reader_of(chunk, page.range(), 0, None)?.get_next_page()?.ok_or("a page is missing".into())
-    }
-
-    fn reader_of(
-        &self,
-        chunk: &ColumnChunkMetaData,
-        range: Range<u64>,
-        rows: usize,
-        locations: Option<Vec<PageLocation>>,
-    ) -> Decoded<SerializedPageReader<Storage>> {
-        let place = ColumnChunkMetaData::builder(chunk.column_descr_ptr())
-            .set_compression_codec(chunk.compression_codec())
-            .set_data_page_offset(range.start as i64)
-            .set_total_compressed_size((range.end - range.start) as i64)
-            .build()?;
-        Ok(SerializedPageReader::new(Arc::new(self.storage.clone()), &place, rows, locations)?)
+        reader_of(Storage::Memory(self.storage.read(page.range())?), chunk, 0..page.stored_bytes(), 0, None)?
+            .get_next_page()?
+            .ok_or("a page is missing".into())
     }
 
     /// How the general reader assembles a column, as if it were the only one in the file.
@@ -207,6 +207,21 @@ impl ParquetFile {
     }
 }
 
+fn reader_of(
+    storage: Storage,
+    chunk: &ColumnChunkMetaData,
+    range: Range<u64>,
+    rows: usize,
+    locations: Option<Vec<PageLocation>>,
+) -> Decoded<SerializedPageReader<Storage>> {
+    let place = ColumnChunkMetaData::builder(chunk.column_descr_ptr())
+        .set_compression_codec(chunk.compression_codec())
+        .set_data_page_offset(range.start as i64)
+        .set_total_compressed_size((range.end - range.start) as i64)
+        .build()?;
+    Ok(SerializedPageReader::new(Arc::new(storage), &place, rows, locations)?)
+}
+
 /// How to assemble the Parquet field `root` as the Arrow field `field`.
 pub fn levels_of(root: TypePtr, field: &FieldRef) -> Decoded<FieldLevels> {
     let schema = SchemaDescriptor::new(Type::group_type_builder("").with_fields(vec![root]).build()?.into());
@@ -216,7 +231,7 @@ pub fn levels_of(root: TypePtr, field: &FieldRef) -> Decoded<FieldLevels> {
     Ok(parquet_to_arrow_field_levels(&schema, ProjectionMask::all(), hint.as_ref())?)
 }
 
-fn pieces(group: &RowGroupMetaData) -> Decoded<impl Iterator<Item = Range<usize>> + use<>> {
+fn pieces(group: &RowGroupMetaData, part_rows: usize) -> Decoded<impl Iterator<Item = Range<usize>> + use<>> {
     let rows = usize::try_from(group.num_rows()).map_err(|_| "a row group has a negative size")?;
     // A page holds fewer than 2^31 values, and its header takes more than 8 bytes.
     let holds_rows = |chunk: &ColumnChunkMetaData| {
@@ -239,7 +254,7 @@ fn pieces(group: &RowGroupMetaData) -> Decoded<impl Iterator<Item = Range<usize>
         true => 1,
         false => rows.div_ceil(PIECE_ROWS).max(bytes.div_ceil(PIECE_BYTES)).min(most),
     };
-    let step = rows.div_ceil(count).max(1);
+    let step = rows.div_ceil(count.max((rows / part_rows).min(most))).max(1);
     Ok((0..rows).step_by(step).map(move |start| start..rows.min(start + step)))
 }
 

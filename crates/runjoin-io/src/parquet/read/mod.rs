@@ -46,7 +46,13 @@ pub struct ParquetSource {
 impl ParquetSource {
     /// Reads the footer of `file`, which messages call `name`.
     pub fn open(name: String, file: File) -> Result<Self> {
-        Ok(Self { file: Arc::new(ParquetFile::open(name, file)?) })
+        Self::open_in_parts(name, file, 1)
+    }
+
+    /// Like [`Self::open`], with large row groups cut so that about `parts` threads can read at once. The chunks of
+    /// one that is cut cannot be copied into another Parquet file.
+    pub fn open_in_parts(name: String, file: File, parts: usize) -> Result<Self> {
+        Ok(Self { file: Arc::new(ParquetFile::open(name, file, parts)?) })
     }
 }
 

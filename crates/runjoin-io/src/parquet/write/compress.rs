@@ -3,6 +3,7 @@
 use std::io;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use parquet::basic::CompressionCodec;
 use runjoin::{Error, Result};
 
@@ -31,9 +32,29 @@ pub struct FinishedPage {
     pub bytes: Bytes,
 }
 
+/// A compressor for each thread that works on one row group.
+pub struct Compressors {
+    pub compression: Compression,
+    unused: Mutex<Vec<Compressor>>,
+}
+
+impl Compressors {
+    pub fn new(compression: Compression) -> Self {
+        Self { compression, unused: Mutex::default() }
+    }
+
+    pub fn with_one<T>(&self, work: impl FnOnce(&mut Compressor) -> T) -> T {
+        let unused = self.unused.lock().pop();
+        let mut compressor = unused.unwrap_or_else(|| Compressor::new(self.compression));
+        let outcome = work(&mut compressor);
+        self.unused.lock().push(compressor);
+        outcome
+    }
+}
+
 /// One thread's compressor and its buffers.
 pub struct Compressor {
-    pub compression: Compression,
+    compression: Compression,
     snappy: Box<snap::raw::Encoder>,
     zstd: Option<zstd::bulk::Compressor<'static>>,
     contents: Vec<u8>,
@@ -41,7 +62,7 @@ pub struct Compressor {
 }
 
 impl Compressor {
-    pub fn new(compression: Compression) -> Self {
+    fn new(compression: Compression) -> Self {
         let snappy = Box::new(snap::raw::Encoder::new());
         Self { compression, snappy, zstd: None, contents: Vec::new(), compressed: Vec::new() }
     }

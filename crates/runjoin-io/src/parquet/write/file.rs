@@ -1,8 +1,9 @@
 //! The file itself, to which finished row groups are appended one at a time.
 
-use std::io::{BufWriter, Write};
+use std::io::{BufWriter, ErrorKind, IoSlice, Write};
 
 use arrow_array::RecordBatch;
+use bytes::Bytes;
 use runjoin::Result;
 
 use super::chunk::{Chunk, Piece};
@@ -16,9 +17,14 @@ use crate::parquet::format::storage::Storage;
 
 /// Copied chunks pass through a buffer of this size, which stays in the processor's cache.
 const BUFFER_BYTES: usize = 256 << 10;
+/// The most that one system call takes.
+const PIECES_AT_ONCE: usize = 1024;
 
 pub struct FileWriter {
-    out: BufWriter<Destination>,
+    out: Destination,
+    /// Bytes of the latest row group that are yet to be written. Few large writes take less time than many small ones.
+    pending: Vec<Bytes>,
+    /// Counts those too.
     position: u64,
     buffer: Vec<u8>,
     footer: Footer,
@@ -29,7 +35,8 @@ pub struct FileWriter {
 impl FileWriter {
     pub fn new(destination: Destination, footer: Footer) -> Self {
         Self {
-            out: BufWriter::with_capacity(BUFFER_BYTES / 2, destination),
+            out: destination,
+            pending: Vec::new(),
             position: 0,
             buffer: Vec::new(),
             footer,
@@ -61,8 +68,10 @@ impl FileWriter {
     pub fn finish(&mut self, columns: &Columns) -> Result<()> {
         self.close_remainders(columns)?;
         self.begin()?;
-        self.footer.write(columns, self.position, &mut self.out)?;
-        self.out.flush().map_err(write_failed)
+        self.write_pending()?;
+        let mut out = BufWriter::with_capacity(BUFFER_BYTES / 2, &mut self.out);
+        self.footer.write(columns, self.position, &mut out)?;
+        out.flush().map_err(write_failed)
     }
 
     fn close_remainders(&mut self, columns: &Columns) -> Result<()> {
@@ -88,7 +97,24 @@ impl FileWriter {
                 place.bloom_filter = Some((offset, (self.position - offset) as u32));
             }
         }
+        self.write_pending()?;
         self.footer.add_group(columns, &chunks, &places)
+    }
+
+    fn write_pending(&mut self) -> Result<()> {
+        let pending = std::mem::take(&mut self.pending);
+        let mut slices: Vec<IoSlice> =
+            pending.iter().filter(|bytes| !bytes.is_empty()).map(|bytes| IoSlice::new(bytes)).collect();
+        let mut rest = &mut slices[..];
+        while !rest.is_empty() {
+            match self.out.write_vectored(&rest[..rest.len().min(PIECES_AT_ONCE)]) {
+                Ok(0) => return Err(write_failed(ErrorKind::WriteZero.into())),
+                Ok(written) => IoSlice::advance_slices(&mut rest, written),
+                Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
+                Err(cause) => return Err(write_failed(cause)),
+            }
+        }
+        Ok(())
     }
 
     fn write(&mut self, piece: Piece) -> Result<()> {
@@ -98,6 +124,7 @@ impl FileWriter {
                 bytes.slice(range.start as usize..range.end as usize)
             }
             Piece::Stored { name, storage, range } => {
+                self.write_pending()?;
                 self.buffer.resize(BUFFER_BYTES, 0);
                 for start in range.clone().step_by(BUFFER_BYTES) {
                     let buffer = &mut self.buffer[..(range.end - start).min(BUFFER_BYTES as u64) as usize];
@@ -109,6 +136,7 @@ impl FileWriter {
             }
         };
         self.position += bytes.len() as u64;
-        self.out.write_all(&bytes).map_err(write_failed)
+        self.pending.push(bytes);
+        Ok(())
     }
 }

@@ -5,6 +5,7 @@
 //! and give up dictionaries instead.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use arrow_array::RecordBatch;
@@ -13,15 +14,16 @@ use runjoin::Result;
 use runjoin::gather::{Allowance, Gathered, Refusal, Selection};
 use runjoin::output::Recipe;
 use runjoin::source::Block;
+use runjoin::workers::Idle;
 
 use super::Output;
 use super::chunk::Chunk;
 use super::codings::Codings;
-use super::compress::Compressor;
+use super::compress::Compressors;
 use super::copy::Copying;
 use super::flat::FlatEncoder;
 use super::general::GeneralEncoder;
-use super::input::{Gatherer, Input, StreamedCodes};
+use super::input::{Gatherer, Input, KnownRuns, StreamedCodes};
 use super::schema::Columns;
 use crate::parquet::format::scratch::Scratch;
 
@@ -42,9 +44,29 @@ pub enum Encoder {
     General(Box<GeneralEncoder>),
 }
 
+impl Encoder {
+    fn push(&mut self, input: Input, compressors: &Compressors) -> Result<()> {
+        match (self, input) {
+            (Self::Flat(encoder), input) => {
+                compressors.with_one(|compressor| encoder.push(input, compressor))
+            }
+            (Self::General(encoder), Input::Values(array)) => encoder.push(array),
+            (Self::General(_), _) => unreachable!("the general encoder is given only values"),
+        }
+    }
+
+    fn finish(self, compressors: &Compressors) -> Result<Vec<Chunk>> {
+        match self {
+            Self::Flat(encoder) => Ok(vec![compressors.with_one(|compressor| encoder.finish(compressor))?]),
+            Self::General(encoder) => encoder.finish(),
+        }
+    }
+}
+
 pub struct GroupWriter {
     columns: Arc<Columns>,
-    compressor: Compressor,
+    compressors: Compressors,
+    idle: Idle,
     group_bytes: usize,
     piece_bytes: usize,
     /// Whether columns are gathered last first, so that two lanes work out different dictionaries at once.
@@ -53,7 +75,8 @@ pub struct GroupWriter {
     piece_rows: usize,
     /// A guess at the rows that a row group will reach.
     expected_rows: usize,
-    streamed_codes: StreamedCodes,
+    /// For each column.
+    streamed_codes: Vec<StreamedCodes>,
     scratch: Scratch,
     group: Group,
 }
@@ -67,16 +90,17 @@ struct Group {
 }
 
 impl GroupWriter {
-    pub fn new(output: &Output, columns: Arc<Columns>, group_bytes: usize, lane: usize) -> Self {
+    pub fn new(output: &Output, columns: Arc<Columns>, group_bytes: usize, lane: usize, idle: Idle) -> Self {
         Self {
-            compressor: Compressor::new(output.compression),
+            compressors: Compressors::new(output.compression),
+            idle,
             group_bytes,
             piece_bytes: output.shares.piece.min(group_bytes / 4),
             scratch: Scratch::new(output.spill_dir.clone()),
             is_reversed: lane % 2 == 1,
             piece_rows: GROUP_ROWS,
             expected_rows: GROUP_ROWS.min(group_bytes / (2 * columns.descriptor.num_columns())),
-            streamed_codes: StreamedCodes::default(),
+            streamed_codes: Vec::new(),
             group: Group::default(),
             columns,
         }
@@ -127,7 +151,7 @@ impl GroupWriter {
 
     /// The streamed part has no more recipes, so nothing of it need be kept.
     pub fn end_part(&mut self) -> Result<()> {
-        self.streamed_codes = StreamedCodes::default();
+        self.streamed_codes.clear();
         self.give_up_copy()
     }
 
@@ -142,18 +166,19 @@ impl GroupWriter {
             return Ok(());
         }
         let (mut chunks, mut memory) = (Vec::new(), self.group_bytes / 4);
-        for (column, encoder) in encoders.into_iter().enumerate() {
-            match (encoder, &copy) {
-                (Some(Encoder::Flat(encoder)), _) => chunks.push(encoder.finish(&mut self.compressor)?),
-                (Some(Encoder::General(encoder)), _) => chunks.extend(encoder.finish()?),
-                (None, copy) => {
-                    let (copy, source) = copy
-                        .as_ref()
-                        .and_then(|copy| Some((copy, copy.sources[column]?)))
-                        .expect("a column is encoded or copied");
-                    chunks.extend(copy.chunks(source, &mut self.compressor, &mut memory)?);
-                }
-            }
+        let finish =
+            |encoder: Option<Encoder>| encoder.map(|encoder| encoder.finish(&self.compressors)).transpose();
+        for (column, encoded) in
+            self.idle.map(rows * encoders.len(), encoders, finish)?.into_iter().enumerate()
+        {
+            let copied = || {
+                let (copy, source) = copy
+                    .as_ref()
+                    .and_then(|copy| Some((copy, copy.sources[column]?)))
+                    .expect("a column is encoded or copied");
+                self.compressors.with_one(|compressor| copy.chunks(source, compressor, &mut memory))
+            };
+            chunks.extend(encoded.map_or_else(copied, Ok)?);
         }
         self.expected_rows = rows;
         send(chunks)
@@ -185,7 +210,7 @@ impl GroupWriter {
                     FlatEncoder::new(stored.clone(), layout, page_bytes, self.expected_rows()).into(),
                 ),
                 None => Encoder::General(
-                    GeneralEncoder::new(stored, self.compressor.compression, page_bytes)?.into(),
+                    GeneralEncoder::new(stored, self.compressors.compression, page_bytes)?.into(),
                 ),
             });
         }
@@ -199,33 +224,43 @@ impl GroupWriter {
         codings: Option<&Codings>,
         allowance: &mut Allowance,
     ) -> Gathered<()> {
-        let mut order: Vec<usize> = (0..self.columns.each.len()).collect();
-        order.iter().try_for_each(|&column| self.open_encoder(column))?;
+        (0..self.columns.each.len()).try_for_each(|column| self.open_encoder(column))?;
+        self.streamed_codes.resize_with(self.columns.each.len(), StreamedCodes::default);
+        let columns = self.group.encoders.iter_mut().zip(&mut self.streamed_codes).enumerate();
+        let mut columns: Vec<_> = columns
+            .filter_map(|(column, (encoder, codes))| Some((column, encoder.as_mut()?, codes)))
+            .collect();
         if self.is_reversed {
-            order.reverse();
+            columns.reverse();
         }
-        let mut gatherer = Gatherer::new(piece, codings, &mut self.streamed_codes, allowance);
-        let mut inputs = Vec::with_capacity(order.len());
-        for column in order {
-            if let Some(encoder) = &self.group.encoders[column] {
-                inputs.push((column, gatherer.input(column, &self.columns.each[column], encoder)?));
+        let (values, runs, spent) = (piece.rows() * columns.len(), KnownRuns::default(), AtomicUsize::new(0));
+        let inputs = self.idle.map(values, columns, |(column, encoder, streamed_codes)| {
+            let Some(bytes) = allowance.bytes.checked_sub(spent.load(Relaxed)) else { return Ok(None) };
+            let mut own = Allowance { bytes, ..*allowance };
+            let mut gatherer =
+                Gatherer { recipe: piece, runs: &runs, codings, streamed_codes, allowance: &mut own };
+            match gatherer.input(column, &self.columns.each[column], encoder) {
+                Ok(input) => {
+                    spent.fetch_add(bytes - own.bytes, Relaxed);
+                    Ok(Some((column, encoder, input)))
+                }
+                Err(Refusal::TooLarge) => {
+                    spent.fetch_max(allowance.bytes.saturating_add(1), Relaxed);
+                    Ok(None)
+                }
+                Err(Refusal::Failed(error)) => Err(error),
             }
-        }
-        for (column, input) in inputs {
+        })?;
+        let inputs: Vec<_> = inputs.into_iter().collect::<Option<_>>().ok_or(Refusal::TooLarge)?;
+        allowance.bytes = allowance.bytes.saturating_sub(spent.into_inner());
+        self.idle.map(values, inputs, |(column, encoder, input)| {
             let noted = self.columns.each[column].has_runs.then(|| (input.plain_bytes(), Instant::now()));
-            self.encode(column, input)?;
+            encoder.push(input, &self.compressors)?;
             noted.inspect(|(bytes, started)| piece.note_decoded(column, *bytes, started.elapsed()));
-        }
+            Ok(())
+        })?;
         self.group.rows += piece.rows();
         Ok(())
-    }
-
-    fn encode(&mut self, column: usize, input: Input) -> Result<()> {
-        match (self.group.encoders[column].as_mut().expect("it was opened"), input) {
-            (Encoder::Flat(encoder), input) => encoder.push(input, &mut self.compressor),
-            (Encoder::General(encoder), Input::Values(array)) => encoder.push(array),
-            (Encoder::General(_), _) => unreachable!("the general encoder is given only values"),
-        }
     }
 
     /// Encodes the rows so far of the columns that were to be copied.
@@ -245,7 +280,10 @@ impl GroupWriter {
                     &self.columns.each[column].stored,
                     &mut Allowance::unlimited(),
                 )?;
-                self.encode(column, Input::Values(values))?;
+                self.group.encoders[column]
+                    .as_mut()
+                    .expect("it was opened")
+                    .push(Input::Values(values), &self.compressors)?;
                 self.free_memory()?;
             }
         }
@@ -293,7 +331,7 @@ impl GroupWriter {
             let before = flat[at].memory();
             match is_dictionary {
                 _ if excess == 0 => break,
-                true => flat[at].give_up_dictionary(&mut self.compressor)?,
+                true => self.compressors.with_one(|compressor| flat[at].give_up_dictionary(compressor))?,
                 false => flat[at].set_pages_aside(&mut self.scratch)?,
             }
             excess = (excess + flat[at].memory()).saturating_sub(before);

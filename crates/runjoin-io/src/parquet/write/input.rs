@@ -1,14 +1,14 @@
 //! Turning a recipe's column into the form that is cheapest to encode: runs, dictionary codes or values.
 
 use std::borrow::Cow;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use arrow_array::{Array, ArrayRef, UInt32Array, cast::AsArray};
-use foldhash::HashMap;
+
 use runjoin::Result;
 use runjoin::encoding::run_lasts;
 use runjoin::gather::{self, Allowance, Column, Gathered, NO_ROW, Refusal, Selection, Shape};
-use runjoin::output::{Pick, Recipe};
+use runjoin::output::Recipe;
 use runjoin::runs::Runs;
 use runjoin::size::plain_bytes;
 use runjoin::source::Block;
@@ -46,11 +46,12 @@ impl Input {
     }
 }
 
-/// The codes of the streamed block's columns, kept since one block may be in many recipes.
+/// The codes of one column of the streamed block, kept since a block may be in many recipes.
 #[derive(Default)]
 pub struct StreamedCodes {
     block: Weak<Block>,
-    columns: HashMap<usize, Option<Arc<Codes>>>,
+    column: usize,
+    codes: Option<Arc<Codes>>,
 }
 
 impl StreamedCodes {
@@ -58,40 +59,31 @@ impl StreamedCodes {
         let Some(stored) = block.origin::<StoredBlock>().filter(|stored| !stored.part.is_key(column)) else {
             return Ok(None);
         };
-        if self.block.as_ptr() != Arc::as_ptr(block) {
-            *self = Self { block: Arc::downgrade(block), columns: HashMap::default() };
+        if self.block.as_ptr() != Arc::as_ptr(block) || self.column != column {
+            *self = Self::default();
+            let codes = stored.part.codes(column, stored.index)?.map(Arc::new);
+            *self = Self { block: Arc::downgrade(block), column, codes };
         }
-        if let Some(known) = self.columns.get(&column) {
-            return Ok(known.clone());
-        }
-        let codes = stored.part.codes(column, stored.index)?.map(Arc::new);
-        Ok(self.columns.entry(column).or_insert(codes).clone())
+        Ok(self.codes.clone())
     }
 }
 
 /// A selection as the row of each run, and the runs' ends.
 type RunRows = Arc<(Selection, Arc<[u32]>)>;
 
-/// Gathers the columns of one recipe.
+/// For the loaded and the streamed side of a recipe, its runs if it has long enough ones.
+pub type KnownRuns = [OnceLock<Option<RunRows>>; 2];
+
+/// Gathers a column of a recipe.
 pub struct Gatherer<'a> {
-    recipe: &'a Recipe,
-    codings: Option<&'a Codings>,
-    streamed_codes: &'a mut StreamedCodes,
-    allowance: &'a mut Allowance,
-    /// For each side seen so far, its runs if it has long enough ones.
-    runs: Vec<(&'a Pick, Option<RunRows>)>,
+    pub recipe: &'a Recipe,
+    pub runs: &'a KnownRuns,
+    pub codings: Option<&'a Codings>,
+    pub streamed_codes: &'a mut StreamedCodes,
+    pub allowance: &'a mut Allowance,
 }
 
-impl<'a> Gatherer<'a> {
-    pub fn new(
-        recipe: &'a Recipe,
-        codings: Option<&'a Codings>,
-        streamed_codes: &'a mut StreamedCodes,
-        allowance: &'a mut Allowance,
-    ) -> Self {
-        Self { recipe, codings, streamed_codes, allowance, runs: Vec::new() }
-    }
-
+impl Gatherer<'_> {
     pub fn input(&mut self, index: usize, column: &OutputColumn, encoder: &Encoder) -> Gathered<Input> {
         let (encoder, pick, source) = match (encoder, self.recipe.origin(index)) {
             (Encoder::Flat(encoder), Some((pick, source))) => (encoder, pick, source),
@@ -101,10 +93,12 @@ impl<'a> Gatherer<'a> {
             }
             (Encoder::General(_), _) => return self.general(index, column),
         };
-        if let Some(runs) = self.runs_of(pick).filter(|_| encoder.has_dictionary()) {
-            return self.of_runs(pick.block.column(source)?, &runs, column);
-        }
         let is_streamed = self.recipe.streamed().is_some_and(|streamed| std::ptr::eq(streamed, pick));
+        if encoder.has_dictionary()
+            && let Some(runs) = self.runs[usize::from(is_streamed)].get_or_init(|| find_runs(&pick.rows))
+        {
+            return self.of_runs(pick.block.column(source)?, runs, column);
+        }
         let codes = if is_streamed { self.streamed_codes.of(&pick.block, source)? } else { None };
         let (block, source, rows) = match &codes {
             Some(codes) => (&codes.dictionary, 0, compose(&codes.rows, &pick.rows)),
@@ -177,13 +171,6 @@ impl<'a> Gatherer<'a> {
         let array = self.recipe.take(index, &mut compact)?;
         self.spend(plain_bytes(&array) + LEVEL_BYTES * array.len() * column.leaves.len())?;
         Ok(Input::Values(to_stored(&array, &column.stored, &mut compact)?))
-    }
-
-    fn runs_of(&mut self, pick: &'a Pick) -> Option<RunRows> {
-        match self.runs.iter().find(|(known, _)| std::ptr::eq(*known, pick)) {
-            Some((_, runs)) => runs.clone(),
-            None => self.runs.push_mut((pick, find_runs(&pick.rows))).1.clone(),
-        }
     }
 
     fn of_runs(&mut self, values: &Column, runs: &RunRows, column: &OutputColumn) -> Gathered<Input> {

@@ -7,6 +7,7 @@ use arrow_array::RecordBatch;
 use runjoin::Result;
 use runjoin::output::{Lane, Outbox, Recipe};
 use runjoin::size::plain_bytes;
+use runjoin::workers::Idle;
 
 use super::Output;
 use super::chunk::Chunk;
@@ -66,8 +67,12 @@ impl Lane for GroupLane {
             self.last_copied = Arc::downgrade(&copy.part);
             self.flush(out)?;
         }
-        let open =
-            || (columns.clone(), GroupWriter::new(&output, columns.clone(), shares.group, self.number));
+        let open = || {
+            (
+                columns.clone(),
+                GroupWriter::new(&output, columns.clone(), shares.group, self.number, out.idle()),
+            )
+        };
         let (_, writer) = self.writer.get_or_insert_with(open);
         let send = &mut |chunks| send_group(&output, &columns, chunks, out);
         let mut release = |held: &mut Option<Held>| {
@@ -109,7 +114,8 @@ impl Lane for GroupLane {
         let Some(held) = held.filter(|held| held.rows > 0) else { return Ok(()) };
         let (output, columns) = (self.output.clone(), columns.clone());
         let append = move || {
-            let open = || GroupWriter::new(&output, columns.clone(), output.shares.common, 0);
+            let open =
+                || GroupWriter::new(&output, columns.clone(), output.shares.common, 0, Idle::default());
             output.file.lock().append_rows(&columns, held.batches, open)
         };
         out.send(held.bytes, Box::new(append))

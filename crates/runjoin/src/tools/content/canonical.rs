@@ -10,7 +10,7 @@ use arrow_schema::{DataType, IntervalUnit, TimeUnit};
 
 use crate::check;
 use crate::error::Result;
-use crate::gather::{self, Column, NO_ROW, list_items};
+use crate::gather::{self, Column, NO_ROW, items_in, list_items};
 use crate::runs::value_type;
 
 pub mod tag {
@@ -61,13 +61,14 @@ impl Canonical {
     }
 
     /// `len` values, each of which `write` appends.
+    #[inline]
     pub fn from_fn(len: usize, mut write: impl FnMut(usize, &mut Vec<u8>)) -> Self {
         let mut bytes = Vec::with_capacity(11 * len);
-        let ends = (0..len).map(|index| {
+        let mut offsets = vec![0; len + 1];
+        for (index, end) in offsets[1..].iter_mut().enumerate() {
             write(index, &mut bytes);
-            bytes.len()
-        });
-        let offsets = [0].into_iter().chain(ends).collect();
+            *end = bytes.len();
+        }
         Self { bytes, offsets, codes: None }
     }
 
@@ -89,6 +90,17 @@ impl Canonical {
             self.offsets.windows(2).map(|ends| map(&self.bytes[ends[0]..ends[1]])).collect();
         let (Some(codes), null) = (&self.codes, map(&[])) else { return entries };
         codes.iter().map(|&code| entries.get(code as usize).copied().unwrap_or(null)).collect()
+    }
+
+    /// Whether `len` values from `start` are plainly those of `other` from its own. They may be even if not.
+    pub fn is_same_stretch(&self, start: usize, other: &Self, other_start: usize, len: usize) -> bool {
+        if self.codes.is_some() || other.codes.is_some() {
+            return false;
+        }
+        let (own, theirs) =
+            (&self.offsets[start..=start + len], &other.offsets[other_start..=other_start + len]);
+        own.iter().zip(theirs).fold(true, |all, (a, b)| all & (a - own[0] == b - theirs[0]))
+            && self.bytes[own[0]..own[len]] == other.bytes[theirs[0]..theirs[len]]
     }
 
     /// The memory held.
@@ -160,7 +172,7 @@ impl Canonical {
                 let items = Self::of(&items)?;
                 each(array, |row, out| {
                     out.push(tag::LIST);
-                    spans[row].clone().for_each(|item| push_field(items.get(item), out));
+                    items_in(spans[row]).for_each(|item| push_field(items.get(item), out));
                 })
             }
         })
@@ -168,6 +180,7 @@ impl Canonical {
 }
 
 /// Appends one of several values, after its length in groups of seven bits.
+#[inline]
 pub fn push_field(value: &[u8], out: &mut Vec<u8>) {
     let mut len = value.len();
     while len >= 0x80 {
@@ -225,10 +238,9 @@ fn number(mut digits: i64, mut scale: i16, out: &mut Vec<u8>) {
     while digits != 0 && digits % 10 == 0 {
         (digits, scale) = (digits / 10, scale - 1);
     }
-    let mut bytes = [tag::NUMBER; 11];
-    bytes[1..3].copy_from_slice(&if digits == 0 { 0 } else { scale }.to_le_bytes());
-    bytes[3..].copy_from_slice(&digits.to_le_bytes());
-    out.extend_from_slice(&bytes);
+    let [low, high] = if digits == 0 { 0 } else { scale }.to_le_bytes();
+    out.extend_from_slice(&[tag::NUMBER, low, high]);
+    out.extend_from_slice(&digits.to_le_bytes());
 }
 
 fn wide_number(mut digits: i256, mut scale: i16, out: &mut Vec<u8>) {
@@ -246,13 +258,14 @@ fn wide_number(mut digits: i256, mut scale: i16, out: &mut Vec<u8>) {
 }
 
 /// All NaNs are one value, since text and narrower floats do not keep their bits. -0.0 is not 0.0.
+#[inline]
 fn float(value: f64, out: &mut Vec<u8>) {
     if (value as i64 as f64).to_bits() == value.to_bits() && value < i64::MAX as f64 {
         return number(value as i64, 0, out);
     }
     const NAN: u64 = 0x7FF8 << 48;
     out.push(tag::FLOAT);
-    out.extend(if value.is_nan() { NAN } else { value.to_bits() }.to_le_bytes());
+    out.extend_from_slice(&if value.is_nan() { NAN } else { value.to_bits() }.to_le_bytes());
 }
 
 fn nanoseconds(unit: TimeUnit) -> i128 {
@@ -267,7 +280,7 @@ fn nanoseconds(unit: TimeUnit) -> i128 {
 fn moments(array: &dyn Array, tag: u8, tick: i128) -> Canonical {
     let write = |ticks: i64, out: &mut Vec<u8>| {
         out.push(tag);
-        out.extend((i128::from(ticks) * tick).to_le_bytes());
+        out.extend_from_slice(&(i128::from(ticks) * tick).to_le_bytes());
     };
     match array.data_type().primitive_width() {
         Some(4) => stored(array, |ticks: i32, out| write(ticks.into(), out)),

@@ -71,6 +71,31 @@ fn shifted(mut factor: u64, mut rows: u64) -> u64 {
     factor
 }
 
+fn sum_of_runs(hashes: &[u64], ends: &[usize]) -> u64 {
+    let (mut sum, mut start, mut power) = (0, 0, 1);
+    for (hash, &end) in hashes.iter().zip(ends) {
+        let next = shifted(power, (end - start) as u64);
+        sum = add(sum, multiply(hash % PRIME, add(next, PRIME - power)));
+        (start, power) = (end, next);
+    }
+    sum
+}
+
+/// [`sum_of_runs`] for runs of one row, with one multiplication for each.
+fn sum_of_rows(hashes: &[u64]) -> u64 {
+    /// This many products of a hash and a factor add up to less than 2^128.
+    const STEP: usize = 32;
+    let factors: [u64; STEP] = std::array::from_fn(|row| shifted(BASE - 1, row as u64));
+    let fold = |word: u128| (word & u128::from(PRIME)) + (word >> 61);
+    hashes.chunks(STEP).rfold(0, |later, hashes| {
+        let terms = hashes
+            .iter()
+            .zip(factors)
+            .map(|(&hash, factor)| u128::from(fold(hash.into()) as u64) * u128::from(factor));
+        add(fold(fold(terms.sum())) as u64 % PRIME, shifted(later, STEP as u64))
+    })
+}
+
 /// The hash of some consecutive rows.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Digest {
@@ -86,14 +111,12 @@ impl Digest {
     ) -> Result<Self> {
         let mut sum = 0;
         for (position, cells) in columns.enumerate() {
-            let (cells, mut own) = (cells?, 0);
-            let (mut start, mut power) = (0, 1);
-            for (cell, hash) in cells.borrow().values.map(hash_of).into_iter().enumerate() {
-                let end = cells.borrow().end(cell);
-                let next = shifted(power, (end - start) as u64);
-                own = add(own, multiply(hash % PRIME, add(next, PRIME - power)));
-                (start, power) = (end, next);
-            }
+            let cells = cells?;
+            let hashes = cells.borrow().values.map(hash_of);
+            let own = match &cells.borrow().ends {
+                Some(ends) => sum_of_runs(&hashes, ends),
+                None => sum_of_rows(&hashes),
+            };
             sum = add(sum, multiply(own, hash_of(&(position as u64).to_le_bytes()) % PRIME));
         }
         Ok(Self { rows: rows as u64, sum })
@@ -109,6 +132,11 @@ impl Digest {
     pub fn add_unordered(&mut self, row: &[u8], count: u64) {
         self.sum = add(self.sum, multiply(hash_of(row) % PRIME, count % PRIME));
         self.rows += count;
+    }
+
+    /// Adds the rows of another digest in which order plays no part.
+    pub fn merge_unordered(&mut self, other: Self) {
+        (self.sum, self.rows) = (add(self.sum, other.sum), self.rows + other.rows);
     }
 
     /// The hash of a table of these rows.

@@ -17,7 +17,7 @@ use crate::runs::Runs;
 pub struct Cells {
     pub values: Canonical,
     /// The row after each cell's last, if cells are runs.
-    ends: Option<Vec<usize>>,
+    pub ends: Option<Vec<usize>>,
 }
 
 impl Cells {

@@ -30,10 +30,12 @@ impl Distinct {
 
     /// Adds all but the nulls, hashing them before it takes the lock.
     pub fn add(shared: &Mutex<Self>, values: &Canonical) {
-        let hashed = values.map(|value| (hash_of(value), value.len()));
+        let (mut hashed, known_level) =
+            (values.map(|value| (hash_of(value), value.len())), shared.lock().level);
+        hashed.retain(|&(hash, len)| len > 0 && hash.trailing_zeros() >= known_level);
         let Self { kept, capacity, level } = &mut *shared.lock();
         for (hash, len) in hashed {
-            if len > 0 && hash.trailing_zeros() >= *level {
+            if hash.trailing_zeros() >= *level {
                 kept.insert(hash, len - 1);
             }
             if kept.len() > *capacity {

@@ -37,10 +37,14 @@ impl RunTally {
         let edge = |run: usize| Edge { value: values.get(run).to_vec(), len: len_of(run) };
         let mut tally = Self { edges: Some([edge(0), edge(values.len() - 1)]), ..Self::default() };
         let mut present = Vec::new();
+        let mut short = [0; 64];
         for run in 0..values.len() {
-            *tally.lengths.entry(len_of(run)).or_default() += 1;
+            *short
+                .get_mut(len_of(run) as usize)
+                .unwrap_or_else(|| tally.lengths.entry(len_of(run)).or_default()) += 1;
             if values.get(run).is_empty() { tally.nulls += len_of(run) } else { present.push(run as u32) }
         }
+        tally.lengths.extend((0..).zip(short).filter(|&(_, count)| count > 0));
         let field = Field::new("", runs.values.data_type().clone(), true);
         match KeyReader::for_sorting([(0, &field)]) {
             _ if present.is_empty() => {}

@@ -4,6 +4,7 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
 use super::Difference;
 use super::reading::{Reading, Rows};
+use crate::bytes;
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::plan::Sizes;
@@ -106,9 +107,13 @@ fn first_unequal(tables: &mut Sides<Incoming>) -> Option<(u64, usize, Sides<Stri
 
 /// The first of `len` rows from `starts` whose values differ. It takes a step for each cell of either side.
 fn unequal_row(Sides { left, right }: Sides<&Cells>, starts: Sides<usize>, len: usize) -> Option<usize> {
+    let are_rows = left.ends.is_none() && right.ends.is_none();
+    if are_rows && left.values.is_same_stretch(starts.left, &right.values, starts.right, len) {
+        return None;
+    }
     let (mut own, mut theirs, mut row) = (left.at(starts.left), right.at(starts.right), 0);
     while row < len {
-        if left.values.get(own) != right.values.get(theirs) {
+        if !bytes::same(left.values.get(own), right.values.get(theirs)) {
             return Some(row);
         }
         let ends = (left.end(own) - starts.left, right.end(theirs) - starts.right);

@@ -1,23 +1,25 @@
 //! Comparing without regard to order: each row becomes one string of bytes, and both tables are sorted by it.
 //! Any order will do, so the string begins with its own hash, which settles nearly every comparison.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::builder::LargeBinaryBuilder;
-use arrow_array::types::UInt64Type;
-use arrow_array::{Array, ArrayRef, UInt64Array, cast::AsArray};
+
+use arrow_array::{Array, ArrayRef, LargeBinaryArray, UInt64Array, cast::AsArray};
 use arrow_schema::{DataType, Field, Schema};
 use parking_lot::Mutex;
 
 use super::Difference;
 use super::reading::{Reading, Rows};
+use crate::bytes;
 use crate::error::Result;
 use crate::input::{Columns, Input};
 use crate::job::Job;
 use crate::key::KeyReader;
 use crate::plan::Sizes;
 use crate::sort::{self, Ordered, Walk};
-use crate::spec::{JoinOptions, Sides};
+use crate::spec::{JoinOptions, Side, Sides};
 use crate::spill::{Piece, SpoolWriter};
 use crate::tools::content::{Digest, describe, fields, hash_of, push_field};
 use crate::workers::Cancel;
@@ -35,33 +37,55 @@ pub fn compare(
     let (job, schema) = (Job::new(options, sizes, cancel), readings.left.schema.clone());
     let ((left, left_sums), (right, right_sums)) =
         (sorted(&job, readings.left)?, sorted(&job, readings.right)?);
-    let mut tables = Sides { left: Groups::new(&left), right: Groups::new(&right) };
-    let mut surplus: Option<(Vec<u8>, Sides<u64>)> = None;
-    let mut next = Sides::try_from_fn(|side| tables[side].next())?;
-    while let Some(row) = [&next.left, &next.right].into_iter().flatten().map(|(row, _)| row).min().cloned() {
-        job.workers.check()?;
-        let counts = Sides::try_from_fn(|side| match next[side].take_if(|(own, _)| *own == row) {
-            Some((_, count)) => tables[side].next().map(|following| {
-                next[side] = following;
-                count
-            }),
-            None => Ok(0),
-        })?;
-        let is_least = surplus.as_ref().is_none_or(|(least, _)| row[HASH_BYTES..] < least[HASH_BYTES..]);
-        if counts.left != counts.right && is_least {
-            surplus = Some((row, counts));
-        }
-    }
+    let (tables, sums) = (Sides { left, right }, Sides { left: left_sums, right: right_sums });
+    let mut reservation = job.budget.reservation();
+    reservation.set(job.sizes.threads * (tables.left.walk_bytes() + tables.right.walk_bytes()));
+    // Hashes are spread evenly, so equal ranges of them make equal shares.
+    let shares = job.sizes.threads.min(256);
+    let surpluses = job.workers.map(0..shares, |share| {
+        least_surplus(&job, &tables, 256 * share / shares..256 * (share + 1) / shares)
+    })?;
+    let surplus = surpluses.into_iter().flatten().min_by(|a, b| a.0[HASH_BYTES..].cmp(&b.0[HASH_BYTES..]));
     let difference = surplus.map(|(row, counts)| {
         let named = schema.fields().iter().zip(fields(&row[HASH_BYTES..])).take(LISTED);
         let mut values: Vec<_> =
             named.map(|(field, value)| format!("{:?} = {}", field.name(), describe(value))).collect();
         values.extend((schema.fields().len() > LISTED).then(|| "…".into()));
-        let column = left_sums.iter().zip(&right_sums).position(|(left, right)| left != right);
+        let column =
+            sums.left.columns.iter().zip(&sums.right.columns).position(|(left, right)| left != right);
         let column = column.map(|column| schema.field(column).name().clone());
         Difference::Count { values: values.join(", "), counts, column }
     });
-    Ok((Sides::from_fn(|side| tables[side].digest), difference))
+    Ok((Sides::from_fn(|side| sums[side].rows), difference))
+}
+
+/// A row, and how often each table has it.
+type Surplus = (Vec<u8>, Sides<u64>);
+
+/// Of the rows whose first byte is among `firsts`, the least by value that the tables do not have equally often.
+fn least_surplus(job: &Job, tables: &Sides<Ordered>, firsts: Range<usize>) -> Result<Option<Surplus>> {
+    let floor = [firsts.start as u8];
+    let mut cursors = Sides::try_from_fn(|side| Cursor::new(job, &tables[side], &floor))?;
+    let (mut row, mut surplus) = (Vec::new(), None::<Surplus>);
+    loop {
+        let next =
+            Side::ALL.iter().filter_map(|&side| cursors[side].row()).min_by(|a, b| bytes::compare(a, b));
+        let Some(next) = next.filter(|row| usize::from(row[0]) < firsts.end) else { return Ok(surplus) };
+        next.clone_into(&mut row);
+        let counts = Sides { left: cursors.left.count(&row)?, right: cursors.right.count(&row)? };
+        let is_least = || surplus.as_ref().is_none_or(|(least, _)| row[HASH_BYTES..] < least[HASH_BYTES..]);
+        if counts.left != counts.right && is_least() {
+            surplus = Some((row.clone(), counts));
+        }
+    }
+}
+
+/// Hashes in which order plays no part.
+#[derive(Default)]
+struct Sums {
+    rows: Digest,
+    /// For each column, the sum of its values' hashes.
+    columns: Vec<u64>,
 }
 
 /// A table's rows, each with how often it comes in succession, on their way to the sort.
@@ -69,8 +93,7 @@ struct Spooled {
     writer: SpoolWriter,
     piece_bytes: usize,
     pieces: Mutex<Vec<Piece>>,
-    /// For each column, the sum of its values' hashes.
-    sums: Mutex<Vec<u64>>,
+    sums: Mutex<Sums>,
 }
 
 impl Spooled {
@@ -78,6 +101,7 @@ impl Spooled {
         let (mut keys, mut counts, mut key) = (LargeBinaryBuilder::new(), Vec::new(), Vec::new());
         let (mut cells, mut sums, mut start) =
             (vec![0; rows.columns.len()], vec![0u64; rows.columns.len()], 0);
+        let mut digest = Digest::default();
         while start < rows.len {
             let ends = rows.columns.iter().zip(&cells).map(|(column, &cell)| column.end(cell));
             let end = ends.min().unwrap_or(rows.len);
@@ -90,6 +114,7 @@ impl Spooled {
             }
             let hash = hash_of(&key[HASH_BYTES..]);
             key[..HASH_BYTES].copy_from_slice(&hash.to_le_bytes());
+            digest.add_unordered(&key, count);
             keys.append_value(&key);
             counts.push(count);
             start = end;
@@ -100,12 +125,14 @@ impl Spooled {
                 self.pieces.lock().push(piece);
             }
         }
-        self.sums.lock().iter_mut().zip(sums).for_each(|(all, own)| *all = all.wrapping_add(own));
+        let all = &mut *self.sums.lock();
+        all.rows.merge_unordered(digest);
+        all.columns.iter_mut().zip(sums).for_each(|(all, own)| *all = all.wrapping_add(own));
         Ok(())
     }
 }
 
-fn sorted(job: &Job, reading: Reading) -> Result<(Ordered, Vec<u64>)> {
+fn sorted(job: &Job, reading: Reading) -> Result<(Ordered, Sums)> {
     let fields = [("row", DataType::LargeBinary), ("count", DataType::UInt64)];
     let schema =
         Arc::new(Schema::new(fields.map(|(name, data_type)| Field::new(name, data_type, true)).to_vec()));
@@ -113,45 +140,69 @@ fn sorted(job: &Job, reading: Reading) -> Result<(Ordered, Vec<u64>)> {
         writer: job.spool_writer(&schema, job.sizes.block_bytes, job.spool_share()),
         piece_bytes: job.sizes.block_bytes / 2,
         pieces: Mutex::default(),
-        sums: Mutex::new(vec![0; reading.schema.fields().len()]),
+        sums: Mutex::new(Sums { columns: vec![0; reading.schema.fields().len()], ..Sums::default() }),
     });
     let filled = spooled.clone();
     reading.read(job, move |rows, _| filled.add(&rows))?;
-    let (pieces, sums) = (std::mem::take(&mut *spooled.pieces.lock()), spooled.sums.lock().clone());
+    let (pieces, sums) =
+        (std::mem::take(&mut *spooled.pieces.lock()), std::mem::take(&mut *spooled.sums.lock()));
     drop(spooled);
     let columns = Columns { keys: KeyReader::for_sorting([(0, schema.field(0))])?, key_columns: 2, schema };
     Ok((sort::sort(job, Input::of_pieces(&columns, pieces)?)?, sums))
 }
 
-/// The distinct rows of a sorted table, ascending, each with its count.
-struct Groups<'a> {
+/// A place in a sorted table.
+struct Cursor<'a> {
+    job: &'a Job<'a>,
     walk: Walk<'a>,
-    /// The rows and the counts of a block, and its first row that has not been given.
-    block: (Vec<ArrayRef>, usize),
-    digest: Digest,
+    /// The rows and the counts of the current block; `None` at the end.
+    block: Option<(LargeBinaryArray, UInt64Array)>,
+    position: usize,
 }
 
-impl<'a> Groups<'a> {
-    fn new(table: &'a Ordered) -> Self {
-        Self { walk: table.walk(), block: (Vec::new(), 0), digest: Digest::default() }
+impl<'a> Cursor<'a> {
+    /// At the first row that is not less than `floor`.
+    fn new(job: &'a Job<'a>, table: &'a Ordered, floor: &[u8]) -> Result<Self> {
+        let floor_row: ArrayRef = Arc::new(LargeBinaryArray::from_iter_values([floor]));
+        let mut cursor = Self { job, walk: table.walk(), block: None, position: 0 };
+        cursor.walk.skip_to(&table.columns.keys.read_arrays(&[floor_row])?.bound(0));
+        cursor.next_block()?;
+        while cursor.row().is_some_and(|row| row < floor) {
+            cursor.advance()?;
+        }
+        Ok(cursor)
     }
 
-    fn next(&mut self) -> Result<Option<(Vec<u8>, u64)>> {
-        let mut group: Option<(Vec<u8>, u64)> = None;
-        loop {
-            let (arrays, position) = &mut self.block;
-            if arrays.first().is_none_or(|rows| *position == rows.len()) {
-                let Some(span) = self.walk.next()? else { break };
-                (*arrays, *position) = (span.block.arrays(2)?, 0);
-            }
-            let row = arrays[0].as_binary::<i64>().value(*position);
-            let (first, count) = group.get_or_insert_with(|| (row.to_vec(), 0));
-            if first != row {
-                break;
-            }
-            *count += arrays[1].as_primitive::<UInt64Type>().value(*position);
-            *position += 1;
+    fn row(&self) -> Option<&[u8]> {
+        self.block.as_ref().map(|(rows, _)| rows.value(self.position))
+    }
+
+    /// Moves past `row`, and gives how often the table has it.
+    fn count(&mut self, row: &[u8]) -> Result<u64> {
+        let mut count = 0;
+        while let Some((_, counts)) =
+            self.block.as_ref().filter(|(rows, _)| bytes::same(rows.value(self.position), row))
+        {
+            count += counts.value(self.position);
+            self.advance()?;
         }
-        Ok(group.inspect(|(row, count)| self.digest.add_unordered(row, *count)))
+        Ok(count)
+    }
+
+    fn advance(&mut self) -> Result<()> {
+        self.position += 1;
+        if self.block.as_ref().is_some_and(|(rows, _)| self.position < rows.len()) {
+            Ok(())
+        } else {
+            self.next_block()
+        }
+    }
+
+    fn next_block(&mut self) -> Result<()> {
+        self.job.workers.check()?;
+        let arrays = self.walk.next()?.map(|span| span.block.arrays(2)).transpose()?;
+        self.block = arrays.map(|arrays| (arrays[0].as_binary().clone(), arrays[1].as_primitive().clone()));
+        self.position = 0;
+        Ok(())
     }
 }

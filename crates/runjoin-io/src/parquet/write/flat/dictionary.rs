@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::Field;
 use foldhash::fast::RandomState;
-use runjoin::Result;
 use runjoin::gather::{Allowance, Column, NO_ROW, Selection, prefetch};
+use runjoin::{Result, bytes};
 
 use super::values::{Flat, Layout, Values, is_hash, with_values};
 use super::{DICTIONARY_BYTES, STEP};
@@ -123,7 +123,9 @@ impl Dictionary {
                     match self.fingerprints.get(code as usize) {
                         None => break self.insert(slot, fingerprint, values.rank(index), values.get(index)),
                         Some(&known) if known != fingerprint => {}
-                        _ if !is_hash::<V>(fingerprint) || self.get(code as usize) == values.get(index) => {
+                        _ if !is_hash::<V>(fingerprint)
+                            || bytes::same(self.get(code as usize), values.get(index)) =>
+                        {
                             break code;
                         }
                         _ => {}

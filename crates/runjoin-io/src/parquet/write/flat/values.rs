@@ -10,6 +10,7 @@ use foldhash::fast::RandomState;
 use parquet::basic::Type as Physical;
 use parquet::schema::types::Type;
 use runjoin::Result;
+use runjoin::bytes::head;
 
 use crate::parquet::write::schema::cannot_write;
 
@@ -92,20 +93,6 @@ pub trait Values {
             out.extend_from_slice(&(value.len() as u32).to_le_bytes());
             out.extend_from_slice(value);
         }
-    }
-}
-
-/// The first eight bytes as a little-endian number, padded with zeros.
-#[inline]
-fn head(bytes: &[u8]) -> u64 {
-    let len = bytes.len();
-    match (bytes.first_chunk(), bytes.first_chunk().zip(bytes.last_chunk())) {
-        (Some(word), _) => u64::from_le_bytes(*word),
-        (_, Some((low, high))) => {
-            u64::from(u32::from_le_bytes(*low)) | u64::from(u32::from_le_bytes(*high)) << (8 * (len - 4))
-        }
-        _ if len == 0 => 0,
-        _ => [0, len / 2, len - 1].into_iter().fold(0, |head, at| head | u64::from(bytes[at]) << (8 * at)),
     }
 }
 

@@ -7,7 +7,7 @@ use arrow_schema::Schema;
 
 use crate::encoding::{self, Profile};
 use crate::error::Result;
-use crate::gather::{Allowance, Column, Selection, Shape, in_pieces, kernels};
+use crate::gather::{Allowance, Column, Selection, in_pieces};
 
 use crate::memory::RowLimit;
 use crate::plan::Weight;
@@ -178,16 +178,5 @@ fn each_piece(
     let allowance = Allowance { bytes: MOST_BYTES, compact: false };
     in_pieces(rows.len(), rows.len(), allowance, |part: Range<usize>, allowance| {
         attempt(&rows.slice(part), allowance)
-    })
-}
-
-/// `rows` as repeats, if it has any.
-pub fn collapsed(rows: Vec<u32>) -> Selection {
-    Selection::new(match kernels::run_lasts(&rows) {
-        Some(lasts) => Shape::Repeats {
-            rows: kernels::take(&rows, &lasts),
-            ends: lasts.iter().map(|last| last + 1).collect(),
-        },
-        None => Shape::Indices(rows),
     })
 }

@@ -17,7 +17,7 @@ pub use profile::{Layout, Profile};
 
 use crate::check;
 use crate::error::Error;
-use crate::gather::{self, Allowance, Column, Gathered, Refusal, Selection, Shape, kernels};
+use crate::gather::{self, Allowance, Column, Gathered, Refusal, Selection, Shape};
 use crate::runs::{Runs, max_logical_len, value_type};
 
 /// `field` with another layout of its type. Nulls among runs or dictionary entries may become the column's own.
@@ -112,39 +112,30 @@ pub fn take(
     if from == to {
         return column.take(rows, allowance);
     }
-    match (to, rows.shape()) {
-        _ if rows.is_all_missing() => gather::nulls_of(to, rows.len(), allowance),
-        (DataType::RunEndEncoded(..), Shape::Repeats { rows, ends }) => runs_of(
-            column.take(&Selection::new(Shape::Indices(rows.clone())), allowance)?,
-            Some(ends),
-            to,
-            allowance,
-        ),
-        (DataType::RunEndEncoded(..), Shape::Indices(indices))
-            if let Some(lasts) = kernels::run_lasts(indices) =>
-        {
-            let ends: Vec<u32> = lasts.iter().map(|last| last + 1).collect();
-            runs_of(
-                column.take(&Selection::new(Shape::Indices(kernels::take(indices, &lasts))), allowance)?,
-                Some(&ends),
-                to,
+    if rows.is_all_missing() {
+        return gather::nulls_of(to, rows.len(), allowance);
+    }
+    let has_dictionary = matches!(to, DataType::Dictionary(..));
+    let encode = || {
+        let unlimited = &mut Allowance::unlimited();
+        convert(column.take(&Selection::range(0..column.len()), unlimited)?, to, unlimited)
+    };
+    if has_dictionary
+        && reused
+        && let Some(encoded) = column.derived(encode).filter(|encoded| encoded.data_type() == to)
+    {
+        return encoded.take(rows, allowance);
+    }
+    match (value_type(to) != to).then(|| rows.repeats()).flatten() {
+        Some((rows, ends)) if has_dictionary => {
+            let once = Column::new(convert(column.take(&rows, allowance)?, to, allowance)?);
+            once.take(
+                &Selection::new(Shape::Repeats { rows: (0..ends.len() as u32).collect(), ends }),
                 allowance,
             )
         }
-        (DataType::Dictionary(..), _) if reused => {
-            let encode = || {
-                convert(
-                    column.take(&Selection::range(0..column.len()), &mut Allowance::unlimited())?,
-                    to,
-                    &mut Allowance::unlimited(),
-                )
-            };
-            match column.derived(encode) {
-                Some(encoded) if encoded.data_type() == to => encoded.take(rows, allowance),
-                _ => convert(column.take(rows, allowance)?, to, allowance),
-            }
-        }
-        _ => convert(column.take(rows, allowance)?, to, allowance),
+        Some((rows, ends)) => runs_of(column.take(&rows, allowance)?, Some(&ends), to, allowance),
+        None => convert(column.take(rows, allowance)?, to, allowance),
     }
 }
 

@@ -180,14 +180,28 @@ impl Values for Dictionary {
         }
 
         let mut codes = self.wide_codes(rows, allowance)?;
-        let mut used = codes.clone();
-        used.sort_unstable();
-        used.dedup();
+        let used = renumber(&mut codes, self.entries.len());
         if used.len() > capacity(&self.code_type) {
             return Err(Refusal::TooLarge);
         }
-        codes.iter_mut().for_each(|code| *code = used.partition_point(|entry| entry < code) as u32);
         let entries = self.entries.take(&Selection::of_rows(used), allowance)?;
         Ok(out.add_buffer(self.encode(&codes)).add_child_data(entries.into_data()))
     }
+}
+
+/// Gives the distinct `codes`, which are below `entries`, in ascending order, and replaces each by its place there.
+fn renumber(codes: &mut [u32], entries: usize) -> Vec<u32> {
+    if !(1..=16 * codes.len()).contains(&entries) {
+        let mut used = codes.to_vec();
+        used.sort_unstable();
+        used.dedup();
+        codes.iter_mut().for_each(|code| *code = used.partition_point(|entry| entry < code) as u32);
+        return used;
+    }
+    let mut places = vec![NO_ROW; entries];
+    codes.iter().for_each(|&code| places[code as usize] = 0);
+    let used = kernels::set_positions(&kernels::present_bits(&places), 0);
+    used.iter().zip(0..).for_each(|(&entry, place)| places[entry as usize] = place);
+    codes.iter_mut().for_each(|code| *code = places[*code as usize]);
+    used
 }

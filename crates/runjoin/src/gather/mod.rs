@@ -225,8 +225,16 @@ impl Column {
         if &self.data_type == data_type { Ok(taken) } else { expand(&taken, allowance) }
     }
 
-    /// Like [`Self::take`] for a few `rows` that ascend, but it does not copy the column's chunks together.
+    /// A compact and plain copy of a few `rows` that ascend. It does not copy the column's chunks together.
     pub(crate) fn pick(&self, mut rows: &[u32], allowance: &mut Allowance) -> Gathered<ArrayRef> {
+        let mut plain = |column: &Self, rows: Vec<u32>| {
+            let is_plain = value_type(&self.data_type) == &self.data_type;
+            // Compacting a dictionary would cost more than expanding it does.
+            allowance.compact = is_plain;
+            let taken = column.take(&Selection::of_rows(rows), allowance)?;
+            allowance.compact = true;
+            expand(&taken, allowance)
+        };
         let mut picked = Vec::new();
         let pending = self.pending.lock();
         let mut start = 0;
@@ -234,16 +242,15 @@ impl Column {
             let end = start + chunk.len() as u32;
             let own = rows.split_off(..rows.partition_point(|&row| row < end)).unwrap_or_default();
             if !own.is_empty() {
-                let own = Selection::of_rows(own.iter().map(|row| row - start).collect());
-                picked.push(Self::new(chunk.clone()).take(&own, allowance)?);
+                picked.push(plain(&Self::new(chunk.clone()), own.iter().map(|row| row - start).collect())?);
             }
             start = end;
         }
         drop(pending);
         if !rows.is_empty() {
-            return self.take(&Selection::of_rows(rows.to_vec()), allowance);
+            return plain(self, rows.to_vec());
         }
-        Ok(Self::concat(&self.data_type, picked, &Workers::default()).array()?)
+        Ok(Self::concat(value_type(&self.data_type), picked, &Workers::default()).array()?)
     }
 
     /// Another form of the whole column, made on first use and kept with it. `None` if it cannot be made.

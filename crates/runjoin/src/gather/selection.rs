@@ -162,6 +162,19 @@ impl Selection {
         }
     }
 
+    /// If some row comes twice in succession: the row of each such run, and the runs' ends.
+    pub fn repeats(&self) -> Option<(Self, Vec<u32>)> {
+        let (rows, ends) = match &self.shape {
+            Shape::Repeats { rows, ends } => (rows.clone(), ends.clone()),
+            Shape::Indices(rows) => {
+                let lasts = kernels::run_lasts(rows)?;
+                (kernels::take(rows, &lasts), lasts.iter().map(|last| last + 1).collect())
+            }
+            _ => return None,
+        };
+        Some((Self::new(Shape::Indices(rows)), ends))
+    }
+
     /// Which output rows have a row on this side; `None` if all do.
     pub fn present(&self) -> Option<&NullBuffer> {
         let find = || {

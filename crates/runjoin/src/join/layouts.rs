@@ -9,13 +9,13 @@ use foldhash::HashMap;
 use super::bind::Bound;
 use crate::encoding::{Layout, plain_type, runs_type};
 use crate::error::Result;
-use crate::gather::{NO_ROW, Selection};
+use crate::gather::{NO_ROW, Selection, Shape};
 use crate::key::{Keys, gallop, scale};
 use crate::memory::RowLimit;
 use crate::output::Origin;
 use crate::plan::{Situation, Weight};
 use crate::runs::value_type;
-use crate::sample::{Output, Sample, WINDOW_ROWS, WINDOWS, collapsed};
+use crate::sample::{Output, Sample, WINDOW_ROWS, WINDOWS};
 use crate::source::Source;
 use crate::spec::{Encoding, JoinOptions, Order, Side, Sides, Strategy};
 
@@ -169,7 +169,7 @@ impl Rehearsal {
             // A run of the indicator takes about as much as four of its codes.
             let changes = rows.1.windows(2).filter(|pair| (pair[0] == NO_ROW) != (pair[1] == NO_ROW)).count();
             rehearsal.indicator_has_runs |= theirs.0.is_complete() && 4 * changes < rows.1.len();
-            let output = |rows| Output { rows: collapsed(rows), of_rows };
+            let output = |rows| Output { rows: Selection::new(Shape::Indices(rows)), of_rows };
             rehearsal.outputs = Sides::with(streamed, output(rows.0), output(rows.1));
         }
         Ok(rehearsal)

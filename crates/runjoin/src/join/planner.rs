@@ -17,7 +17,7 @@ pub struct Planner<'a> {
     job: &'a Job<'a>,
     inputs: Sides<Input>,
     surveyed: Sides<Surveyed>,
-    nulls_placed: bool,
+
     output_rows: Option<u64>,
 }
 
@@ -55,7 +55,7 @@ impl Plan {
 
 impl<'a> Planner<'a> {
     pub fn new(prepared: &'a Prepared, job: &'a Job<'a>, inputs: Sides<Input>) -> Self {
-        Self { prepared, job, inputs, surveyed: Sides::default(), nulls_placed: false, output_rows: None }
+        Self { prepared, job, inputs, surveyed: Sides::default(), output_rows: None }
     }
 
     fn situation(&self) -> Situation<'a> {
@@ -76,21 +76,21 @@ impl<'a> Planner<'a> {
 
     /// Reads a side's keys for their order, once.
     fn survey(&mut self, side: Side) -> Result<Found> {
-        if !std::mem::replace(&mut self.nulls_placed, true)
-            && self.job.options.order != Order::Key
-            && self.job.options.guaranteed_order.is_none()
-            && self.job.options.asof.is_none()
-        {
-            let first = |side: Side| {
-                Ok::<_, crate::Error>(
-                    !self.inputs[side].is_stream() && sort::nulls_come_first(self.job, &self.inputs[side])?,
-                )
-            };
-            let first = first(Side::Left)? || first(Side::Right)?;
-            Side::ALL.iter().for_each(|&side| self.inputs[side].columns.keys.nulls.first = first);
-        }
         if self.surveyed[side].is_none() {
-            self.surveyed[side] = Some(sort::survey(self.job, &self.inputs[side])?);
+            let survey = sort::survey(self.job, &self.inputs[side])?;
+            let is_sorted = survey.stretches.as_ref().is_some_and(|stretches| stretches.len() <= 1);
+            self.surveyed[side] = Some(survey.stretches);
+            if survey.saw_nulls
+                && !is_sorted
+                && self.may_put_nulls_first()
+                && sort::nulls_come_first(self.job, &self.inputs[side])?
+            {
+                Side::ALL.iter().for_each(|&side| self.inputs[side].columns.keys.nulls.first = true);
+                let surveyed = std::mem::take(&mut self.surveyed);
+                for &side in Side::ALL.iter().filter(|&&side| surveyed[side].is_some()) {
+                    self.survey(side)?;
+                }
+            }
         }
         let found = self.situation().found[side];
         let keys = &self.prepared.bound.key_indices[side];
@@ -100,6 +100,15 @@ impl<'a> Planner<'a> {
             self.job.decide(format!("the {side} side is said to be sorted by the key, but its rows are not"));
         }
         Ok(found)
+    }
+
+    /// Whether nulls sort last so far, and nothing asks for that.
+    fn may_put_nulls_first(&self) -> bool {
+        let options = self.job.options;
+        !self.inputs.left.columns.keys.nulls.first
+            && options.order != Order::Key
+            && options.guaranteed_order.is_none()
+            && options.asof.is_none()
     }
 
     fn choose_strategy(&mut self) -> Result<Strategy> {

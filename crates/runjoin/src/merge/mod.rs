@@ -36,7 +36,9 @@ pub fn order_both(job: &Job, inputs: Sides<Input>, surveyed: Sides<Surveyed>) ->
 }
 
 pub fn order(job: &Job, side: Side, input: Input, surveyed: Surveyed) -> Result<Ordered> {
-    let Some(stretches) = surveyed.map_or_else(|| sort::survey(job, &input), Ok)? else {
+    let Some(stretches) =
+        surveyed.map_or_else(|| sort::survey(job, &input).map(|survey| survey.stretches), Ok)?
+    else {
         job.decide(format!("the {side} side is not in key order, so it is sorted"));
         return sort::sort(job, input);
     };

@@ -14,7 +14,7 @@ use crate::runs::value_type;
 use crate::size::physical_bytes;
 use crate::source::Block;
 use crate::spec::{Side, Sides};
-use crate::workers::Workers;
+use crate::workers::{Idle, Workers};
 
 /// Where an output column's values come from. Numbers are positions in a side's blocks.
 #[derive(Clone, Debug)]
@@ -123,9 +123,12 @@ impl Recipe {
         match self.layout.origins[column] {
             Origin::Column(side, index) => Some((self.picks[side].as_ref()?, index)),
             Origin::Indicator { .. } | Origin::Mark => None,
-            Origin::Key { columns, interchangeable: true } => [self.streamed, self.streamed.other()]
-                .into_iter()
-                .find_map(|side| Some((complete(side)?, columns[side]))),
+            Origin::Key { columns, interchangeable: true } => {
+                // The streamed side's may pass through, while a dictionary is made only once of the loaded side's.
+                let has_dictionary = matches!(self.data_type(column), DataType::Dictionary(..));
+                let first = if has_dictionary { self.streamed.other() } else { self.streamed };
+                [first, first.other()].into_iter().find_map(|side| Some((complete(side)?, columns[side])))
+            }
             Origin::Key { columns, .. } => {
                 let side = if self.picks.left.is_some() { Side::Left } else { Side::Right };
                 let (pick, index) = (complete(side)?, columns[side]);
@@ -154,6 +157,14 @@ impl Recipe {
         let slice = |pick: &Pick| Pick { block: pick.block.clone(), rows: pick.rows.slice(part.clone()) };
         let picks = Sides::from_fn(|side| self.picks[side].as_ref().map(slice));
         Self { layout: self.layout.clone(), decoding: self.decoding.clone(), picks, ..*self }
+    }
+
+    /// Decodes the columns that the rows are made of, with the help of any `idle` threads.
+    pub fn decode(&self, idle: &Idle) -> Result<()> {
+        let origins: Vec<_> =
+            (0..self.layout.origins.len()).filter_map(|column| self.origin(column)).collect();
+        let values = self.streamed().map_or(0, |pick| pick.block.rows() * pick.block.width());
+        idle.map(values, origins, |(pick, index)| pick.block.column(index).map(drop)).map(drop)
     }
 
     /// Makes the rows as record batches of bounded size, in order.

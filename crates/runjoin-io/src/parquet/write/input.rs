@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::sync::{Arc, OnceLock, Weak};
 
-use arrow_array::{Array, ArrayRef, UInt32Array, cast::AsArray};
+use arrow_array::{Array, ArrayRef, cast::AsArray};
 
 use runjoin::Result;
-use runjoin::encoding::run_lasts;
+
 use runjoin::gather::{self, Allowance, Column, Gathered, NO_ROW, Refusal, Selection, Shape};
 use runjoin::output::Recipe;
 use runjoin::runs::Runs;
@@ -215,29 +215,16 @@ fn compose<'a>(rows: &'a Selection, picked: &Selection) -> Cow<'a, Selection> {
 }
 
 fn find_runs(selection: &Selection) -> Option<RunRows> {
-    let (rows, ends): (Vec<u32>, Arc<[u32]>) = match selection.shape() {
-        Shape::Repeats { rows, ends } if ROWS_A_RUN * rows.len() <= selection.len() => {
-            (rows.clone(), ends[..].into())
-        }
+    let runs = match selection.shape() {
+        Shape::Repeats { rows, .. } => rows.len(),
+        // Counting needs no copy, and most selections have no runs.
         Shape::Indices(rows) => {
-            // Counting needs no copy, and most selections have no runs.
-            let changes =
-                rows.iter().zip(rows.get(1..)?).map(|(a, b)| u32::from(a != b)).sum::<u32>() as usize;
-            if ROWS_A_RUN * (changes + 1) > rows.len() {
-                return None;
-            }
-            let lasts = run_lasts(&(Arc::new(UInt32Array::from(rows.clone())) as _)).ok()?;
-            (
-                lasts.iter().map(|&last| rows[last as usize]).collect(),
-                lasts.iter().map(|last| last + 1).collect(),
-            )
+            rows.iter().zip(rows.get(1..)?).map(|(a, b)| u32::from(a != b)).sum::<u32>() as usize + 1
         }
         _ => return None,
     };
-    let is_range = !rows.contains(&NO_ROW) && rows.iter().zip(&rows[1..]).all(|(a, b)| a + 1 == *b);
-    let rows = match is_range {
-        true => Selection::range(rows[0] as usize..rows[0] as usize + rows.len()),
-        false => Selection::new(Shape::Indices(rows)),
-    };
-    Some(Arc::new((rows, ends)))
+    let (rows, ends) = (ROWS_A_RUN * runs <= selection.len()).then(|| selection.repeats())??;
+    let (each, first) = (rows.indices(), rows.indices()[0] as usize);
+    let is_range = !rows.has_missing() && each.iter().zip(&each[1..]).all(|(a, b)| a + 1 == *b);
+    Some(Arc::new((if is_range { Selection::range(first..first + runs) } else { rows }, ends.into())))
 }

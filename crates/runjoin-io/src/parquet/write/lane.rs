@@ -74,6 +74,7 @@ impl Lane for GroupLane {
             )
         };
         let (_, writer) = self.writer.get_or_insert_with(open);
+        let idle = out.idle();
         let send = &mut |chunks| send_group(&output, &columns, chunks, out);
         let mut release = |held: &mut Option<Held>| {
             let mut batches = held.take().into_iter().flat_map(|held| held.batches);
@@ -82,6 +83,7 @@ impl Lane for GroupLane {
         if copy.is_none() && self.held.as_ref().is_some_and(|held| held.rows + recipe.rows() < REMAINDER_ROWS)
         {
             let mut is_too_large = false;
+            recipe.decode(&idle)?;
             return recipe.compact_batches(|batch| {
                 for (index, array) in
                     batch.columns().iter().enumerate().filter(|&(index, _)| columns.each[index].has_runs)

@@ -1,7 +1,10 @@
 //! Foreign arrays as record batches that are safe to use, without copying or scanning their values.
 
+use std::ops::Range;
+
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch, RecordBatchOptions, make_array};
+use arrow_buffer::ArrowNativeType;
 use arrow_data::ArrayData;
 use arrow_schema::{DataType, SchemaRef, UnionMode};
 use runjoin::error::contain_panic;
@@ -53,17 +56,19 @@ fn window(data: ArrayData, start: usize, len: usize) -> Result<ArrayData> {
         return Ok(if len == data.len() { data } else { data.slice(start, len) });
     }
     let (data_type, _, nulls, offset, buffers, children) = data.into_parts();
-    let (offset, first_len) = (offset + start, children[0].len());
+    let offset = offset + start;
+    let runs = matches!(data_type, DataType::RunEndEncoded(..))
+        .then(|| runs_within(&children[0], offset..offset + len));
     let values_per_row = match data_type {
         DataType::Struct(_) | DataType::Union(_, UnionMode::Sparse) => Some(1),
         DataType::FixedSizeList(_, size) => Some(size as usize),
         _ => None,
     };
     let children = children.into_iter().map(|child| {
-        let (start, len) = match (values_per_row, &data_type) {
+        let (start, len) = match (values_per_row, &runs) {
             (Some(each), _) => (offset * each, len * each),
-            // pyarrow allows more values than runs.
-            (_, DataType::RunEndEncoded(..)) => (0, child.len().min(first_len)),
+            // pyarrow allows more values than runs. Too few are for the check to name.
+            (_, Some(runs)) => (runs.start, child.len().min(runs.end).saturating_sub(runs.start)),
             _ => (0, child.len()),
         };
         window(child, start, len)
@@ -78,6 +83,30 @@ fn window(data: ArrayData, start: usize, len: usize) -> Result<ArrayData> {
         Some(_) => builder.buffers(buffers.iter().map(|ids| ids.slice(offset)).collect()),
         None => builder.buffers(buffers).offset(offset),
     }))
+}
+
+/// The runs that hold `rows`, if the `ends` are many: each of a thousand slices of one array would otherwise have them
+/// all checked. The ends may be in any order, and then so are these, which the check finds.
+fn runs_within(ends: &ArrayData, rows: Range<usize>) -> Range<usize> {
+    const FEW_RUNS: usize = 1 << 12;
+    fn search<E: ArrowNativeType>(ends: &ArrayData, rows: Range<usize>) -> Range<usize> {
+        let ends = &ends.buffer::<E>(0)[..ends.len()];
+        let first = ends.partition_point(|end| end.as_usize() <= rows.start).min(ends.len() - 1);
+        let last = first + ends[first..].partition_point(|end| end.as_usize() < rows.end);
+        // A whole array is checked whole.
+        if rows.start == 0 && ends[ends.len() - 1].as_usize() <= rows.end {
+            0..ends.len()
+        } else {
+            first..ends.len().min(last + 1)
+        }
+    }
+    match ends.data_type() {
+        _ if ends.len() <= FEW_RUNS || ends.validate().is_err() => 0..ends.len(),
+        DataType::Int16 => search::<i16>(ends, rows),
+        DataType::Int32 => search::<i32>(ends, rows),
+        DataType::Int64 => search::<i64>(ends, rows),
+        _ => 0..ends.len(),
+    }
 }
 
 /// Checks every value of one input's batches, for a read whose output is a file.

@@ -34,19 +34,29 @@ pub fn same(a: &[u8], b: &[u8]) -> bool {
 }
 
 /// `a.cmp(b)`.
-#[inline]
+#[inline(always)]
 pub fn compare(a: &[u8], b: &[u8]) -> Ordering {
     let shared = a.len().min(b.len());
-    if shared > 64 {
-        return a.cmp(b);
-    }
-    let word = |bytes: &[u8], at: usize| head(&bytes[at..shared]).swap_bytes();
-    let (mut at, last) = (0, shared.saturating_sub(8));
-    while at < last && word(a, at) == word(b, at) {
-        at += 8;
-    }
-    // The last word may overlap one that was equal.
-    (word(a, at.min(last)), a.len()).cmp(&(word(b, at.min(last)), b.len()))
+    let (own, theirs) = (&a[..shared], &b[..shared]);
+    // A last word may overlap the one before it, which was equal.
+    let ends = |bytes: &[u8]| {
+        let word = |word: Option<&[u8; 8]>| u128::from(word.map_or(0, |word| u64::from_be_bytes(*word)));
+        word(bytes.first_chunk()) << 64 | word(bytes.last_chunk())
+    };
+    let (own, theirs) = match shared {
+        ..8 => (head(own).swap_bytes().into(), head(theirs).swap_bytes().into()),
+        8..=16 => (ends(own), ends(theirs)),
+        17..=64 => {
+            let mut at = 0;
+            while at + 16 < shared && own[at..at + 16] == theirs[at..at + 16] {
+                at += 16;
+            }
+            let at = at.min(shared - 16);
+            (ends(&own[at..at + 16]), ends(&theirs[at..at + 16]))
+        }
+        _ => return a.cmp(b),
+    };
+    own.cmp(&theirs).then(a.len().cmp(&b.len()))
 }
 
 /// How many bytes both start with.

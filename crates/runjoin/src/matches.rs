@@ -42,11 +42,11 @@ impl<'a> Matches<'a> {
     /// Turns each `first`, which numbers a group, into that group's positions: from its start to the next's.
     pub fn in_groups(mut self, bounds: impl Fn(u32) -> Range<u32>) -> Self {
         let mut counts = vec![0; self.first.len()];
-        for entry in self.matched.set_indices() {
+        for entry in set_positions(&self.matched, 0).into_iter().map(|entry| entry as usize) {
             let positions = bounds(self.first[entry]);
             (self.first[entry], counts[entry]) = (positions.start, positions.end - positions.start);
         }
-        self.counts = counts.iter().any(|&count| count > 1).then_some(counts);
+        self.counts = (counts.iter().fold(0, |any, count| any | count) > 1).then_some(counts);
         self
     }
 
@@ -126,7 +126,7 @@ impl<'a> Entries<'a> {
             _ if !chosen.is_empty() && !chosen.has_false() => {
                 Selection::new(Shape::Range(self.first_row..self.rows(chosen.len() - 1).end))
             }
-            None => Selection::of_ascending(set_positions(chosen, self.first_row)),
+            None => Selection::of_mask(self.first_row, chosen),
             Some(_) => Selection::of_ranges(chosen.set_indices().map(|entry| self.rows(entry))),
         }
     }

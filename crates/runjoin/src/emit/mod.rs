@@ -152,9 +152,7 @@ impl<'a> Emitter<'a> {
                 Pairs::new(out.batch_rows(), matches.order, out.keeps_row_order(), |own, theirs| {
                     send(out, own, theirs)
                 });
-            for entry in open.into_iter().map(|entry| entry as usize) {
-                pairs.add(entries.rows(entry), matches.first[entry] + done, counts[entry] - done)?;
-            }
+            pairs.add_all(&matches, counts, &open, done)?;
             return pairs.flush();
         }
         let (own, theirs) = single_pairs(&mut matches, kept.as_ref(), keeps_unmatched);
@@ -225,12 +223,9 @@ fn single_pairs(
     let (own, theirs) = match (kept, matches.ends) {
         (None, None) => (Selection::new(Shape::Range(matches.rows.clone())), first),
         (Some(kept), None) => {
-            let mut rows = set_positions(kept, 0);
-            let theirs = if rows.is_empty() { Vec::new() } else { take(&first, &rows) };
-            if matches.rows.start > 0 {
-                rows.iter_mut().for_each(|row| *row += matches.rows.start);
-            }
-            (Selection::of_ascending(rows), theirs)
+            let own = Selection::of_mask(matches.rows.start, kept);
+            let theirs = own.indices().iter().map(|row| first[(row - matches.rows.start) as usize]).collect();
+            (own, theirs)
         }
         (kept, Some(_)) => {
             let chosen =

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::error::Result;
 use crate::gather::{LONG_STRETCH, NO_ROW, Selection, Shape};
+use crate::matches::Matches;
 
 /// A streamed run of this many rows is worth a batch to itself.
 const LONG_RUN: usize = 4096;
@@ -48,6 +49,32 @@ impl<'a, Send: FnMut(Selection, Selection) -> Result<()>> Pairs<'a, Send> {
             return self.send_run(rows, first, count);
         }
         rows.into_iter().try_for_each(|row| self.add_stretch(row, first, count))
+    }
+
+    /// Like [`Self::add`] for each of the `open` entries of `matches`, without its first `done` matches.
+    pub fn add_all(&mut self, matches: &Matches, counts: &[u32], mut open: &[u32], done: u32) -> Result<()> {
+        let count = |entry: u32| (counts[entry as usize] - done).max(1);
+        let first = |entry: u32| matches.first[entry as usize] + done;
+        loop {
+            // Single rows that leave the batch short of full need no step of their own.
+            let (mut fitting, room) =
+                (0, if matches.ends.is_none() { self.batch_rows - self.len } else { 0 });
+            let mut added = 0;
+            while let Some(&entry) = open.get(fitting).filter(|&&entry| count(entry) < room - added) {
+                (added, fitting) = (added + count(entry), fitting + 1);
+            }
+            let whole = open.split_off(..fitting).expect("they were counted");
+            self.streamed.extend(whole.iter().map(|entry| matches.rows.start + entry));
+            self.first.extend(whole.iter().map(|&entry| first(entry)));
+            let mut end = self.len;
+            self.ends.extend(whole.iter().map(|&entry| {
+                end += count(entry);
+                end
+            }));
+            self.len += added;
+            let Some(&entry) = open.split_off_first() else { return Ok(()) };
+            self.add(matches.entries().rows(entry as usize), first(entry), count(entry))?;
+        }
     }
 
     /// Sends a long run whole against each of its matches in turn, which costs nothing a row.

@@ -5,11 +5,10 @@ use std::hint::select_unpredictable;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, Buffer, NullBuffer};
 use arrow_data::{ArrayData, ArrayDataBuilder};
-use multiversion::multiversion;
 
-use super::selection::{NO_ROW, Selection, Shape, repeat_bits};
+pub(crate) use super::bits::*;
+use super::selection::{NO_ROW, Selection, Shape};
 use crate::error::Result;
 use crate::workers::Workers;
 
@@ -17,9 +16,6 @@ use crate::workers::Workers;
 pub(super) const CACHED_BYTES: usize = 1 << 20;
 /// How many reads ahead a prefetch runs.
 pub(super) const AHEAD: usize = 32;
-/// Stretches shorter than this are quicker taken a bit at a time.
-pub(super) const SHORT_BITS: usize = 12;
-
 /// Asks the processor to fetch `values[index]`, which need not exist.
 #[inline(always)]
 pub fn prefetch<T>(values: &[T], index: usize) {
@@ -28,6 +24,18 @@ pub fn prefetch<T>(values: &[T], index: usize) {
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         _mm_prefetch::<_MM_HINT_T0>(values.as_ptr().wrapping_add(index).cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (values, index);
+}
+
+/// Like [`prefetch`], for a value that is about to be changed and that another core may hold.
+#[inline(always)]
+pub(crate) fn prefetch_to_write<T>(values: &[T], index: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: as above. The few processors that lack this instruction ignore it.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) values.as_ptr().wrapping_add(index), options(nostack, readonly, preserves_flags));
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = (values, index);
@@ -126,51 +134,6 @@ pub(super) fn repeat<T: Copy>(values: &[T], ends: &[u32]) -> Vec<T> {
     out
 }
 
-/// The selected bits. A missing row gives an arbitrary bit.
-pub(super) fn select_bits(bits: &BooleanBuffer, selection: &Selection) -> BooleanBuffer {
-    let last = bits.len().checked_sub(1).expect("rows are taken from at least one bit");
-    // SAFETY: the index is clamped to `last`, which exists.
-    let bit = |row: u32| unsafe { bits.value_unchecked((row as usize).min(last)) };
-    match selection.shape() {
-        Shape::Indices(rows) => pack_bits(rows, bit),
-        Shape::Range(range) => bits.slice(range.start as usize, range.len()),
-        Shape::Ranges(ranges) if selection.len() < SHORT_BITS * ranges.len() => {
-            pack_bits(selection.indices(), bit)
-        }
-        Shape::Ranges(ranges) => {
-            let mut out = BooleanBufferBuilder::new(selection.len());
-            for range in ranges {
-                let start = bits.offset() + range.start as usize;
-                out.append_packed_range(start..start + range.len(), bits.values());
-            }
-            out.finish()
-        }
-        Shape::Repeats { rows, .. } if selection.len() < SHORT_BITS * rows.len() => {
-            pack_bits(selection.indices(), bit)
-        }
-        Shape::Repeats { rows, ends } => repeat_bits(ends, |run| bit(rows[run])),
-    }
-}
-
-#[inline(always)]
-fn pack_bits(rows: &[u32], bit: impl Fn(u32) -> bool) -> BooleanBuffer {
-    let pack =
-        |rows: &[u32]| rows.iter().enumerate().fold(0u64, |word, (i, &row)| word | u64::from(bit(row)) << i);
-    let (whole, rest) = rows.as_chunks::<64>();
-    let mut words = Vec::with_capacity(whole.len() + 1);
-    for rows in whole {
-        words.push(pack(rows).to_le());
-    }
-    words.push(pack(rest).to_le());
-    BooleanBuffer::new(Buffer::from_vec(words), 0, rows.len())
-}
-
-/// A set bit for each row that is not [`NO_ROW`].
-#[multiversion(targets("x86_64+avx2"))]
-pub(crate) fn present_bits(rows: &[u32]) -> BooleanBuffer {
-    pack_bits(rows, |row| row != NO_ROW)
-}
-
 /// The part of a new vector that one thread fills.
 pub(crate) struct Filler<'a, T>(&'a mut [MaybeUninit<T>]);
 
@@ -212,86 +175,6 @@ pub(crate) fn fill_parts<T: Send>(
     // SAFETY: the parts cover `total` slots, and each was checked to be written in full.
     unsafe { out.set_len(total) };
     Ok(out)
-}
-
-/// For each pattern of eight bits, the positions of those that are set.
-static SET_BITS: [[u32; 8]; 256] = {
-    let mut table = [[0; 8]; 256];
-    let mut cell = 0;
-    while cell < 256 * 8 {
-        let (pattern, bit) = (cell / 8, cell % 8);
-        if pattern >> bit & 1 == 1 {
-            table[pattern][(pattern & ((1 << bit) - 1) as usize).count_ones() as usize] = bit as u32;
-        }
-        cell += 1;
-    }
-    table
-};
-
-/// The positions of the set bits, each plus `base`.
-#[multiversion(targets("x86_64+avx2+popcnt"))]
-pub(crate) fn set_positions(bits: &BooleanBuffer, base: u32) -> Vec<u32> {
-    let count = bits.count_set_bits();
-    if count < bits.len() / 16 {
-        let mut out = Vec::with_capacity(count);
-        out.extend(bits.set_indices_u32().map(|position| base + position));
-        return out;
-    }
-    let mut out = Vec::with_capacity(count + 8);
-    let spare = out.spare_capacity_mut();
-    let (mut filled, mut base) = (0, base);
-    for word in bits.bit_chunks().iter_padded() {
-        for pattern in word.to_le_bytes() {
-            spare[filled..filled + 8]
-                .write_copy_of_slice(&SET_BITS[pattern as usize].map(|bit| base.wrapping_add(bit)));
-            filled += pattern.count_ones() as usize;
-            base = base.wrapping_add(8);
-        }
-    }
-    // SAFETY: each step wrote eight slots from `filled` on, and then advanced by at most eight.
-    unsafe { out.set_len(filled) };
-    out
-}
-
-/// A bit for each value that differs from the next, and for the last. `values` must not be empty.
-#[multiversion(targets("x86_64+avx2"))]
-pub(crate) fn last_bits<T: Copy + PartialEq>(values: &[T]) -> BooleanBuffer {
-    neighbour_bits(values, true, |own, next| own != next)
-}
-
-/// A bit for each value that is greater than the next. `values` must not be empty.
-#[multiversion(targets("x86_64+avx2"))]
-pub(crate) fn fall_bits<T: Copy + PartialOrd>(values: &[T]) -> BooleanBuffer {
-    neighbour_bits(values, false, |own, next| own > next)
-}
-
-#[inline(always)]
-fn neighbour_bits<T: Copy>(values: &[T], last: bool, test: impl Fn(T, T) -> bool) -> BooleanBuffer {
-    let bits = |own: &[T], next: &[T]| {
-        own.iter()
-            .zip(next)
-            .enumerate()
-            .fold(0u64, |word, (i, (&own, &next))| word | u64::from(test(own, next)) << i)
-    };
-    let (whole, rest) = values[1..].as_chunks::<64>();
-    let mut words = Vec::with_capacity(whole.len() + 1);
-    for (own, next) in values.as_chunks::<64>().0.iter().zip(whole) {
-        words.push(bits(own, next).to_le());
-    }
-    words.push((bits(&values[64 * whole.len()..], rest) | u64::from(last) << rest.len()).to_le());
-    BooleanBuffer::new(Buffer::from_vec(words), 0, values.len())
-}
-
-/// Corrects the [`last_bits`] of some values for their nulls, which equal each other and nothing else.
-pub(crate) fn last_bits_with_nulls(lasts: BooleanBuffer, nulls: Option<&NullBuffer>) -> BooleanBuffer {
-    let Some(valid) = nulls.filter(|nulls| nulls.null_count() > 0).map(NullBuffer::inner) else {
-        return lasts;
-    };
-    // The last value's successor counts as differing from it in validity.
-    let mut next = BooleanBufferBuilder::new(valid.len());
-    next.append_buffer(&valid.slice(1, valid.len() - 1));
-    next.append(!valid.value(valid.len() - 1));
-    &(&lasts & valid) | &(valid ^ &next.finish())
 }
 
 /// The position of the last value of each run; `None` if no two neighbours are equal.

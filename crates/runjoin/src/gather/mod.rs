@@ -3,6 +3,7 @@
 //! Arrow's own kernels step through REE a row at a time, overflow offsets and run ends, and cannot be told
 //! how large a result may grow, so gathering is done here.
 
+mod bits;
 mod dictionary;
 mod flat;
 pub(crate) mod kernels;

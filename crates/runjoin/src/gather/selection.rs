@@ -43,6 +43,8 @@ pub struct Selection {
     present: OnceLock<Option<NullBuffer>>,
     /// For [`Shape::Indices`], its long stretches.
     stretches: OnceLock<Option<Vec<Range<u32>>>>,
+    /// Where the rows were chosen by a bitmap: the row of its first bit, and the bitmap.
+    mask: Option<(u32, BooleanBuffer)>,
 }
 
 impl Selection {
@@ -64,6 +66,7 @@ impl Selection {
             range_ends: OnceLock::new(),
             present: OnceLock::new(),
             stretches: OnceLock::new(),
+            mask: None,
         }
     }
 
@@ -85,6 +88,18 @@ impl Selection {
             }
             _ => Self::of_rows(rows),
         }
+    }
+
+    /// The rows whose bits are set, the first bit being that of row `base`.
+    pub(crate) fn of_mask(base: u32, mask: &BooleanBuffer) -> Self {
+        let rows = Self::of_ascending(kernels::set_positions(mask, base));
+        // Under a few rows for each of its words, the mask saves nothing.
+        let is_dense = matches!(rows.shape, Shape::Indices(_)) && rows.len >= mask.len() / 16;
+        Self { mask: is_dense.then(|| (base, mask.clone())), ..rows }
+    }
+
+    pub(super) fn mask(&self) -> Option<(u32, &BooleanBuffer)> {
+        self.mask.as_ref().map(|(base, mask)| (*base, mask))
     }
 
     /// Stretches of rows, joined where one continues another.

@@ -1,6 +1,8 @@
 //! The loops that copy byte strings between offsets. Unchecked reads and writes measure as in [`super::kernels`].
 #![allow(unsafe_code)]
 
+use std::hint::select_unpredictable;
+
 use std::ops::Range;
 
 use arrow_array::OffsetSizeTrait;
@@ -39,7 +41,7 @@ impl<In: OffsetSizeTrait, Out: OffsetSizeTrait> Located<In, Out> {
             let len = (end - start).as_usize();
             (total, longest) = (total + len, longest.max(len));
             // An empty string at the very end would leave no whole block to read.
-            start_slot.write(std::hint::select_unpredictable(len == 0, In::usize_as(0), start));
+            start_slot.write(select_unpredictable(len == 0, In::usize_as(0), start));
             end_slot.write(Out::usize_as(total));
         }
         // SAFETY: the loop wrote one slot of each for every row.

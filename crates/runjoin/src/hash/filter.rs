@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use multiversion::multiversion;
 
-use crate::gather::kernels::prefetch;
+use crate::gather::kernels::{flagged, prefetch};
 use crate::key::scale;
 
 pub struct Filter(Vec<AtomicU64>);
@@ -41,28 +41,24 @@ impl Filter {
     }
 
     /// Writes the positions of the hashes that may have been inserted, and returns how many they are.
+    /// `positions` has room for all, and for a multiple of eight.
     pub fn sieve(&self, hashes: &[u64], positions: &mut [u32]) -> usize {
         sieve(&self.0, hashes, positions)
     }
 }
 
-#[multiversion(targets("x86_64+avx2+bmi2"))]
+#[multiversion(targets("x86_64+avx2+bmi2+popcnt"))]
 fn sieve(words: &[AtomicU64], hashes: &[u64], positions: &mut [u32]) -> usize {
     // The words are fetched in a loop of their own, short enough for many fetches to overlap.
     const STEP: usize = 256;
-    let (mut fetched, mut passed) = ([0; STEP], 0);
-    for (step, hashes) in hashes.chunks(STEP).enumerate() {
+    let (mut fetched, mut flags) = ([0; STEP], vec![0; hashes.len()]);
+    for (flags, hashes) in flags.chunks_mut(STEP).zip(hashes.chunks(STEP)) {
         for (word, &hash) in fetched.iter_mut().zip(hashes) {
             *word = words[scale(hash, words.len())].load(Relaxed);
         }
-        let mut missing = [0; STEP];
-        for ((missing, &word), &hash) in missing.iter_mut().zip(&fetched).zip(hashes) {
-            *missing = bits(hash) & !word;
-        }
-        for (i, &missing) in missing[..hashes.len()].iter().enumerate() {
-            positions[passed] = (step * STEP + i) as u32;
-            passed += usize::from(missing == 0);
+        for ((flag, &word), &hash) in flags.iter_mut().zip(&fetched).zip(hashes) {
+            *flag = u8::from(bits(hash) & !word == 0);
         }
     }
-    passed
+    flagged(&flags, positions)
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 
 use crate::error::Result;
-use crate::gather::kernels::{prefetch, take};
+use crate::gather::kernels::{flagged, prefetch, take};
 use crate::key::Keys;
 use crate::matches::{Entries, Matches};
 use crate::workers::Workers;
@@ -68,16 +68,17 @@ impl Segment {
     /// Calls `visit` for the entries whose ids are among `ids`, having prefetched their places in `slots`.
     #[inline]
     fn visit_within(&self, ids: &Range<u32>, slots: &mut [u32], mut visit: impl FnMut(&mut u32, Range<u32>)) {
-        let mut found = [0u32; 256];
-        for start in (0..self.len()).step_by(found.len()) {
-            let mut count = 0;
-            for entry in start..self.len().min(start + found.len()) {
+        const STEP: usize = 256;
+        let (mut is_within, mut found) = ([0; STEP], [0; STEP]);
+        for start in (0..self.len()).step_by(STEP) {
+            let is_within = &mut is_within[..STEP.min(self.len() - start)];
+            for (is_within, entry) in is_within.iter_mut().zip(start..) {
                 let slot = self.id(entry).wrapping_sub(ids.start) as usize;
                 prefetch(slots, slot.min(slots.len()));
-                found[count % 256] = entry as u32;
-                count += usize::from(slot < slots.len());
+                *is_within = u8::from(slot < slots.len());
             }
-            for entry in found[..count].iter().map(|&entry| entry as usize) {
+            let count = flagged(is_within, &mut found);
+            for entry in found[..count].iter().map(|&entry| start + entry as usize) {
                 visit(&mut slots[(self.id(entry) - ids.start) as usize], self.entries().rows(entry));
             }
         }

@@ -3,12 +3,13 @@
 //! What does not fit is cut by hash and spilled, and each pair of partitions is then joined in the same way.
 //! Fitting in memory is simply the case of no partitions.
 
-mod buckets;
+mod bucket;
 mod census;
 mod estimate;
 mod filter;
 mod finder;
 mod groups;
+mod index;
 mod marks;
 mod partition;
 mod probe;

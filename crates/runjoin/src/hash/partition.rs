@@ -278,12 +278,11 @@ impl Scatter<'_> {
     /// Spills the streamed entries that may match a spilled row, and returns a bit for each of the others.
     pub fn divert_streamed(&self, block: &Block, keys: &Keys) -> Result<BooleanBuffer> {
         let hashes = self.cut.hashes(keys);
-        let mut candidates: Vec<u32> = (0..hashes.len() as u32).collect();
+        let mut candidates: Vec<u32> = (0..hashes.len().next_multiple_of(8) as u32).collect();
         // With under four bits a key the filter passes nearly everything, and was no longer filled.
-        if self.cut.filter_keys.load(Relaxed) < 2 * self.cut.filter.bytes() {
-            let passed = self.cut.filter.sieve(&hashes, &mut candidates);
-            candidates.truncate(passed);
-        }
+        let is_filled = self.cut.filter_keys.load(Relaxed) < 2 * self.cut.filter.bytes();
+        let passed = if is_filled { self.cut.filter.sieve(&hashes, &mut candidates) } else { hashes.len() };
+        candidates.truncate(passed);
         let (matchable, mut partitions) = (keys.matchable(), vec![None; hashes.len()]);
         for entry in candidates.into_iter().map(|entry| entry as usize) {
             if matchable.as_ref().is_none_or(|matchable| matchable.is_valid(entry)) {

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::buckets::{Index, VECTOR};
 use super::groups::{Chunk, Groups};
+use super::index::{Index, VECTOR};
 use crate::error::Result;
 use crate::gather::kernels::prefetch;
 use crate::gather::{self, NO_ROW, Selection};

@@ -18,6 +18,7 @@ use crate::runs::value_type;
 use crate::sample::{Output, Sample, WINDOW_ROWS, WINDOWS};
 use crate::source::Source;
 use crate::spec::{Encoding, JoinOptions, Order, Side, Sides, Strategy};
+use crate::workers::{Cancel, Workers, cores};
 
 /// A rehearsal takes one in this many of the streamed rows, so that it costs little beside the join.
 const ONE_IN: usize = 32;
@@ -27,6 +28,10 @@ const LEAST_WINDOW_ROWS: usize = 64;
 const USES_A_LOOKUP: f64 = 16.0;
 /// More repeats of a row than this change no choice.
 const MOST_REPEATS: usize = 256;
+/// Fewer sampled values are measured in less time than it takes to start a thread.
+const VALUES_A_THREAD: usize = 1 << 14;
+/// No budget watches over a rehearsal, and each thread may hold as much as a sample does.
+const MOST_THREADS: usize = 2;
 
 /// The type of each output column.
 pub fn output_types(
@@ -40,18 +45,16 @@ pub fn output_types(
         Encoding::Plain => Ok(kept.map(plain_type).collect()),
         Encoding::Auto => {
             let rehearsal = Rehearsal::new(sources, options, bound)?;
-            bound
-                .layout
-                .schema
-                .fields()
-                .iter()
-                .zip(&bound.layout.origins)
-                .map(|(field, origin)| match field.extension_type_name() {
+            let columns = bound.layout.schema.fields().iter().zip(&bound.layout.origins);
+            let values = rehearsal.outputs.left.rows.len() * columns.len();
+            let workers = Workers::new(options.threads.unwrap_or_else(cores), &Cancel::default());
+            workers.at_most((values / VALUES_A_THREAD).min(MOST_THREADS)).map(columns, |(field, origin)| {
+                match field.extension_type_name() {
                     // Readers refuse an extension type whose storage is not the one that it names.
                     Some(_) => Ok(field.data_type().clone()),
                     None => rehearsal.choose(field.data_type(), origin),
-                })
-                .collect()
+                }
+            })
         }
     }
 }

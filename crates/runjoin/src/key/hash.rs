@@ -28,11 +28,14 @@ impl Keys {
         let (mut hashes, bytes_hasher) = (vec![mix(seed); self.len()], FixedState::with_seed(seed));
         let absorb = |hash: &mut u64, word: u64| *hash = mix(*hash ^ word).wrapping_add(hash.rotate_left(23));
         for part in &self.parts {
-            let part = part.as_words(|bytes| {
-                let mut hasher = bytes_hasher.build_hasher();
-                hasher.write(bytes);
-                hasher.finish() as i64
-            });
+            let part = part.as_words(
+                #[inline(always)]
+                |bytes| {
+                    let mut hasher = bytes_hasher.build_hasher();
+                    hasher.write(bytes);
+                    hasher.finish() as i64
+                },
+            );
             with_words!(part, words => match &part.nulls {
                 None => hashes.iter_mut().zip(words).for_each(|(hash, &word)| absorb(hash, word as u64)),
                 Some(nulls) => hashes.iter_mut().zip(words).zip(nulls).for_each(|((hash, &word), is_valid)| {

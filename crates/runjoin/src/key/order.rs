@@ -7,6 +7,7 @@ use arrow_buffer::BooleanBuffer;
 use multiversion::multiversion;
 
 use super::{Keys, Part, Values};
+use crate::bytes;
 use crate::gather::kernels::fall_bits;
 
 /// One key by itself, as bytes that order as it does.
@@ -21,7 +22,7 @@ impl Bound {
 
 impl Keys {
     /// How an entry compares with one of `other`, which may be of either side.
-    #[inline]
+    #[inline(always)]
     pub fn compare(&self, entry: usize, other: &Self, other_entry: usize) -> Ordering {
         let mut has_null = false;
         for (own, theirs) in self.parts.iter().zip(&other.parts) {
@@ -62,10 +63,20 @@ impl Keys {
     fn parts_ascend(&self) -> bool {
         let mut tied = BooleanBuffer::new_set(self.len());
         for part in &self.parts {
-            let still_tied = part.still_tied(&tied);
+            let mut bytes_fall = false;
+            let still_tied = part.ties_by(
+                &tied,
+                #[inline(always)]
+                |own, next| {
+                    let order = bytes::compare(own, next);
+                    bytes_fall |= order.is_gt();
+                    order.is_ne()
+                },
+            );
             let falls = match part {
                 Part { values: Values::Narrow(words), nulls: None } => (&tied & &fall_bits(words)).has_true(),
                 Part { values: Values::Word(words), nulls: None } => (&tied & &fall_bits(words)).has_true(),
+                Part { nulls: None, .. } => bytes_fall,
                 _ => {
                     let decided = (&tied ^ &still_tied).slice(0, self.len() - 1);
                     decided

@@ -170,11 +170,11 @@ impl Part {
             word_of: impl Fn(&[u8]) -> i64,
         ) -> Vec<i64> {
             let (offsets, data) = (texts.value_offsets(), texts.value_data());
-            offsets
-                .iter()
-                .zip(&offsets[1..])
-                .map(|(start, end)| word_of(&data[start.as_usize()..end.as_usize()]))
-                .collect()
+            let mut words = vec![0; texts.len()];
+            for ((word, start), end) in words.iter_mut().zip(offsets).zip(&offsets[1..]) {
+                *word = word_of(&data[start.as_usize()..end.as_usize()]);
+            }
+            words
         }
         let words = match &self.values {
             Values::Narrow(_) | Values::Word(_) => return self.clone(),
@@ -190,14 +190,35 @@ impl Part {
 
     /// Of the entries that are `tied` with the next, those that still are after this part. The last never is.
     pub(super) fn still_tied(&self, tied: &BooleanBuffer) -> BooleanBuffer {
-        let differs =
-            |entry: usize| entry + 1 == self.len() || !bytes::same(self.bytes(entry), self.bytes(entry + 1));
-        let where_bytes_differ = |unsure: &BooleanBuffer| {
-            let mut words = vec![0u64; unsure.len().div_ceil(64)];
-            unsure
-                .set_indices()
-                .for_each(|entry| words[entry / 64] |= (u64::from(differs(entry)) << (entry % 64)).to_le());
-            BooleanBuffer::new(Buffer::from_vec(words), 0, unsure.len())
+        self.ties_by(
+            tied,
+            #[inline(always)]
+            |own, next| !bytes::same(own, next),
+        )
+    }
+
+    /// Like [`Self::still_tied`], asking `differs` of a byte string and the next, even under nulls.
+    #[inline(always)]
+    pub(super) fn ties_by(
+        &self,
+        tied: &BooleanBuffer,
+        mut differs: impl FnMut(&[u8], &[u8]) -> bool,
+    ) -> BooleanBuffer {
+        let mut where_bytes_differ = |unsure: &BooleanBuffer| {
+            let last = self.len() - 1;
+            let mut words = vec![0u64; last / 64 + 1];
+            for ((word, mut unsure), base) in
+                words.iter_mut().zip(unsure.slice(0, last).bit_chunks().iter_padded()).zip((0..).step_by(64))
+            {
+                while unsure != 0 {
+                    let entry = base + unsure.trailing_zeros() as usize;
+                    *word |= (u64::from(differs(self.bytes(entry), self.bytes(entry + 1))) << (entry % 64))
+                        .to_le();
+                    unsure &= unsure - 1;
+                }
+            }
+            words[last / 64] |= (1u64 << (last % 64)).to_le();
+            BooleanBuffer::new(Buffer::from_vec(words), 0, self.len())
         };
         let lasts = match &self.values {
             Values::Narrow(words) => kernels::last_bits(words),

@@ -39,18 +39,25 @@ impl ShortTexts {
     pub fn words(&self, part: &Part) -> Part {
         let (prefix, width) = (&self.prefix[..], self.longest - self.prefix.len());
         let (start, mask) = (head(prefix), !u64::MAX.unbounded_shl(8 * prefix.len().min(8) as u32));
-        part.as_words(|text| {
-            let len = text.len().wrapping_sub(prefix.len());
-            if len > width || (prefix.len() > 8 && !bytes::same(&text[..prefix.len()], prefix)) {
-                return NO_WORD;
-            }
-            let first = head(text);
-            let last = text.last_chunk().map_or_else(
-                || first.swap_bytes().unbounded_shr(64 - 8 * text.len() as u32),
-                |last| u64::from_be_bytes(*last),
-            );
-            let ending = (last & !(u64::MAX << (8 * len))) << (8 * (width - len));
-            std::hint::select_unpredictable(first & mask == start, (ending << 3 | len as u64) as i64, NO_WORD)
-        })
+        part.as_words(
+            #[inline(always)]
+            |text| {
+                let len = text.len().wrapping_sub(prefix.len());
+                if len > width || (prefix.len() > 8 && !bytes::same(&text[..prefix.len()], prefix)) {
+                    return NO_WORD;
+                }
+                let first = head(text);
+                let last = text.last_chunk().map_or_else(
+                    || first.swap_bytes().unbounded_shr(64 - 8 * text.len() as u32),
+                    |last| u64::from_be_bytes(*last),
+                );
+                let ending = (last & !(u64::MAX << (8 * len))) << (8 * (width - len));
+                std::hint::select_unpredictable(
+                    first & mask == start,
+                    (ending << 3 | len as u64) as i64,
+                    NO_WORD,
+                )
+            },
+        )
     }
 }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use arrow_buffer::BooleanBuffer;
 use multiversion::multiversion;
 
+use crate::bytes;
 use crate::gather::NO_ROW;
 use crate::gather::kernels::merge_lanes;
 use crate::key::{Keys, Part, Values, gallop};
@@ -37,29 +38,42 @@ pub fn find(streamed: &Keys, entries: Range<usize>, loaded: &Keys) -> Found {
             [Part { values: Values::Narrow(own), nulls: None }],
             [Part { values: Values::Narrow(theirs), nulls: None }],
         ) => words(&own[entries], theirs),
-        _ => step_through(streamed, entries, loaded),
+        (
+            [Part { values: Values::Bytes(own), nulls: None }],
+            [Part { values: Values::Bytes(theirs), nulls: None }],
+        ) => step_through(
+            entries,
+            loaded.len(),
+            #[inline(always)]
+            |entry, place| bytes::compare(theirs.value(place), own.value(entry)),
+        ),
+        _ => step_through(
+            entries,
+            loaded.len(),
+            #[inline(always)]
+            |entry, place| loaded.compare(place, streamed, entry),
+        ),
     }
 }
 
 /// Most keys are at the place of the one before or at the next, and one comparison tells a place and a hit.
-fn step_through(streamed: &Keys, entries: Range<usize>, loaded: &Keys) -> Found {
-    let (mut place, len) = (0, loaded.len());
-    let find = |entry: usize| {
-        let order_at = |place: usize| {
-            if place < len { loaded.compare(place, streamed, entry) } else { Ordering::Greater }
-        };
-        let (mut order, first) = (order_at(place), place);
-        while order.is_lt() {
-            place = if place < first + 2 {
-                place + 1
-            } else {
-                gallop(place + 1..len, |place| order_at(place).is_lt())
-            };
-            order = order_at(place);
+/// `order_at` tells how the key at one of `len` places compares with an entry's.
+fn step_through(entries: Range<usize>, len: usize, order_at: impl Fn(usize, usize) -> Ordering) -> Found {
+    let (mut places, mut hits, mut place) = (vec![0; entries.len()], vec![NO_ROW; entries.len()], 0);
+    for ((found, hit), entry) in places.iter_mut().zip(&mut hits).zip(entries) {
+        let far = place + 2;
+        while place < len {
+            match order_at(entry, place) {
+                Ordering::Less if place < far => place += 1,
+                Ordering::Less => place = gallop(place + 1..len, |place| order_at(entry, place).is_lt()),
+                order => {
+                    *hit = if order.is_eq() { place as u32 } else { NO_ROW };
+                    break;
+                }
+            }
         }
-        (place as u32, if order.is_eq() { place as u32 } else { NO_ROW })
-    };
-    let (places, hits) = entries.map(find).unzip();
+        *found = place as u32;
+    }
     Found { places, hits }
 }
 

@@ -137,13 +137,14 @@ fn primitives<'a, T: ArrowPrimitiveType>(
     to: &DataType,
     read: impl Fn(&[u8]) -> Option<T::Native>,
 ) -> ArrayRef {
-    let mut nulls = NullBufferBuilder::new(values.size_hint().0);
-    let natives = values.map(|text| {
+    let (mut natives, mut unread) = (Vec::with_capacity(values.size_hint().0), Vec::new());
+    for text in values {
         let value = text.and_then(&read);
-        nulls.append(value.is_some());
-        value.unwrap_or_default()
-    });
-    let natives: Vec<T::Native> = natives.collect();
+        unread.extend(value.is_none().then_some(natives.len()));
+        natives.push(value.unwrap_or_default());
+    }
+    let mut nulls = NullBufferBuilder::new_with_len(natives.len());
+    unread.into_iter().for_each(|row| nulls.set_bit(row, false));
     Arc::new(PrimitiveArray::<T>::new(natives.into(), nulls.finish()).with_data_type(to.clone()))
 }
 

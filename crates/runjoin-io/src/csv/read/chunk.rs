@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, StringArray};
-use arrow_buffer::{NullBufferBuilder, OffsetBuffer};
+use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use foldhash::HashMap;
 use runjoin::Result;
 
@@ -62,20 +62,16 @@ impl Chunk {
         })
     }
 
-    #[inline]
-    fn located(
-        &self,
-        column: usize,
-        rows: Range<usize>,
-    ) -> impl Iterator<Item = Option<(&[u8], Range<usize>)>> {
-        let position = self.position(column);
-        self.rows.list[rows].iter().map(move |&row| self.locate(self.rows.span(row, position?, position?)))
-    }
-
     /// The values of a column.
     #[inline]
     pub fn values(&self, column: usize, rows: Range<usize>) -> impl Iterator<Item = Option<&[u8]>> {
-        self.located(column, rows).map(|value| value.map(|(buffer, span)| &buffer[span]))
+        let position = self.position(column);
+        self.rows.list[rows].iter().map(
+            #[inline(always)]
+            move |&row| {
+                self.locate(self.rows.span(row, position?, position?)).map(|(buffer, span)| &buffer[span])
+            },
+        )
     }
 
     /// What a value has for a number, date or boolean: its text without outer spaces, unless that means null.
@@ -94,17 +90,20 @@ impl Chunk {
 
     /// A column as it is written.
     pub fn text(&self, column: usize, rows: Range<usize>) -> Result<ArrayRef> {
+        let Some(position) = self.position(column) else {
+            return Ok(Arc::new(StringArray::new_null(rows.len())));
+        };
         let mut bytes = Vec::with_capacity(self.text_bytes(column, rows.clone()) + 32);
-        let mut nulls = NullBufferBuilder::new(rows.len());
-        let mut offsets = Vec::with_capacity(rows.len() + 1);
-        offsets.push(0);
-        offsets.extend(self.located(column, rows).map(|value| {
-            nulls.append(value.is_some());
-            if let Some((buffer, span)) = value {
+        let (mut offsets, mut valid) = (vec![0; rows.len() + 1], vec![0u8; rows.len().div_ceil(8)]);
+        for (index, (&row, end)) in self.rows.list[rows.clone()].iter().zip(&mut offsets[1..]).enumerate() {
+            if let Some((buffer, span)) = self.locate(self.rows.span(row, position, position)) {
                 append(&mut bytes, buffer, span.start, span.len());
+                valid[index / 8] |= 1 << (index % 8);
             }
-            bytes.len() as i32
-        }));
-        Ok(Arc::new(StringArray::try_new(OffsetBuffer::new(offsets.into()), bytes.into(), nulls.finish())?))
+            *end = bytes.len() as i32;
+        }
+        let nulls = Some(NullBuffer::new(BooleanBuffer::new(Buffer::from_vec(valid), 0, rows.len())));
+        let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
+        Ok(Arc::new(StringArray::try_new(OffsetBuffer::new(offsets.into()), bytes.into(), nulls)?))
     }
 }

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use multiversion::multiversion;
+
 use super::{State, unescape};
 
 /// One row: a line, or several if its quoted fields hold line ends.
@@ -31,37 +33,7 @@ pub struct Rows {
 impl Rows {
     /// Splits `bytes`, whose last row needs no line end.
     pub fn split(bytes: Vec<u8>, delimiter: u8) -> Self {
-        let mut field_ends: Vec<u32> = Vec::with_capacity(bytes.len() / 6 + 64);
-        let mut list = Vec::with_capacity(bytes.len() / 64);
-        let mut inner_quotes = Vec::new();
-        let mut state = State::MayOpen;
-        let mut row = Row { start: 0, width: 0, first_field: 0 };
-
-        for (index, stretch) in bytes.chunks(64).enumerate() {
-            let (marks, base) = (state.advance(stretch, delimiter), index * 64);
-            let ends = marks.delimiters | marks.line_ends;
-            let before = field_ends.len() as u32;
-            push_positions(&mut field_ends, base as u32, ends);
-            for bit in set_bits(marks.line_ends) {
-                let at = base + bit;
-                let next_field = before + (ends << (63 - bit)).count_ones();
-                let is_second_of_crlf = at == row.start as usize && at > 0 && bytes[at - 1..=at] == *b"\r\n";
-                if !is_second_of_crlf {
-                    list.push(Row { width: next_field - row.first_field, ..row });
-                }
-                row = Row { start: at as u32 + 1, width: 0, first_field: next_field };
-            }
-            for at in set_bits(marks.doubtful_quotes).map(|bit| base + bit) {
-                if bytes.get(at + 1).is_some_and(|&next| next != delimiter && !b"\r\n".contains(&next)) {
-                    inner_quotes.push(at as u32);
-                }
-            }
-        }
-        if (row.start as usize) < bytes.len() {
-            field_ends.push(bytes.len() as u32);
-            list.push(Row { width: field_ends.len() as u32 - row.first_field, ..row });
-        }
-
+        let Ends { field_ends, mut list, inner_quotes, state } = find_ends(&bytes, delimiter);
         let field_around = |at: u32| {
             let field = field_ends.partition_point(|&end| end <= at);
             field.checked_sub(1).map_or(0, |before| field_ends[before] as usize + 1)
@@ -129,6 +101,51 @@ impl Rows {
     }
 }
 
+struct Ends {
+    field_ends: Vec<u32>,
+    list: Vec<Row>,
+    /// Closing quotes that are not at the end of their field.
+    inner_quotes: Vec<u32>,
+    /// After the last byte.
+    state: State,
+}
+
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2+popcnt"))]
+fn find_ends(bytes: &[u8], delimiter: u8) -> Ends {
+    let mut field_ends: Vec<u32> = Vec::with_capacity(bytes.len() / 6 + 64);
+    let mut list = Vec::with_capacity(bytes.len() / 64);
+    let mut inner_quotes = Vec::new();
+    let mut state = State::MayOpen;
+    let mut row = Row { start: 0, width: 0, first_field: 0 };
+
+    for (index, stretch) in bytes.chunks(64).enumerate() {
+        let (marks, base) = (state.advance(stretch, delimiter), index * 64);
+        let ends = marks.delimiters | marks.line_ends;
+        let before = field_ends.len() as u32;
+        push_positions(&mut field_ends, base as u32, ends);
+        for bit in set_bits(marks.line_ends) {
+            let at = base + bit;
+            let next_field = before + (ends << (63 - bit)).count_ones();
+            let is_second_of_crlf = at == row.start as usize && at > 0 && bytes[at - 1..=at] == *b"\r\n";
+            if !is_second_of_crlf {
+                list.push(Row { width: next_field - row.first_field, ..row });
+            }
+            row = Row { start: at as u32 + 1, width: 0, first_field: next_field };
+        }
+        for at in set_bits(marks.doubtful_quotes).map(|bit| base + bit) {
+            if bytes.get(at + 1).is_some_and(|&next| next != delimiter && !b"\r\n".contains(&next)) {
+                inner_quotes.push(at as u32);
+            }
+        }
+    }
+    if (row.start as usize) < bytes.len() {
+        field_ends.push(bytes.len() as u32);
+        list.push(Row { width: field_ends.len() as u32 - row.first_field, ..row });
+    }
+
+    Ends { field_ends, list, inner_quotes, state }
+}
+
 #[inline(always)]
 fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
@@ -138,16 +155,17 @@ fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
     })
 }
 
-/// Writes positions twelve at a time and drops the excess, which spares a mispredicted branch for each stretch.
+/// Writes positions eight at a time and drops the excess, which spares a mispredicted branch for each stretch.
 #[inline(always)]
 fn push_positions(out: &mut Vec<u32>, base: u32, mut bits: u64) {
     let end = out.len() + bits.count_ones() as usize;
     while bits != 0 {
-        out.extend_from_slice(&std::array::from_fn::<u32, 12, _>(|_| {
-            let position = base + bits.trailing_zeros();
+        let mut positions = [0; 8];
+        for position in &mut positions {
+            *position = base + bits.trailing_zeros();
             bits &= bits.wrapping_sub(1);
-            position
-        }));
+        }
+        out.extend_from_slice(&positions);
     }
     out.truncate(end);
 }

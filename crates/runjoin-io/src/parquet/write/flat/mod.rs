@@ -76,26 +76,29 @@ impl Adopted {
             *self = Self { coding: Arc::downgrade(coding), codes: vec![UNSEEN; last + 1], count: 0 };
             self.codes[last] = NO_ROW;
         }
-        if self.count < last {
-            let (mut fresh, mut count) = (vec![0; codes.len() + 1], 0);
-            for &entry in codes.iter() {
-                let code = &mut self.codes[(entry as usize).min(last)];
-                let is_unseen = *code == UNSEEN;
-                *code = std::hint::select_unpredictable(is_unseen, 0, *code);
-                fresh[count] = entry;
-                count += usize::from(is_unseen);
-            }
-            let mut added = Vec::with_capacity(count);
-            dictionary.add_entries(
-                &coding.dictionary,
-                &fresh[..count],
-                dictionary.len() == self.count,
-                &mut added,
-            );
-            fresh.iter().zip(added).for_each(|(&entry, code)| self.codes[entry as usize] = code);
-            self.count += count;
+        let known = |entry: u32| self.codes[(entry as usize).min(last)];
+        let found: Vec<u32> = codes.iter().map(|&entry| known(entry)).collect();
+        if self.count == last || !found.contains(&UNSEEN) {
+            return codes.copy_from_slice(&found);
         }
-        codes.iter_mut().for_each(|code| *code = self.codes[(*code as usize).min(last)]);
+        let unseen = BooleanBuffer::collect_bool(found.len(), |row| found[row] == UNSEEN);
+        let entries: Vec<u32> = unseen.set_indices().map(|row| codes[row]).collect();
+        let (mut fresh, mut count) = (vec![0; entries.len() + 1], 0);
+        for &entry in &entries {
+            fresh[count] = entry;
+            count += usize::from(std::mem::replace(&mut self.codes[entry as usize], 0) == UNSEEN);
+        }
+        let mut added = Vec::with_capacity(count);
+        dictionary.add_entries(
+            &coding.dictionary,
+            &fresh[..count],
+            dictionary.len() == self.count,
+            &mut added,
+        );
+        fresh.iter().zip(added).for_each(|(&entry, code)| self.codes[entry as usize] = code);
+        self.count += count;
+        codes.copy_from_slice(&found);
+        unseen.set_indices().zip(entries).for_each(|(row, entry)| codes[row] = self.codes[entry as usize]);
     }
 }
 

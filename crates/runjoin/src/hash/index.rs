@@ -1,20 +1,19 @@
 //! From 64-bit codes to ids: an array where codes are dense, and otherwise buckets of one cache line each.
+#![allow(unsafe_code)]
 
-use std::hint::select_unpredictable;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use multiversion::multiversion;
 
+use super::bucket::{Bucket, Inserted};
 use super::filter::Filter;
 use crate::error::Result;
 use crate::gather::NO_ROW;
-use crate::gather::kernels::{fill_parts, prefetch};
+use crate::gather::kernels::{fill_parts, flagged, prefetch, prefetch_to_write};
 use crate::key::{NO_CODE, mix, scale};
 use crate::workers::Workers;
 
-const SLOTS: usize = 5;
 /// With this many keys on average, about one bucket in twelve overflows into the next.
 const KEYS_PER_BUCKET: usize = 3;
 /// Codes this sparse still take no more room in an array than in buckets.
@@ -25,44 +24,6 @@ const AHEAD: usize = 24;
 const CACHED_BYTES: usize = 256 << 10;
 /// Codes are looked up this many at a time, so that they stay in the first-level cache.
 pub const VECTOR: usize = 1024;
-
-const LOCKED: u32 = 1 << 31;
-const OVERFLOWED: u32 = 1 << 30;
-
-/// Slots fill in order and never change. Ids are stored plus one, so that an empty slot gives [`NO_ROW`].
-#[derive(Default)]
-#[repr(C, align(64))]
-pub struct Bucket {
-    codes: [AtomicU64; SLOTS],
-    ids: [AtomicU32; SLOTS],
-    /// The number of slots filled, and the two flags.
-    state: AtomicU32,
-}
-
-impl Bucket {
-    fn filled(&self) -> usize {
-        (self.state.load(Relaxed) & !OVERFLOWED) as usize
-    }
-
-    /// The first id stored under `code`, without a branch.
-    #[inline(always)]
-    fn first(&self, code: u64) -> u32 {
-        let mut stored = 0;
-        for slot in (0..SLOTS).rev() {
-            stored = select_unpredictable(
-                self.codes[slot].load(Relaxed) == code,
-                self.ids[slot].load(Relaxed),
-                stored,
-            );
-        }
-        stored.wrapping_sub(1)
-    }
-
-    fn find(&self, code: u64, is_it: &impl Fn(u32) -> bool) -> Option<u32> {
-        let slots = self.ids.iter().zip(&self.codes).map(|(id, code)| (id.load(Acquire), code.load(Relaxed)));
-        slots.filter(|&(id, stored)| id != 0 && stored == code).map(|(id, _)| id - 1).find(|&id| is_it(id))
-    }
-}
 
 pub struct Index {
     slots: Slots,
@@ -116,28 +77,41 @@ impl Index {
         same: impl Fn(usize, u32) -> bool,
         mut duplicate: impl FnMut(usize, u32),
     ) {
-        for (i, &code) in codes.iter().enumerate() {
-            let later = codes.get(i + AHEAD).copied().unwrap_or(code);
-            let id = first_id + i as u32;
-            let existing = match &self.slots {
-                _ if code == NO_CODE => None,
-                Slots::Dense(slots) => {
-                    prefetch(slots, later as usize);
-                    let slot = &slots[code as usize];
-                    match slot.load(Relaxed) {
-                        0 => {
-                            slot.compare_exchange(0, id + 1, Relaxed, Relaxed).err().map(|stored| stored - 1)
+        match &self.slots {
+            Slots::Dense(slots) => {
+                for (i, &code) in codes.iter().enumerate().filter(|(_, code)| **code != NO_CODE) {
+                    prefetch(slots, codes.get(i + AHEAD).map_or(0, |&later| later as usize));
+                    let (slot, id) = (&slots[code as usize], first_id + i as u32);
+                    let stored = match slot.load(Relaxed) {
+                        0 => slot.compare_exchange(0, id + 1, Relaxed, Relaxed).err(),
+                        stored => Some(stored),
+                    };
+                    stored.inspect(|stored| duplicate(i, stored - 1));
+                }
+            }
+            Slots::Sparse(buckets) => {
+                // Those that find their bucket full go round again, by when the next has been fetched.
+                let (flags, mut positions) =
+                    (Vec::from_iter(codes.iter().map(|&code| u8::from(code != NO_CODE))), [0; VECTOR]);
+                let count = flagged(&flags, &mut positions);
+                let home = |&i: &u32| (i as usize, scale(mix(codes[i as usize]), buckets.len()));
+                let mut pending: Vec<_> = positions[..count].iter().map(home).collect();
+                while !pending.is_empty() {
+                    pending.iter().take(AHEAD).for_each(|&(_, at)| prefetch_to_write(buckets, at));
+                    let mut kept = 0;
+                    for position in 0..pending.len() {
+                        pending.get(position + AHEAD).inspect(|&&(_, at)| prefetch_to_write(buckets, at));
+                        let (i, at) = pending[position];
+                        match buckets[at].insert(codes[i], first_id + i as u32, |other| same(i, other)) {
+                            Inserted::New => {}
+                            Inserted::Duplicate(existing) => duplicate(i, existing),
+                            Inserted::Full => {
+                                (pending[kept], kept) = ((i, next_bucket(buckets, at)), kept + 1)
+                            }
                         }
-                        stored => Some(stored - 1),
                     }
+                    pending.truncate(kept);
                 }
-                Slots::Sparse(buckets) => {
-                    prefetch(buckets, scale(mix(later), buckets.len()));
-                    insert_sparse(buckets, code, id, |other| same(i, other))
-                }
-            };
-            if let Some(existing) = existing {
-                duplicate(i, existing);
             }
         }
     }
@@ -169,7 +143,14 @@ impl Index {
     fn look_up_all(&self, codes: &[u64], out: &mut [u32]) {
         match &self.slots {
             Slots::Dense(slots) => look_up_dense(slots, codes, out),
-            Slots::Sparse(buckets) => look_up_sparse(buckets, codes, out),
+            #[cfg(target_arch = "x86_64")]
+            Slots::Sparse(buckets)
+                if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2") =>
+            {
+                // SAFETY: the processor has the instructions, and only an index that is being built changes.
+                unsafe { look_up_by_vectors(buckets, codes, out) }
+            }
+            Slots::Sparse(buckets) => look_up_sparse(buckets, codes, out, Bucket::first),
         }
     }
 
@@ -186,9 +167,8 @@ impl Index {
                     <= CACHED_BYTES.max(buckets.len() * KEYS_PER_BUCKET * Filter::BYTES_PER_KEY) as u64 =>
             {
                 let mut words = vec![0; self.span as usize / 64 + 2];
-                for bucket in buckets {
-                    let codes = bucket.codes[..bucket.filled()].iter().map(|code| code.load(Relaxed));
-                    codes.for_each(|code| words[code as usize / 64] |= 1 << (code % 64));
+                for code in buckets.iter().filter(|bucket| !bucket.is_empty()).flat_map(Bucket::codes) {
+                    words[code as usize / 64] |= 1 << (code % 64);
                 }
                 Some(Sieve::Exact(words))
             }
@@ -212,40 +192,11 @@ fn next_bucket(buckets: &[Bucket], at: usize) -> usize {
     if at + 1 == buckets.len() { 0 } else { at + 1 }
 }
 
-#[inline(always)]
-fn insert_sparse(buckets: &[Bucket], code: u64, id: u32, same: impl Fn(u32) -> bool) -> Option<u32> {
-    let mut at = scale(mix(code), buckets.len());
-    loop {
-        let bucket = &buckets[at];
-        let state = bucket.state.load(Acquire);
-        if state & LOCKED != 0 {
-            std::thread::yield_now();
-            continue;
-        }
-        if bucket.first(code) != NO_ROW
-            && let Some(existing) = bucket.find(code, &same)
-        {
-            return Some(existing);
-        }
-        let filled = (state & !OVERFLOWED) as usize;
-        if filled >= SLOTS {
-            bucket.state.store(state | OVERFLOWED, Release);
-            at = next_bucket(buckets, at);
-        // The state is unchanged only if nothing was added since the search above.
-        } else if bucket.state.compare_exchange_weak(state, state | LOCKED, Acquire, Relaxed).is_ok() {
-            bucket.codes[filled].store(code, Relaxed);
-            bucket.ids[filled].store(id + 1, Release);
-            bucket.state.store(state + 1, Release);
-            return None;
-        }
-    }
-}
-
 fn find_from(buckets: &[Bucket], mut at: usize, code: u64, is_it: impl Fn(u32) -> bool) -> u32 {
     loop {
         match buckets[at].find(code, &is_it) {
             Some(id) => return id,
-            None if buckets[at].state.load(Relaxed) & OVERFLOWED == 0 => return NO_ROW,
+            None if !buckets[at].has_overflowed() => return NO_ROW,
             None => at = next_bucket(buckets, at),
         }
     }
@@ -268,31 +219,40 @@ fn look_up_dense(slots: &[AtomicU32], codes: &[u64], out: &mut [u32]) {
 }
 
 /// Writes the positions of the codes whose bits are set, and returns how many they are.
-#[multiversion(targets("x86_64+avx2+bmi2"))]
+#[multiversion(targets("x86_64+avx2+bmi2+popcnt"))]
 fn sieve_exactly(words: &[u64], codes: &[u64], positions: &mut [u32; VECTOR]) -> usize {
-    let (Some(last), mut passed) = (words.len().checked_sub(1), 0) else { return 0 };
-    for (i, &code) in codes.iter().enumerate() {
-        positions[passed % VECTOR] = i as u32;
-        passed += (words[(code as usize / 64).min(last)] >> (code % 64) & 1) as usize;
+    let (Some(last), mut flags) = (words.len().checked_sub(1), [0; VECTOR]) else { return 0 };
+    for (flag, &code) in flags.iter_mut().zip(codes) {
+        *flag = (words[(code as usize / 64).min(last)] >> (code % 64) & 1) as u8;
     }
-    passed
+    flagged(&flags[..codes.len()], positions)
 }
 
-#[multiversion(targets("x86_64+avx2+bmi2"))]
-fn look_up_sparse(buckets: &[Bucket], codes: &[u64], out: &mut [u32]) {
+/// # Safety
+///
+/// No thread may be inserting.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
+unsafe fn look_up_by_vectors(buckets: &[Bucket], codes: &[u64], out: &mut [u32]) {
+    // SAFETY: the caller's promise is the one needed.
+    look_up_sparse(buckets, codes, out, |bucket, code| unsafe { bucket.first_by_vectors(code) });
+}
+
+#[inline(always)]
+fn look_up_sparse(buckets: &[Bucket], codes: &[u64], out: &mut [u32], first: impl Fn(&Bucket, u64) -> u32) {
     let mut homes = [0u32; VECTOR + AHEAD];
     homes.iter_mut().zip(codes).for_each(|(home, &code)| *home = scale(mix(code), buckets.len()) as u32);
     homes[..AHEAD].iter().for_each(|&home| prefetch(buckets, home as usize));
     // The few that must go on to the next bucket are put off, so that this loop never mispredicts.
-    let (mut pending, mut pending_count) = ([0u16; VECTOR], 0);
+    let (mut goes_on, mut pending) = ([0; VECTOR], [0; VECTOR]);
     for (i, (&code, id)) in codes.iter().zip(out.iter_mut()).enumerate().take(VECTOR) {
         prefetch(buckets, homes[i + AHEAD] as usize);
         let bucket = &buckets[homes[i] as usize];
-        *id = bucket.first(code);
-        pending[pending_count % VECTOR] = i as u16;
-        pending_count += usize::from((*id == NO_ROW) & (bucket.state.load(Relaxed) & OVERFLOWED != 0));
+        *id = first(bucket, code);
+        goes_on[i] = u8::from((*id == NO_ROW) & bucket.has_overflowed());
     }
-    let pending = pending[..pending_count].iter().map(|&i| usize::from(i));
+    let count = flagged(&goes_on[..codes.len()], &mut pending);
+    let pending = pending[..count].iter().map(|&i| i as usize);
     pending.clone().for_each(|i| prefetch(buckets, homes[i] as usize + 1));
     for i in pending {
         out[i] = find_from(buckets, next_bucket(buckets, homes[i] as usize), codes[i], |_| true);
@@ -302,13 +262,6 @@ fn look_up_sparse(buckets: &[Bucket], codes: &[u64], out: &mut [u32]) {
 /// Buckets and filter words are both in the order of the hashes, so this reads and writes in sequence.
 fn filter_of(buckets: &[Bucket]) -> Filter {
     let mut filter = Filter::new(buckets.len() * KEYS_PER_BUCKET * Filter::BYTES_PER_KEY);
-    for bucket in buckets {
-        let filled = bucket.filled();
-        for slot in 0..SLOTS {
-            // An empty slot repeats the first, which costs less than a loop of unpredictable length.
-            filter
-                .insert_alone(mix(bucket.codes[select_unpredictable(slot < filled, slot, 0)].load(Relaxed)));
-        }
-    }
+    buckets.iter().flat_map(Bucket::codes).for_each(|code| filter.insert_alone(mix(code)));
     filter
 }

@@ -11,6 +11,8 @@ MIB = 1 << 20
 
 Format = Literal["arrow", "parquet", "csv", "ipc"]
 """Both `arrow` and `ipc` are Arrow IPC files, but `arrow` is loaded and joined in memory."""
+Through = Literal["usual", "rust", "sql"]
+"""How runjoin is reached. The usual way is Python in memory, and the command on files."""
 Kind = Literal["inner", "left", "right", "full", "semi", "anti"]
 
 
@@ -24,6 +26,7 @@ class Settings:
     repeat: int
     engines: tuple[str, ...]
     check: bool
+    through: Through = "usual"
 
     @property
     def data_folder(self) -> Path:

@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench import processes
+from bench.engines.commands import RUNJOIN_SQL, SQL_BUILD_VARIABLE, SQL_IN_MEMORY
 from bench.engines.sql import query
 from bench.measure import make_inputs
 from bench.model import MIB, ROOT, WORK, Answer, Failure, Measurement, Settings, Workload
@@ -18,7 +19,6 @@ from bench.results import Results, answers, duration, size, verdict
 from bench.sql_cluster import cluster
 from bench.workloads import FAMILIES
 
-BUILD_VARIABLE = "RUNJOIN_SQL_BUILD"
 PLAIN_MEAN_TARGET = 1.5
 # No TPC-H query may take more than this times stock DataFusion's time.
 TPCH_WORST_TARGET = 1.1
@@ -35,11 +35,6 @@ WAYS = {
     ("datafusion", "merge"): [STOCK, "--set=datafusion.optimizer.prefer_hash_join=false"],
 }
 Ways = Mapping[tuple[str, str], Sequence[str]]
-
-
-def _built(name: str) -> str:
-    release = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release"
-    return str(Path(os.environ.get(BUILD_VARIABLE, release), name))
 
 
 def _chosen(family: str, settings: Settings, only: Sequence[str]) -> list[Workload]:
@@ -95,7 +90,7 @@ def _plain(settings: Settings, only: Sequence[str], results: Results) -> None:
     ratios = []
     for workload in _chosen("plain", settings, only):
         text, left, right = _prepare(workload, settings)
-        words = [_built("examples/sql_in_memory"), left, right, text, settings.threads, settings.repeat]
+        words = [SQL_IN_MEMORY, left, right, text, settings.threads, settings.repeat]
         done = subprocess.run(list(map(str, words)), capture_output=True, text=True)
         if done.returncode:
             results.fault(f"{workload.name}: {done.stderr.strip() or f'exit status {done.returncode}'}")
@@ -130,7 +125,7 @@ def _alternate(
             output = Path(folder, out)
             command = [
                 *(["timeout", str(STOCK_PATIENCE_SECONDS)] if engine == "datafusion" else []),
-                _built("runjoin-sql"),
+                str(RUNJOIN_SQL),
                 "query",
                 *words,
                 *options,
@@ -220,7 +215,7 @@ def _limited(settings: Settings, only: Sequence[str], results: Results) -> None:
 
 def _cluster(settings: Settings, only: Sequence[str], results: Results) -> None:
     queries, times = _tpch_queries(CLUSTER_FACTOR, settings, only or CLUSTER_QUERIES), {}
-    with cluster(_built("runjoin-sql"), settings.threads) as scheduler:
+    with cluster(str(RUNJOIN_SQL), settings.threads) as scheduler:
         for name, words in queries.items():
             words += [f"--cluster={scheduler}", f"--partitions={2 * settings.threads}"]
             runs = _alternate(name, words, WAYS, settings.repeat, "out.csv", _lines, results)
@@ -237,7 +232,7 @@ def is_family(name: str) -> bool:
 
 
 def build() -> None:
-    if BUILD_VARIABLE not in os.environ:
+    if SQL_BUILD_VARIABLE not in os.environ:
         command = ["cargo", "build", "--quiet", "--release", "-p", "runjoin-sql", "--bins", "--examples"]
         subprocess.run(command, cwd=ROOT, check=True)
 

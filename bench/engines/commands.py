@@ -8,7 +8,11 @@ from bench.engines import runjoin_options
 from bench.engines.sql import literal
 from bench.model import ROOT, Job
 
-RUNJOIN = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release" / "runjoin"
+RELEASE = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release"
+RUNJOIN = RELEASE / "runjoin"
+SQL_BUILD_VARIABLE = "RUNJOIN_SQL_BUILD"
+SQL_RELEASE = Path(os.environ.get(SQL_BUILD_VARIABLE, RELEASE))
+RUNJOIN_SQL, SQL_IN_MEMORY = SQL_RELEASE / "runjoin-sql", SQL_RELEASE / "examples" / "sql_in_memory"
 
 
 def command(job: Job, scratch: Path) -> list[str]:

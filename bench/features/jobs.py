@@ -167,14 +167,13 @@ def tools(bench: Bench) -> Iterator[Feature]:
         first, second = pl.collect_all([scan(parquet), scan(ipc)])
         return first.equals(second)
 
-    def hashes_agree() -> bool:
-        sums = (scan(path).select(pl.struct(pl.all()).hash().sum()) for path in (parquet, ipc))
-        first, second = pl.collect_all(sums, engine="streaming")
+    def equals_sorted() -> bool:
+        first, second = pl.collect_all(scan(path).sort(pl.all()) for path in (parquet, ipc))
         return first.equals(second)
 
     def verdict(is_same: bool) -> Answer:
         return Answer(int(is_same), 0)
 
     yield Feature("verify", [same("with"), Trial("polars", "equals", equals, verdict)])
-    by_hashes = Trial("polars", "sum of row hashes", hashes_agree, verdict)
-    yield Feature("verify --ignore-order", [same("with", "--ignore-order"), by_hashes])
+    by_sorting = Trial("polars", "sort, equals", equals_sorted, verdict)
+    yield Feature("verify --ignore-order", [same("with", "--ignore-order"), by_sorting])

@@ -1,5 +1,6 @@
 """Joins drawn at random, ranked by how runjoin does against the fastest peer."""
 
+import itertools
 import re
 import statistics
 from collections.abc import Sequence
@@ -10,14 +11,18 @@ from bench import processes
 from bench.engines.commands import duckdb_command
 from bench.model import Failure, Settings, Timing
 from bench.results import Results, answers, duration, verdict
+from bench.shapes import interfaces
 from bench.shapes.draw import Shape, draw
 
 NAME = re.compile(r"shape-\d+-\d+")
 MEAN_TARGET = 2.0
 
 
-def names(seed: int, count: int) -> list[str]:
-    return [f"shape-{seed}-{index}" for index in range(count)]
+def names(settings: Settings, count: int) -> list[str]:
+    """The first shapes of the seed that the interface can join."""
+    every = (f"shape-{settings.seed}-{index}" for index in itertools.count())
+    possible = (name for name in every if interfaces.has(settings.through, draw(name, settings.scale)))
+    return list(itertools.islice(possible, count))
 
 
 @dataclass
@@ -85,7 +90,8 @@ def _compare(shape: Shape, settings: Settings, results: Results, keep_files: boo
     peer, start_up = next(iter(best.values()), None), 0 if shape.format == "arrow" else _start_up()
     outcome = _Outcome(shape, own, peer, start_up) if own and peer and agreed else None
     ratio = outcome.ratio if outcome else None
-    results.add("shapes", shape.name, timings, ratio=ratio, start_up=start_up, shape=str(shape))
+    family = "shapes" if settings.through == "usual" else f"shapes-{settings.through}"
+    results.add(family, shape.name, timings, ratio=ratio, start_up=start_up, shape=str(shape))
     if outcome:
         details = [outcome.peer.variant, *([f"plus {duration(start_up)} to start"] if start_up else [])]
         rows = f", {outcome.own.answer.rows:,} rows" if outcome.own.answer else ""

@@ -113,7 +113,7 @@ class Shape:
         sides = (self.small, self.large) if self.small_is_left else (self.large, self.small)
         times = "ascending" if self.times_ascend else "shuffled"
         words = [
-            f"{'python' if self.format == 'arrow' else self.format}"
+            f"{'memory' if self.format == 'arrow' else self.format}"
             f" {f'asof {self.direction} ({times} times)' if self.direction else self.how}"
             f" {sides[0]} with {sides[1]} on {' + '.join(self.keys)}",
             f"{self.match:.0%} match",

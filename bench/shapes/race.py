@@ -18,6 +18,7 @@ from bench.data.store import without_runs, write
 from bench.engines import variants
 from bench.engines.commands import command
 from bench.model import WORK, Answer, Job, Settings, Timing
+from bench.shapes import interfaces
 from bench.shapes.draw import Shape
 from bench.shapes.tables import tables
 
@@ -29,6 +30,8 @@ FAR_BEHIND = 1.5
 WARM_UP_SECONDS = 0.2
 # Quick joins are repeated for at least this long, and slow ones only once more than this allows.
 LEAST_SECONDS, MOST_SECONDS = 0.1, 1.5
+# To the same end, a program that times itself repeats a join until about this many rows have been read.
+LEAST_ROWS_READ = 300_000
 
 
 def race(shape: Shape, settings: Settings, keep_files: bool) -> tuple[list[Timing], dict[str, str]]:
@@ -52,11 +55,12 @@ class _Track:
         self.failures: dict[str, str] = {}
         self._shape, self._settings, self._workload = shape, settings, shape.workload
         self._tables = tables(shape)
+        self._columns = [table.column_names for table in self._tables]
         self._paths = [side.path(settings) for side in (self._workload.left, self._workload.right)]
 
     def write_inputs(self) -> None:
         shape = self._shape
-        if shape.format == "arrow":
+        if shape.format == "arrow" and self._settings.through == "usual":
             return
         self.remove_inputs()
         for table, path, is_small in zip(
@@ -106,6 +110,8 @@ class _Track:
 
     def _time(self, job: Job, scratch: Path, best: float) -> Timing:
         """Only a result that beats the `best` of the peers so far is checked."""
+        if job.engine == "runjoin" and self._workload.in_memory and job.settings.through != "usual":
+            return self._time_program(job, scratch / "out.arrows")
         join, times, result = self._prepare(job, scratch), list[float](), None
         while len(times) < self._settings.repeat or sum(times) < LEAST_SECONDS:
             result = None
@@ -120,8 +126,19 @@ class _Track:
         answer = self._answer(result, job.output(scratch)) if is_checked else None
         return Timing(job.engine, job.variant, min(times), answer)
 
+    def _time_program(self, job: Job, output: Path) -> Timing:
+        runs = max(job.settings.repeat, LEAST_ROWS_READ // self._shape.large.rows)
+        seconds = interfaces.time_in_memory(job, self._columns, runs, output)
+        with pa.memory_map(str(output)) as mapped:
+            answer = (
+                self._answer(pa.ipc.open_stream(mapped).read_all(), output) if job.settings.check else None
+            )
+        return Timing(job.engine, job.variant, seconds, answer)
+
     def _prepare(self, job: Job, scratch: Path) -> Callable[[], object]:
         if job.engine == "runjoin" and not self._workload.in_memory:
+            if job.settings.through == "sql":
+                return partial(processes.run, interfaces.sql_command(job, self._columns, scratch))
             return partial(processes.run, command(job, scratch))
         engine = importlib.import_module(f"bench.engines.{job.engine}")
         if not self._workload.in_memory:

@@ -1,17 +1,20 @@
-//! Times one query over two tables in memory, on stock DataFusion and with runjoin, for `bench/run sql-plain`.
+//! Times one query over two tables in memory, on stock DataFusion and with runjoin, for `bench/run`.
 //!
-//!     sql_in_memory LEFT.arrow RIGHT.arrow "SELECT ... FROM l JOIN r ..." THREADS RUNS
+//!     sql_in_memory LEFT.arrow RIGHT.arrow "SELECT ... FROM l JOIN r ..." THREADS RUNS [OUT.arrows]
 //!
 //! Each run prints a line: the engine, its seconds, the rows, and a checksum that ignores their order.
+//! With `OUT`, only runjoin runs, and in place of a checksum its last result is written as an Arrow stream.
 
 use std::error::Error;
 use std::fs::File;
+use std::io::BufWriter;
 use std::sync::Arc;
 use std::time::Instant;
 
 use datafusion::arrow::array::{RecordBatch, UInt64Array};
 use datafusion::arrow::compute::take_record_batch;
 use datafusion::arrow::ipc::reader::FileReader;
+use datafusion::arrow::ipc::writer::StreamWriter;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::datasource::MemTable;
 use datafusion::prelude::{SessionConfig, SessionContext};
@@ -56,13 +59,14 @@ fn checksum(batches: &[RecordBatch], hasher: &RandomState) -> Result<u64> {
 
 fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().skip(1).collect();
-    let [left, right, sql, threads, runs] = &args[..] else {
-        return Err("give LEFT RIGHT SQL THREADS RUNS".into());
+    let [left, right, sql, threads, runs, out @ ..] = &args[..] else {
+        return Err("give LEFT RIGHT SQL THREADS RUNS [OUT]".into());
     };
     let (threads, runs): (usize, usize) = (threads.parse()?, runs.parse()?);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
     let (left, right, hasher) = (load(left, threads)?, load(right, threads)?, RandomState::default());
-    for engine in ["datafusion", "runjoin"].repeat(runs) {
+    let engines = ["datafusion", "runjoin"][out.len().min(1)..].repeat(runs);
+    for (run, &engine) in engines.iter().enumerate() {
         let context = SessionContext::new_with_config(SessionConfig::new().with_target_partitions(threads));
         if engine == "runjoin" {
             runjoin_datafusion::enable(&context);
@@ -70,10 +74,21 @@ fn main() -> Result<()> {
         context.register_table("l", left.clone())?;
         context.register_table("r", right.clone())?;
         let start = Instant::now();
-        let batches = runtime.block_on(async { context.sql(sql).await?.collect().await })?;
+        let query = runtime.block_on(context.sql(sql))?;
+        let schema = query.schema().inner().clone();
+        let batches = runtime.block_on(query.collect())?;
         let seconds = start.elapsed().as_secs_f64();
         let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
-        println!("{engine} {seconds} {rows} {}", checksum(&batches, &hasher)?);
+        let Some(out) = out.first() else {
+            println!("{engine} {seconds} {rows} {}", checksum(&batches, &hasher)?);
+            continue;
+        };
+        println!("{engine} {seconds}");
+        if run + 1 == engines.len() {
+            let mut writer = StreamWriter::try_new(BufWriter::new(File::create(out)?), &schema)?;
+            batches.iter().try_for_each(|batch| writer.write(batch))?;
+            writer.finish()?;
+        }
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
+use std::time::{Duration, Instant, SystemTime};
 
 /// The seeds in `RUNJOIN_SEEDS` (`17` or `1000..2000`), or else `default`.
 pub fn chosen(default: Range<u64>) -> Range<u64> {
@@ -11,6 +12,23 @@ pub fn chosen(default: Range<u64>) -> Range<u64> {
         Some((first, end)) => number(first)..number(end),
         None => number(&text)..number(&text) + 1,
     }
+}
+
+/// Seeds that no earlier run has had, unless they are [`chosen`], for `RUNJOIN_FUZZ_SECONDS` or else a minute.
+pub fn fresh() -> impl Iterator<Item = u64> {
+    let seconds =
+        std::env::var("RUNJOIN_FUZZ_SECONDS").map_or(60, |text| text.parse().expect("whole seconds"));
+    let end = Instant::now() + Duration::from_secs(seconds);
+    let now = SystemTime::UNIX_EPOCH.elapsed().expect("it is after 1970");
+    let seeds = chosen(now.as_micros() as u64..u64::MAX);
+    let first = seeds.start;
+    seeds.take_while(move |&seed| {
+        let is_in_time = Instant::now() < end;
+        if !is_in_time {
+            eprintln!("{} seeds, from {first}", seed - first);
+        }
+        is_in_time
+    })
 }
 
 /// Runs `work`, and turns a panic into a failure.

@@ -5,8 +5,6 @@
 //! RUNJOIN_FUZZ_SECONDS=600 cargo test -p runjoin-testkit --test fuzz -- --ignored      # a long run
 //! ```
 
-use std::time::{Duration, Instant};
-
 use runjoin_testkit::{fuzz, seeds};
 
 const REGULAR_SEEDS: u64 = 200;
@@ -19,11 +17,5 @@ fn joins_agree_with_the_oracle() {
 #[test]
 #[ignore = "runs for RUNJOIN_FUZZ_SECONDS, 60 by default"]
 fn joins_agree_with_the_oracle_for_a_time() {
-    let seconds =
-        std::env::var("RUNJOIN_FUZZ_SECONDS").map_or(60, |text| text.parse().expect("whole seconds"));
-    let end = Instant::now() + Duration::from_secs(seconds);
-    seeds::check_each(
-        seeds::chosen(REGULAR_SEEDS..u64::MAX).take_while(|_| Instant::now() < end),
-        fuzz::check,
-    );
+    seeds::check_each(seeds::fresh(), fuzz::check);
 }

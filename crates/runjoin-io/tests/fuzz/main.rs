@@ -17,7 +17,6 @@ mod typed;
 mod watch;
 
 use std::cell::RefCell;
-use std::time::{Duration, Instant};
 
 use runjoin_testkit::generate::Gen;
 use runjoin_testkit::seeds;
@@ -58,9 +57,6 @@ fn damaged_files_are_read_or_refused() {
 #[test]
 #[ignore = "runs for RUNJOIN_FUZZ_SECONDS, 60 by default"]
 fn damaged_files_are_read_or_refused_for_a_time() {
-    let seconds =
-        std::env::var("RUNJOIN_FUZZ_SECONDS").map_or(60, |text| text.parse().expect("whole seconds"));
-    let end = Instant::now() + Duration::from_secs(seconds);
-    let outcomes = run(seeds::chosen(REGULAR_SEEDS..u64::MAX).take_while(|_| Instant::now() < end));
+    let outcomes = run(seeds::fresh());
     eprintln!("refused and read, for each fuzzer: {outcomes:?}");
 }

@@ -1,0 +1,61 @@
+//! Times a join of two tables in memory, with the system's allocator, for `bench/run shapes --through rust`.
+//!
+//!     join_in_memory LEFT.arrow RIGHT.arrow OUT.arrows RUNS on=k,j how=left ...
+//!
+//! Each run prints its seconds, and the last one's result is written as an Arrow stream.
+
+use std::error::Error;
+use std::fs::File;
+use std::io::BufWriter;
+use std::sync::Arc;
+use std::time::Instant;
+
+use arrow_ipc::reader::FileReader;
+use arrow_ipc::writer::StreamWriter;
+use runjoin::{AsOf, Cancel, Join, JoinKind, JoinOptions, TableSource};
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+fn load(path: &str) -> Result<Arc<TableSource>> {
+    let reader = FileReader::try_new(File::open(path)?, None)?;
+    let schema = reader.schema();
+    Ok(Arc::new(TableSource::new(schema, reader.collect::<std::result::Result<_, _>>()?)?))
+}
+
+fn options(words: &[String]) -> Result<JoinOptions> {
+    let mut options = JoinOptions::default();
+    for word in words {
+        match word.split_once('=').ok_or("an option is NAME=VALUE")? {
+            ("on", keys) => options.on = keys.split(',').map(str::parse).collect::<runjoin::Result<_>>()?,
+            ("asof", time) => (options.asof, options.kind) = (Some(AsOf::on(time)), JoinKind::Left),
+            ("direction", way) => options.asof.as_mut().ok_or("give asof first")?.direction = way.parse()?,
+            ("how", kind) => options.kind = kind.parse()?,
+            ("strategy", strategy) => options.strategy = strategy.parse()?,
+            ("order", order) => options.order = order.parse()?,
+            ("encoding", encoding) => options.encoding = encoding.parse()?,
+            ("threads", threads) => options.threads = Some(threads.parse()?),
+            (name, _) => return Err(format!("there is no option {name}").into()),
+        }
+    }
+    Ok(options)
+}
+
+fn main() -> Result<()> {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let [left, right, out, runs, words @ ..] = &args[..] else {
+        return Err("give LEFT RIGHT OUT RUNS and options".into());
+    };
+    let (left, right, options) = (load(left)?, load(right)?, options(words)?);
+    for runs_left in (0..runs.parse::<usize>()?).rev() {
+        let start = Instant::now();
+        let join = Join::new(left.clone(), right.clone(), options.clone())?;
+        let (batches, _report) = join.collect(&Cancel::default())?;
+        println!("runjoin {}", start.elapsed().as_secs_f64());
+        if runs_left == 0 {
+            let mut writer = StreamWriter::try_new(BufWriter::new(File::create(out)?), &join.schema())?;
+            batches.iter().try_for_each(|batch| writer.write(batch))?;
+            writer.finish()?;
+        }
+    }
+    Ok(())
+}

@@ -49,10 +49,10 @@ def keys(seed, low, high, count):
 LEFT, RIGHT = keys(1, 0, 400, 600), keys(2, 200, 700, 500)
 
 
-def check(sql, save, text, left="int64", right="int64", suffix="arrow"):
+def check(sql, save, text, left="int64", right="int64", suffix="arrow", sides=(LEFT, RIGHT)):
     with duckdb.connect() as connection:
         tables = {}
-        for name, payload, plain, layout in [("l", "v", LEFT, left), ("r", "w", RIGHT, right)]:
+        for name, payload, plain, layout in zip("lr", "vw", sides, (left, right), strict=True):
             values = {payload: pa.array(range(len(plain)))}
             is_text = layout in ("utf8", "large", "view", "dictionary", "text runs")
             connection.register(
@@ -66,11 +66,26 @@ def check(sql, save, text, left="int64", right="int64", suffix="arrow"):
         expected = connection.sql(text).fetchall()
     assert expected
     assert Counter(sql.rows(text, **tables)) == Counter(expected)
+    return tables
 
 
 @pytest.mark.parametrize("kind", JOINS)
 def test_kind(sql, save, kind):
     check(sql, save, JOINS[kind], "int32", "int64", "parquet")
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "arrow"])
+@pytest.mark.parametrize("small", ["l", "r"])
+def test_a_small_side_goes_whole_to_every_task_unless_its_own_rows_are_kept(cluster, save, small, suffix):
+    few, many = keys(3, 300, 500, 250), keys(4, 0, 400, 3000)
+    sides = (few, many) if small == "l" else (many, few)
+    keep_only = {"l": {"RIGHT", "right semi", "right anti"}, "r": {"LEFT", "semi", "anti", "mark"}}
+    for kind in ["INNER", "FULL", *keep_only["l"], *keep_only["r"]]:
+        tables = check(cluster.sql, save, JOINS[kind], suffix=suffix, sides=sides)
+        plan = cluster.sql.run(f"EXPLAIN {JOINS[kind]}", **tables).stdout
+        assert ("mode=Broadcast" in plan) == (kind in {"INNER", *keep_only[small]}), plan
+    twice = f"{JOINS['INNER']} UNION ALL {JOINS['INNER']} WHERE v > 5"
+    check(cluster.sql, save, twice, suffix=suffix, sides=sides)
 
 
 @pytest.mark.parametrize("kind", ["FULL", "anti", "not in"])

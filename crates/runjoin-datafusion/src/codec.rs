@@ -15,6 +15,7 @@ use datafusion_proto::physical_plan::{
 };
 use datafusion_proto::protobuf::PhysicalPlanNode;
 use prost::Message;
+use runjoin::Side;
 use runjoin::spec::Nulls;
 
 use crate::exec::{Mode, RunjoinExec, Settings};
@@ -22,8 +23,14 @@ use crate::exec::{Mode, RunjoinExec, Settings};
 /// No protobuf message starts with a zero, so this is no other codec's.
 const MARKER: &[u8] = b"\0runjoin";
 /// By their numbers on the wire. Any other number is [`Mode::Shared`].
-const MODES: [Mode; 4] =
-    [Mode::Partitioned, Mode::Single, Mode::Sorted(Nulls::First), Mode::Sorted(Nulls::Last)];
+const MODES: [Mode; 6] = [
+    Mode::Partitioned,
+    Mode::Single,
+    Mode::Sorted(Nulls::First),
+    Mode::Sorted(Nulls::Last),
+    Mode::Broadcast(Side::Left),
+    Mode::Broadcast(Side::Right),
+];
 
 #[derive(Message)]
 struct Encoded {

@@ -28,6 +28,9 @@ pub enum Mode {
     Shared { partitions: usize },
     /// The inputs are shuffled by key, and each pair of partitions is a join of its own.
     Partitioned,
+    /// As [`Self::Shared`], with this small side gathered into one partition. A cluster may then divide the other
+    /// side's partitions among tasks, giving each the small side whole.
+    Broadcast(Side),
     /// Each input is one partition.
     Single,
     /// Each input is one partition that ascends by the keys.
@@ -50,8 +53,8 @@ pub struct RunjoinExec {
     pub(crate) join: Arc<HashJoinExec>,
     pub(crate) settings: Settings,
     properties: Arc<PlanProperties>,
-    findings: Arc<Findings>,
-    /// In [`Mode::Shared`], the run for each partition that has yet to ask. It stops when nobody holds it.
+    pub(crate) findings: Arc<Findings>,
+    /// Where partitions share a run, it is here for each partition that has yet to ask. It stops when nobody holds it.
     waiting: Mutex<Vec<Option<Arc<Run>>>>,
 }
 
@@ -80,13 +83,14 @@ impl RunjoinExec {
     }
 
     fn run_for(&self, partition: usize, context: Arc<TaskContext>) -> Result<Arc<Run>> {
-        let new_run =
-            || Run::new(&self.join, self.settings, partition, context, &self.findings).map(Arc::new);
-        let Mode::Shared { partitions } = self.settings.mode else { return new_run() };
+        let new_run = || Run::new(self, partition, context).map(Arc::new);
+        if self.settings.mode == Mode::Partitioned {
+            return new_run();
+        }
         let mut waiting = self.waiting.lock();
         // A partition that asks again starts the plan anew.
         if waiting.get(partition).is_none_or(Option::is_none) {
-            *waiting = vec![Some(new_run()?); partitions];
+            *waiting = vec![Some(new_run()?); self.properties.partitioning.partition_count()];
         }
         match waiting.get_mut(partition).and_then(Option::take) {
             Some(run) => Ok(run),
@@ -99,6 +103,8 @@ impl RunjoinExec {
         let mode = match self.settings.mode {
             Mode::Shared { .. } => "Shared",
             Mode::Partitioned => "Partitioned",
+            Mode::Broadcast(Side::Left) => "BroadcastLeft",
+            Mode::Broadcast(Side::Right) => "BroadcastRight",
             Mode::Single => "Single",
             Mode::Sorted(_) => "Sorted",
         };

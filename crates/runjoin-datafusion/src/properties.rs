@@ -45,6 +45,11 @@ fn leading_side(join: &HashJoinExec) -> Option<Side> {
     }
 }
 
+/// Whether each piece of the other input can be joined with all of `side`, knowing nothing of the other pieces.
+pub fn can_broadcast(join: &HashJoinExec, side: Side) -> bool {
+    *join.join_type() == JoinType::Inner || leading_side(join) == Some(side.other())
+}
+
 /// The input by whose keys a merge gives its rows without having to sort them, if there is one.
 pub fn ordering_side(join: &HashJoinExec) -> Option<Side> {
     leading_side(join).filter(|_| !(join.filter().is_some() && join.join_type().is_outer()))
@@ -68,6 +73,11 @@ pub fn required_distribution(join: &HashJoinExec, mode: Mode) -> InputDistributi
         Mode::Shared { .. } => {
             InputDistributionRequirements::new(vec![Distribution::UnspecifiedDistribution; 2])
         }
+        Mode::Broadcast(small) => {
+            let Sides { left, right } =
+                Sides::with(small, Distribution::SinglePartition, Distribution::UnspecifiedDistribution);
+            InputDistributionRequirements::new(vec![left, right])
+        }
         Mode::Single | Mode::Sorted(_) => {
             InputDistributionRequirements::new(vec![Distribution::SinglePartition; 2])
         }
@@ -77,16 +87,16 @@ pub fn required_distribution(join: &HashJoinExec, mode: Mode) -> InputDistributi
 pub fn of_output(join: &HashJoinExec, mode: Mode) -> Result<PlanProperties> {
     let (kind, schemas) = (*join.join_type(), Sides::from_fn(|side| input(join, side).schema()));
     let right_offset = if kind == JoinType::Right { schemas.left.fields().len() } else { 0 };
+    let partitions_of = |side| input(join, side).output_partitioning().partition_count();
     let mut partitioning = match (mode, leading_side(join)) {
         (Mode::Shared { partitions }, _) => Partitioning::UnknownPartitioning(partitions),
+        (Mode::Broadcast(small), _) => Partitioning::UnknownPartitioning(partitions_of(small.other())),
         (Mode::Single | Mode::Sorted(_), _) => Partitioning::UnknownPartitioning(1),
         (Mode::Partitioned, Some(Side::Left)) => join.left().output_partitioning().clone(),
         (Mode::Partitioned, Some(Side::Right)) => {
             adjust_right_output_partitioning(join.right().output_partitioning(), right_offset)?
         }
-        (Mode::Partitioned, None) => {
-            Partitioning::UnknownPartitioning(join.left().output_partitioning().partition_count())
-        }
+        (Mode::Partitioned, None) => Partitioning::UnknownPartitioning(partitions_of(Side::Left)),
     };
 
     // Nothing that is known of an input holds once nulls stand in for its rows.
@@ -102,7 +112,7 @@ pub fn of_output(join: &HashJoinExec, mode: Mode) -> Result<PlanProperties> {
     let mut equivalences =
         join_equivalence_properties(left, right, &kind, schema.clone(), &[false, false], None, &alike)?;
     match (mode, ordering_side(join)) {
-        (Mode::Shared { .. }, _) => equivalences.clear_per_partition_constants(),
+        (Mode::Shared { .. } | Mode::Broadcast(_), _) => equivalences.clear_per_partition_constants(),
         (Mode::Sorted(nulls), Some(side)) => {
             equivalences.add_ordering(add_offset_to_physical_sort_exprs(
                 key_order(join, side, nulls),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_cast::{CastOptions, can_cast_types, cast_with_options};
 use arrow_schema::{DataType, FieldRef, Schema, SchemaRef};
+use runjoin::encoding::{retyped, rewrite, type_without_runs};
 use runjoin::gather::{self, Allowance, Gathered, Refusal};
 use runjoin::runs::value_type;
 use runjoin::{Error, Result, check};
@@ -27,30 +28,19 @@ runjoin::word_option! {
 impl Frames {
     /// `schema` without the layouts that this library lacks, at any depth.
     pub fn schema(self, schema: &Schema) -> SchemaRef {
-        let fields: Vec<_> = schema.fields().iter().map(|field| self.field(field)).collect();
+        let change = |field: &FieldRef| {
+            retyped(field, rewrite(&type_without_runs(field.data_type()), &|own| self.readable(own)))
+        };
+        let fields: Vec<_> = schema.fields().iter().map(change).collect();
         Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()))
     }
 
-    fn field(self, field: &FieldRef) -> FieldRef {
-        // The nulls of runs are in their values, whatever the field says.
-        let nullable = field.is_nullable() || matches!(field.data_type(), DataType::RunEndEncoded(..));
-        Arc::new(
-            field.as_ref().clone().with_data_type(self.data_type(field.data_type())).with_nullable(nullable),
-        )
-    }
-
-    fn data_type(self, data_type: &DataType) -> DataType {
+    fn readable(self, data_type: &DataType) -> DataType {
         use DataType::*;
         match data_type {
-            RunEndEncoded(..) => self.data_type(value_type(data_type)),
             Utf8View if self == Self::Pandas => LargeUtf8,
             BinaryView if self == Self::Pandas => LargeBinary,
-            Dictionary(codes, values) => Dictionary(codes.clone(), Box::new(self.data_type(values))),
-            Struct(fields) => Struct(fields.iter().map(|field| self.field(field)).collect()),
-            List(item) => List(self.field(item)),
-            LargeList(item) | ListView(item) | LargeListView(item) => LargeList(self.field(item)),
-            FixedSizeList(item, size) => FixedSizeList(self.field(item), *size),
-            Map(entries, sorted) => Map(self.field(entries), *sorted),
+            ListView(item) | LargeListView(item) => LargeList(item.clone()),
             other => other.clone(),
         }
     }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
+use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -24,8 +25,8 @@ pub use unknown::UnknownMembership;
 
 use crate::RunjoinConfig;
 use crate::exec::{Mode, RunjoinExec, Settings};
-use crate::properties::key_order;
-use crate::run::{compares_as_stored, exact_rows};
+use crate::properties::{can_broadcast, input, key_order};
+use crate::run::{compares_as_stored, rows};
 
 /// Looking keys up among this few costs less than merging the other side's partitions into one order.
 const FEW_ROWS: usize = 1 << 15;
@@ -51,7 +52,7 @@ impl PhysicalOptimizerRule for UseRunjoin {
         })?;
         let replace = |node: Arc<dyn ExecutionPlan>| {
             let Some(join) = equi_join(&node)? else { return Ok(Transformed::no(node)) };
-            let (join, mode) = choose_mode(join, &config, options.execution.target_partitions)?;
+            let (join, mode) = choose_mode(join, &config, options)?;
             let settings = Settings { mode, strategy: config.strategy, joins };
             Ok(Transformed::yes(Arc::new(RunjoinExec::new(join, settings)?) as _))
         };
@@ -93,21 +94,33 @@ fn equi_join(node: &Arc<dyn ExecutionPlan>) -> Result<Option<HashJoinExec>> {
     builder.build().map(Some)
 }
 
+/// A side so small that a copy for every partition moves fewer rows than a shuffle would. An estimate that is too
+/// low only costs time, since each join spills if it must.
+fn side_to_broadcast(join: &HashJoinExec, options: &ConfigOptions) -> Option<Side> {
+    let estimate = |side| rows(input(join, side), None).get_value().copied();
+    Side::ALL.iter().copied().find(|&side| {
+        let (Some(small), Some(large)) = (estimate(side), estimate(side.other())) else { return false };
+        can_broadcast(join, side)
+            && small < options.optimizer.hash_join_single_partition_threshold_rows
+            && small.saturating_mul(options.execution.target_partitions) < large
+    })
+}
+
 /// The mode, and the join with its keys in the order that the mode needs.
 fn choose_mode(
     join: HashJoinExec,
     config: &RunjoinConfig,
-    partitions: usize,
+    options: &ConfigOptions,
 ) -> Result<(HashJoinExec, Mode)> {
     let unordered = match (config.partitioned, join.null_aware) {
-        (false, _) => Mode::Shared { partitions },
-        (true, false) => Mode::Partitioned,
+        (false, _) => Mode::Shared { partitions: options.execution.target_partitions },
+        (true, false) => side_to_broadcast(&join, options).map_or(Mode::Partitioned, Mode::Broadcast),
         // One null on the right decides every row on the left.
         (true, true) => Mode::Single,
     };
     let inputs = [join.left(), join.right()];
     let is_spread = inputs.iter().any(|input| input.output_partitioning().partition_count() > 1);
-    let is_lopsided = inputs.iter().any(|input| exact_rows(input, None).is_some_and(|rows| rows <= FEW_ROWS));
+    let is_lopsided = inputs.iter().any(|input| matches!(rows(input, None), Precision::Exact(..=FEW_ROWS)));
     let may_merge = match config.strategy {
         Strategy::Hash => false,
         Strategy::Merge => true,

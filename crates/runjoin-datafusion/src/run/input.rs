@@ -67,11 +67,11 @@ fn as_bytes(keys: &ArrayRef) -> Result<ArrayRef> {
     Ok(Arc::new(BinaryArray::try_new(offsets, bytes, keys.logical_nulls())?))
 }
 
-/// How many rows `plan`, or one partition of it, is known to give.
-pub fn exact_rows(plan: &Arc<dyn ExecutionPlan>, partition: Option<usize>) -> Option<usize> {
+/// How many rows `plan`, or one partition of it, gives.
+pub fn rows(plan: &Arc<dyn ExecutionPlan>, partition: Option<usize>) -> Precision<usize> {
     let statistics =
-        StatisticsContext::new().compute(&**plan, &StatisticsArgs::new().with_partition(partition)).ok()?;
-    if let Precision::Exact(rows) = statistics.num_rows { Some(rows) } else { None }
+        StatisticsContext::new().compute(&**plan, &StatisticsArgs::new().with_partition(partition));
+    statistics.map_or(Precision::Absent, |statistics| statistics.num_rows)
 }
 
 /// A plan's columns, and after them its keys that have to be computed. Each is named by its position.
@@ -196,9 +196,11 @@ impl Input {
             .fields()
             .iter()
             .map(|field| field.data_type().primitive_width().unwrap_or(VARIABLE_WIDTH));
-        Ok(Arc::new(match exact_rows(&self.plan.plan, self.partition) {
-            Some(rows) => source.with_estimate(rows as u64, (rows * widths.sum::<usize>()) as u64),
-            None => source,
+        Ok(Arc::new(match rows(&self.plan.plan, self.partition) {
+            Precision::Exact(rows) => {
+                source.with_estimate(rows as u64, (rows * widths.sum::<usize>()) as u64)
+            }
+            _ => source,
         }))
     }
 }

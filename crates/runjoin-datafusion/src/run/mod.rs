@@ -16,20 +16,20 @@ use std::task::{Poll, ready};
 
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::coop::cooperative;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::metrics::MetricBuilder;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::future::AbortHandle;
 use parking_lot::Mutex;
 use runjoin::{Cancel, Error, Join, JoinOptions};
 use tokio::runtime::Handle;
 
 pub use findings::Findings;
-pub use input::{compares_as_stored, exact_rows};
+pub use input::{compares_as_stored, rows};
 
-use crate::exec::{Mode, Settings};
+use crate::exec::{Mode, RunjoinExec};
 use host::PoolHost;
 use input::Input;
 use options::Request;
@@ -83,19 +83,13 @@ struct Work {
 }
 
 impl Run {
-    pub fn new(
-        join: &Arc<HashJoinExec>,
-        settings: Settings,
-        partition: usize,
-        context: Arc<TaskContext>,
-        findings: &Arc<Findings>,
-    ) -> Result<Self> {
+    pub fn new(exec: &RunjoinExec, partition: usize, context: Arc<TaskContext>) -> Result<Self> {
+        let (join, settings, findings) = (&exec.join, exec.settings, &exec.findings);
         let cores = context.session_config().target_partitions();
+        let partitions = exec.properties().partitioning.partition_count();
         let (threads, runs_at_once) = match settings.mode {
-            Mode::Shared { partitions } => (partitions, 1),
-            Mode::Partitioned => {
-                (1, join.left().output_partitioning().partition_count().min(runjoin::workers::cores()))
-            }
+            Mode::Shared { .. } | Mode::Broadcast(_) => (partitions.max(1), 1),
+            Mode::Partitioned => (1, partitions.min(runjoin::workers::cores())),
             Mode::Single | Mode::Sorted(_) => (cores, 1),
         };
         // Half of the pool is left for the operators that are not joins.

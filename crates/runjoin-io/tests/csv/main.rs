@@ -46,16 +46,8 @@ fn open(bytes: impl AsRef<[u8]>, typed: bool) -> Result<CsvSource> {
 
 /// The blocks in order, having read the parts from the last to the first.
 fn blocks(source: &CsvSource, columns: Vec<ScanColumn>) -> Result<Vec<Block>> {
-    let request = ScanRequest {
-        row_limit: Default::default(),
-        columns,
-        key_columns: 1,
-        block_rows: 5,
-        block_bytes: 400,
-        useful_keys: vec![],
-        extra_part_bytes: 0,
-        spill_dir: None,
-    };
+    let request =
+        ScanRequest { key_columns: 1, block_rows: 5, block_bytes: 400, ..ScanRequest::of_keys(columns) };
     let scan = source.scan(&request)?;
     let mut parts = Vec::new();
     for index in (0..(0..).take_while(|&part| source.file_of_part(part).is_some()).count()).rev() {

@@ -65,14 +65,10 @@ pub fn blocks(source: &dyn Source, block_rows: usize, block_bytes: usize) -> Res
     source.facts(&columns)?;
     let key_columns = columns.len().min(1);
     let scan = source.scan(&ScanRequest {
-        row_limit: Default::default(),
-        columns,
         key_columns,
         block_rows,
         block_bytes,
-        useful_keys: Vec::new(),
-        extra_part_bytes: 0,
-        spill_dir: None,
+        ..ScanRequest::of_keys(columns)
     })?;
     let (mut batches, mut index) = (Vec::new(), 0);
     while let Some(mut part) = scan.part(index)? {

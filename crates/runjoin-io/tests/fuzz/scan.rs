@@ -20,12 +20,9 @@ pub fn batches(random: &mut Gen, source: &dyn Source) -> Result<Vec<RecordBatch>
     let scan = source.scan(&ScanRequest {
         row_limit: RowLimit::new(Some(MEMORY), Some(1)),
         key_columns: columns.len().min(1),
-        columns,
         block_rows: random.pick(&[5, 100, 10_000]),
         block_bytes: random.pick(&[400, 1 << 20]),
-        useful_keys: Vec::new(),
-        extra_part_bytes: 0,
-        spill_dir: None,
+        ..ScanRequest::of_keys(columns)
     })?;
     let mut parts = Vec::new();
     while let Some(part) = scan.part(parts.len())? {

@@ -56,16 +56,7 @@ pub fn open(bytes: &[u8]) -> Result<ParquetSource> {
 /// A request for every column, none of them a key.
 pub fn request(source: &ParquetSource, block_rows: usize, block_bytes: usize) -> ScanRequest {
     let columns = (0..source.schema().fields().len()).map(ScanColumn::declared).collect();
-    ScanRequest {
-        row_limit: Default::default(),
-        columns,
-        key_columns: 0,
-        block_rows,
-        block_bytes,
-        useful_keys: Vec::new(),
-        extra_part_bytes: 0,
-        spill_dir: None,
-    }
+    ScanRequest { key_columns: 0, block_rows, block_bytes, ..ScanRequest::of_keys(columns) }
 }
 
 /// The blocks of each part, with nothing but their keys decoded.

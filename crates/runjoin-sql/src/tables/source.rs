@@ -25,7 +25,6 @@ use datafusion::physical_plan::{
     StatisticsArgs,
 };
 use futures::{StreamExt, TryStreamExt, stream};
-use runjoin::memory::RowLimit;
 use runjoin::source::{Part, Scan, ScanColumn, ScanRequest};
 use runjoin::{Error, Source};
 
@@ -117,15 +116,12 @@ pub struct Reading {
 
 /// The same on every machine, so that all cut a source into the same parts.
 fn request(columns: &[u64]) -> ScanRequest {
+    let columns = columns.iter().map(|&column| ScanColumn::declared(column as usize)).collect();
     ScanRequest {
-        columns: columns.iter().map(|&column| ScanColumn::declared(column as usize)).collect(),
         key_columns: 0,
         block_rows: BATCH_ROWS,
         block_bytes: BATCH_BYTES,
-        row_limit: RowLimit::default(),
-        useful_keys: Vec::new(),
-        extra_part_bytes: 0,
-        spill_dir: None,
+        ..ScanRequest::of_keys(columns)
     }
 }
 

@@ -27,7 +27,7 @@ pub fn retyped(field: &Field, data_type: DataType) -> Field {
 }
 
 /// `data_type` with `change` applied to it and then to every type nested in the result.
-fn rewrite(data_type: &DataType, change: &impl Fn(&DataType) -> DataType) -> DataType {
+pub fn rewrite(data_type: &DataType, change: &impl Fn(&DataType) -> DataType) -> DataType {
     use DataType::*;
     let field = |field: &FieldRef| Arc::new(retyped(field, rewrite(field.data_type(), change)));
     match change(data_type) {

@@ -17,7 +17,7 @@ use crate::key::{Bound, KeyReader};
 use crate::matches::{Entries, Settled};
 use crate::report::{HeavyKey, Key};
 use crate::source::Block;
-use crate::spec::{JoinKind, Side, Sides};
+use crate::spec::{Side, Sides};
 
 /// How many of the heaviest keys are named.
 const KEYS_NAMED: usize = 5;
@@ -34,23 +34,50 @@ pub struct Census {
     pub heaviest: Vec<HeavyKey>,
 }
 
+/// Which keys count, and what they are ranked by.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Counted {
+    /// Those that match, by their pairs of rows.
+    Pairs,
+    /// Those that match, by their left rows.
+    LeftRows,
+    /// Those that this side has more than once, by its rows.
+    Repeats(Side),
+}
+
+impl Counted {
+    /// 0 for a key that does not count.
+    fn weight(self, rows: Sides<u64>) -> u64 {
+        match self {
+            Self::Pairs => rows.left.saturating_mul(rows.right),
+            Self::LeftRows if rows.right > 0 => rows.left,
+            Self::Repeats(side) if rows[side] > 1 => rows[side],
+            _ => 0,
+        }
+    }
+
+    fn has_both_sides(self) -> bool {
+        !matches!(self, Self::Repeats(_))
+    }
+}
+
 /// Counts the keys that `inputs` have in common.
-pub fn count_both(job: &Job, mut inputs: Sides<Input>) -> Result<Census> {
+pub fn count_both(job: &Job, mut inputs: Sides<Input>, counted: Counted) -> Result<Census> {
     let build = job.unreported(|| find_smaller(job, &mut inputs))?;
     inputs[build.other()].rewind();
-    Counter { job, repeats_of: None, census: Mutex::default() }.run(inputs, build)
+    Counter { job, counted, census: Mutex::default() }.run(inputs, build)
 }
 
 /// Counts the keys that `input` has more than once.
 pub fn count_repeats(job: &Job, side: Side, input: Input) -> Result<Census> {
     let nothing = Input::of_pieces(&input.columns, Vec::new())?;
-    Counter { job, repeats_of: Some(side), census: Mutex::default() }
+    Counter { job, counted: Counted::Repeats(side), census: Mutex::default() }
         .run(Sides::with(side, input, nothing), side)
 }
 
 struct Counter<'a> {
     job: &'a Job<'a>,
-    repeats_of: Option<Side>,
+    counted: Counted,
     census: Mutex<Census>,
 }
 
@@ -58,16 +85,6 @@ impl Counter<'_> {
     fn run(self, inputs: Sides<Input>, build: Side) -> Result<Census> {
         self.job.unreported(|| join_at(self.job, &self, inputs, build, 0))?;
         Ok(self.census.into_inner())
-    }
-
-    /// What a key with these rows is ranked by; 0 if it does not count.
-    fn weight(&self, rows: Sides<u64>) -> u64 {
-        match self.repeats_of {
-            Some(side) if rows[side] > 1 => rows[side],
-            None if self.job.options.kind.gives_pairs() => rows.left.saturating_mul(rows.right),
-            None if rows.right > 0 => rows.left,
-            _ => 0,
-        }
     }
 
     /// Adds up `keys`, of which only the heaviest are given to `name`.
@@ -79,7 +96,7 @@ impl Counter<'_> {
         let census = &mut *self.census.lock();
         let mut top: Vec<(u64, K, Sides<u64>)> = Vec::new();
         for (key, rows) in keys {
-            let weight = self.weight(rows);
+            let weight = self.counted.weight(rows);
             if weight == 0 {
                 continue;
             }
@@ -91,18 +108,10 @@ impl Counter<'_> {
                 top.truncate(KEYS_NAMED);
             }
         }
-        for (weight, key, Sides { left, right }) in top {
-            let output_rows = if self.job.options.kind == JoinKind::Anti { 0 } else { weight };
-            census.heaviest.push(HeavyKey {
-                key: name(key)?,
-                left_rows: left,
-                right_rows: right,
-                output_rows,
-            });
+        for (output_rows, key, Sides { left: left_rows, right: right_rows }) in top {
+            census.heaviest.push(HeavyKey { key: name(key)?, left_rows, right_rows, output_rows });
         }
-        census
-            .heaviest
-            .sort_by_key(|key| Reverse(self.weight(Sides { left: key.left_rows, right: key.right_rows })));
+        census.heaviest.sort_by_key(|key| Reverse(key.output_rows));
         census.heaviest.truncate(KEYS_NAMED);
         Ok(())
     }
@@ -111,7 +120,7 @@ impl Counter<'_> {
         self.job
             .sampler
             .iter()
-            .filter(|_| self.repeats_of.is_none())
+            .filter(|_| self.counted.has_both_sides())
             .try_for_each(|sampler| sampler.observe(rows))
     }
 
@@ -152,11 +161,12 @@ impl Counter<'_> {
 
 impl Work for Counter<'_> {
     fn needs_lone(&self, side: Side) -> bool {
-        self.repeats_of.map_or(self.job.sampler.is_some(), |own| own == side)
+        self.counted == Counted::Repeats(side)
+            || (self.counted.has_both_sides() && self.job.sampler.is_some())
     }
 
     fn may_swap(&self) -> bool {
-        self.repeats_of.is_none()
+        self.counted.has_both_sides()
     }
 
     fn probe(&self, loaded: Input, streamed: Input, build: Side, elsewhere: Option<&Scatter>) -> Result<()> {

@@ -17,7 +17,7 @@ mod table;
 
 use std::sync::Arc;
 
-pub use census::{Census, count_both, count_repeats};
+pub use census::{Census, Counted, count_both, count_repeats};
 pub use estimate::estimate_rows;
 pub use finder::Finder;
 pub use marks::Marks;

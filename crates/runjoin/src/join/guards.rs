@@ -2,7 +2,7 @@
 
 use super::run::Run;
 use crate::error::{Error, Result};
-use crate::hash::{self, Census};
+use crate::hash::{self, Census, Counted};
 use crate::input::Input;
 use crate::report::{Diagnosis, count_of, format_count};
 use crate::spec::{Guards, JoinKind, Side, Sides, Stage};
@@ -62,16 +62,14 @@ pub fn check_unique(run: &Run, inputs: Sides<Input>) -> Result<Sides<Input>> {
 pub fn count(run: &Run, inputs: &Sides<Input>) -> Result<Count> {
     let (kind, Guards { min_match, max_rows, .. }) = (run.job.options.kind, run.job.options.guards);
     run.begin(Stage::Counting, inputs);
-    let census = hash::count_both(&run.job, Sides::try_from_fn(|side| inputs[side].keys_only())?)?;
+    let counted = if kind.gives_pairs() { Counted::Pairs } else { Counted::LeftRows };
+    let mut census =
+        hash::count_both(&run.job, Sides::try_from_fn(|side| inputs[side].keys_only())?, counted)?;
+    if kind == JoinKind::Anti {
+        census.heaviest.iter_mut().for_each(|key| key.output_rows = 0);
+    }
     let rows = Sides::from_fn(|side| run.tallies[side].total(0).rows);
-    let alone = Side::ALL.iter().map(|&side| {
-        let (matched, unmatched) = (census.rows[side], rows[side] - census.rows[side]);
-        u128::from(
-            matched * u64::from(kind.keeps_matched_alone(side))
-                + unmatched * u64::from(kind.keeps_unmatched(side)),
-        )
-    });
-    let output_rows = u64::try_from(alone.sum::<u128>() + if kind.gives_pairs() { census.pairs } else { 0 })
+    let output_rows = u64::try_from(kind.output_rows(rows, census.rows, census.pairs))
         .map_err(|_| Error::Data("the join has more than 2^64 rows".into()))?;
     let samples = run.samples();
     let unmatched_keys = samples.unmatched.left.examples(KEYS_NAMED)?;

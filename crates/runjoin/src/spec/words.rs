@@ -1,6 +1,6 @@
 //! The options that take one of a few words.
 
-use super::Side;
+use super::{Side, Sides};
 
 /// Defines an option with a fixed set of words. The first is the default.
 #[macro_export]
@@ -85,6 +85,15 @@ impl JoinKind {
     /// Whether rows of `side` that match are in the output by themselves.
     pub fn keeps_matched_alone(self, side: Side) -> bool {
         matches!(self, Self::Semi | Self::Mark) && side == Side::Left
+    }
+
+    /// The size of the output, where `matched` of the `rows` make so many `pairs`.
+    pub fn output_rows(self, rows: Sides<u64>, matched: Sides<u64>, pairs: u128) -> u128 {
+        let alone = Side::ALL.iter().map(|&side| {
+            u128::from(matched[side]) * u128::from(self.keeps_matched_alone(side))
+                + u128::from(rows[side] - matched[side]) * u128::from(self.keeps_unmatched(side))
+        });
+        alone.sum::<u128>() + if self.gives_pairs() { pairs } else { 0 }
     }
 }
 

@@ -174,3 +174,16 @@ def test_the_file_is_no_larger_than_that_of_polars(tmp_path, order):
         paths[3], compression="snappy"
     )
     assert paths[2].stat().st_size <= paths[3].stat().st_size
+
+
+@pytest.mark.parametrize("output", ["parquet", "arrow"])
+def test_threads_share_one_large_row_group(tmp_path, output):
+    """Into Parquet they share it by column, and else by rows."""
+    rows, path = 300_000, tmp_path / f"out.{output}"
+    ids = pa.array(range(rows))
+    lists = pa.ListArray.from_arrays(pa.array(range(rows + 1), pa.int32()), ids)
+    left = pa.table({"id": ids, "k": pc.bit_wise_and(ids, 3), "text": ids.cast(pa.string()), "list": lists})
+    pq.write_table(left, tmp_path / "left.parquet")
+    runjoin.join(tmp_path / "left.parquet", pa.table({"k": [0, 1, 3]}), on="k", threads=4).write(path)
+    found = pq.read_table(path) if output == "parquet" else pa.ipc.open_file(path).read_all()
+    assert found.sort_by("id").to_pydict() == left.filter(pc.field("k") != 2).to_pydict()

@@ -103,3 +103,11 @@ def test_five_billion_rows_in_unsorted_runs_stay_runs(options):
     assert len(joined) == 5_000_000_000 and joined.get_total_buffer_size() < 1 << 20
     if "order" in options:
         assert [joined["v"][row].as_py() for row in (2_499_999_999, 2_500_000_000)] == ["a", "b"]
+
+
+def test_many_slices_of_one_array_of_runs():
+    keys = np.repeat(np.arange(10_000), 3)
+    table = pa.table({"k": runs(np.arange(3, len(keys) + 1, 3), np.arange(10_000)), "row": range(len(keys))})
+    slices = pa.Table.from_batches(table.to_batches(1000))
+    joined = runjoin.join(slices, pa.table({"k": range(10_000)}), on="k", order="left", encoding="plain")
+    assert joined.to_arrow().to_pydict() == {"k": keys.tolist(), "row": list(range(len(keys)))}

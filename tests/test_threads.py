@@ -39,6 +39,21 @@ except pa.ArrowInvalid as error:
     assert script(ENDLESS.format(step=step, key=-1) + interrupt) == f"{expected} []"
 
 
+def test_ctrl_c_stops_a_join_of_tables(script):
+    """Such a join runs on the calling thread. This one has 40 billion rows to look up, and gives few rows."""
+    source = """
+        batch = pa.record_batch({"k": range(1, 4_000_000, 2)})
+        many = pa.Table.from_batches([batch] * 20_000)
+        result = runjoin.join(many, pa.table({"k": [0, 4_000_000]}), on="k")
+        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            result.to_arrow()
+        except KeyboardInterrupt:
+            print("stopped", result.report)
+    """
+    assert script(source) == "stopped None"
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_a_dropped_stream_stops_its_threads(script):
     drop = """

@@ -277,3 +277,11 @@ fn converts_and_verifies(path: &Path) -> Result<(), String> {
 fn every_public_file_converts_and_verifies() {
     check_each_file(converts_and_verifies);
 }
+
+#[test]
+fn hashes_that_people_have_noted_down_stay_the_same() {
+    let scratch = Scratch::new();
+    scratch.write("a.csv", "k,v,t\n1,2.5,ab\n-7,,a longer text value\n");
+    assert_eq!(hash_in(&done(&scratch, "convert a.csv -o a.parquet")), "2f0ca43845adca92");
+    assert!(done(&scratch, "verify a.csv a.parquet --ignore-order").starts_with("53e903a228d36d9f"));
+}

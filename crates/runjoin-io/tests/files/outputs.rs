@@ -2,7 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::Path;
 
 use runjoin::Error;
@@ -66,4 +66,15 @@ fn the_format_follows_the_extension() {
     assert_eq!(format("a.csv.zst"), Some(Format::Csv));
     assert_eq!(format("/dev/null"), Some(Format::Csv));
     assert_eq!((format("a.gz"), format("a.xlsx"), format("csv")), (None, None, None));
+}
+
+#[test]
+fn a_large_file_keeps_no_blocks_beyond_its_end() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, piece) = (folder.path().join("out"), vec![7; 1 << 20]);
+    let mut file = begun(&path, false);
+    (0..20).for_each(|_| file.write_all(&piece).unwrap());
+    file.publish().unwrap();
+    assert!(fs::read(&path).unwrap() == [b"new".to_vec(), piece.repeat(20)].concat());
+    assert!(path.metadata().unwrap().blocks() * 512 < 21 << 20);
 }

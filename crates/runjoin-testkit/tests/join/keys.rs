@@ -94,3 +94,15 @@ fn types_that_cannot_compare_are_refused() {
         }
     }
 }
+
+#[test]
+fn texts_with_one_prefix_match_only_in_full() {
+    for prefix in ["", "id-", "a prefix of over eight bytes "] {
+        let prefixed =
+            |endings: &[&str]| endings.iter().map(|ending| format!("{prefix}{ending}")).collect::<Vec<_>>();
+        let right = prefixed(&["", "1", "1\0", "1234567"]);
+        let mut left = prefixed(&["1234567", "12345678", "1\0\0", "1\0", "\0", "1", ""]);
+        left.extend(["x1".into(), "ID-1".into(), "a prefix of over EIGHT bytes 1".into()]);
+        assert_matches(StringArray::from(left), StringArray::from(right), &[3, 2, 1, 0]);
+    }
+}

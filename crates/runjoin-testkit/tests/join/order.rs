@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use arrow_array::StringArray;
-use runjoin::{Cancel, Join, JoinKind, JoinOptions, Order, Sides, Strategy, TableSource};
+use runjoin::{Build, Cancel, Join, JoinKind, JoinOptions, Order, Sides, Strategy, TableSource};
 use runjoin_testkit::fuzz::{Expected, PLANS, Setup, Table};
 use runjoin_testkit::sources::Delivery;
+use runjoin_testkit::{Value, read};
 
 use crate::{array, ints, of_keys, rows};
 
@@ -58,5 +59,19 @@ fn a_second_join_on_a_key_ordered_result_sorts_nothing() {
             let (_, report) = second.collect(&Cancel::default()).unwrap();
             assert_eq!((report.output_rows, report.sorted_rows, report.output_order), (500, 0, Order::Key));
         }
+    }
+}
+
+#[test]
+fn key_order_sorts_the_output_where_few_rows_match_and_else_the_inputs() {
+    let large = ints((0..40_000).map(|row| row * 7919 % 40_000));
+    for (matches, strategy) in [(100, Strategy::Hash), (30_000, Strategy::Merge)] {
+        let case = of_keys(large.clone(), ints((0..matches).rev()), JoinKind::Inner);
+
+        let join = Setup::plain(&case, (Strategy::Auto, Build::Auto), Order::Key).join(&case, None).unwrap();
+        let (batches, report) = join.collect(&Cancel::default()).unwrap();
+        let keys: Vec<_> = batches.iter().flat_map(|batch| read::values(batch.column(0))).collect();
+        assert!(keys.into_iter().eq((0..matches).map(Value::int)));
+        assert_eq!(report.strategy, strategy);
     }
 }

@@ -1,6 +1,6 @@
 //! Inputs larger than the budget, which is scaled down, and outputs larger than any batch.
 
-use arrow_array::{Array, RecordBatch, StringArray, cast::AsArray};
+use arrow_array::{Array, RecordBatch, StringArray, cast::AsArray, types::Int64Type};
 use runjoin::{Cancel, JoinKind, Order};
 use runjoin_testkit::fuzz::{Case, PLANS, Setup, Table};
 use runjoin_testkit::sources::Delivery;
@@ -97,4 +97,35 @@ fn a_large_string_is_repeated_past_two_gibibytes() {
     assert_bounded(&case(Table::of([("k", ints([4; 2500]))]), right, JoinKind::Inner), 2500, |batch| {
         assert!(batch.column(1).as_string::<i32>().iter().all(|value| value == Some(&text)));
     });
+}
+
+#[test]
+fn an_uneven_fan_out_of_wide_rows_gives_every_pair_once() {
+    const ROWS: i64 = 20_000;
+    let text = StringArray::from_iter_values((0..ROWS).map(|row| format!("{row:40}")));
+    let left = Table::of([("k", ints((0..ROWS).map(|row| row % 7))), ("text", array(text))]);
+    // Key `k` has `k` matches, numbered from `10 * k`.
+    let matches = |key: i64| (0..key).map(move |step| 10 * key + step);
+    let numbers = || (0..7).flat_map(matches);
+    let right = Table::of([("k", ints(numbers().map(|number| number / 10))), ("number", ints(numbers()))]);
+    let case = case(left, right, JoinKind::Left);
+    let pairs = (0..ROWS).flat_map(|row| {
+        let numbers = matches(row % 7).map(Some).chain((row % 7 == 0).then_some(None));
+        numbers.map(move |number| (row, number))
+    });
+    let expected: Vec<_> = pairs.collect();
+    for plan in PLANS {
+        let join = Setup::plain(&case, plan, Order::Any).join(&case, None).unwrap();
+        let mut found = Vec::new();
+        for batch in join.collect(&Cancel::default()).unwrap().0 {
+            let rows = batch
+                .column(1)
+                .as_string::<i32>()
+                .iter()
+                .map(|text| text.unwrap().trim().parse::<i64>().unwrap());
+            found.extend(rows.zip(batch.column(2).as_primitive::<Int64Type>()));
+        }
+        found.sort();
+        assert!(found == expected, "{} rows under {plan:?}", found.len());
+    }
 }

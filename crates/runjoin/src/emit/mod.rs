@@ -68,6 +68,11 @@ impl<'a> Emitter<'a> {
         (Self { alone: only(self.streamed), ..self }, self.needs_lone(loaded).then_some(second))
     }
 
+    /// Whether the output has pairs of rows, and not only the left's.
+    pub fn gives_pairs(self) -> bool {
+        self.pairs
+    }
+
     /// Whether it matters which loaded rows a streamed row matches, and not just that it does.
     pub fn needs_pairs(self) -> bool {
         self.pairs || self.condition.is_some()

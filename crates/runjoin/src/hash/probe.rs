@@ -40,7 +40,7 @@ impl Work for Output<'_> {
     fn without_table(&self, inputs: Sides<Input>, smaller: Side) -> Result<()> {
         let job = self.job;
         job.decide("a key was too large for memory on both sides, so its rows were merged block by block");
-        let streamed = if job.options.kind.gives_pairs() { smaller.other() } else { Side::Left };
+        let streamed = if Emitter::new(self, smaller).gives_pairs() { smaller.other() } else { Side::Left };
         merge::join(job, self, job.unreported(|| merge::order_both(job, inputs, Sides::default()))?, streamed)
     }
 }

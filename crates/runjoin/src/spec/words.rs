@@ -88,7 +88,7 @@ impl JoinKind {
     }
 
     /// The size of the output, where `matched` of the `rows` make so many `pairs`.
-    pub fn output_rows(self, rows: Sides<u64>, matched: Sides<u64>, pairs: u128) -> u128 {
+    pub(crate) fn output_rows(self, rows: Sides<u64>, matched: Sides<u64>, pairs: u128) -> u128 {
         let alone = Side::ALL.iter().map(|&side| {
             u128::from(matched[side]) * u128::from(self.keeps_matched_alone(side))
                 + u128::from(rows[side] - matched[side]) * u128::from(self.keeps_unmatched(side))

@@ -8,6 +8,8 @@ from typing import Any, Literal
 ROOT = Path(__file__).resolve().parent.parent
 WORK = ROOT / "bench" / ".work"
 MIB = 1 << 20
+# The variant in which runjoin gets text as Polars holds it.
+AS_VIEWS = "views"
 
 Format = Literal["arrow", "parquet", "csv", "ipc"]
 """Both `arrow` and `ipc` are Arrow IPC files, but `arrow` is loaded and joined in memory."""

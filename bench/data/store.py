@@ -29,6 +29,15 @@ def without_runs(table: pa.Table) -> pa.Table:
     return pa.table(columns, table.column_names)
 
 
+def with_views(schema: pa.Schema) -> pa.Schema:
+    def viewed(field: pa.Field) -> pa.Field:
+        if pa.types.is_struct(field.type):
+            return field.with_type(pa.struct(map(viewed, field.type)))
+        return field.with_type(pa.string_view()) if pa.types.is_string(field.type) else field
+
+    return pa.schema(map(viewed, schema))
+
+
 def generate(wanted: Input, settings: Settings) -> None:
     module, function = wanted.generator.split(".")
     made = getattr(importlib.import_module(f"bench.data.{module}"), function)(

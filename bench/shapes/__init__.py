@@ -9,7 +9,7 @@ from functools import cache
 
 from bench import processes
 from bench.engines.commands import duckdb_command
-from bench.model import Failure, Settings, Timing
+from bench.model import AS_VIEWS, Failure, Settings, Timing
 from bench.results import Results, answers, duration, verdict
 from bench.shapes import interfaces
 from bench.shapes.draw import Shape, draw
@@ -31,6 +31,8 @@ class _Outcome:
     own: Timing
     peer: Timing
     start_up: float
+    as_drawn: Timing
+    """runjoin's time with text between offsets, where `own` may be that with views."""
 
     @property
     def ratio(self) -> float:
@@ -54,11 +56,13 @@ def _rank(outcomes: list[_Outcome]) -> None:
     for o in sorted(outcomes, key=lambda o: o.ratio):
         print(f"{o.ratio:6.2f}x {o.peer.engine:<10}{duration(o.own.seconds):>10}  {o.shape.name}: {o.shape}")
     mean, slower = statistics.geometric_mean(o.ratio for o in outcomes), sum(o.ratio < 1 for o in outcomes)
+    drawn = statistics.geometric_mean(o.ratio * o.own.seconds / o.as_drawn.seconds for o in outcomes)
     bare = statistics.geometric_mean(o.peer.seconds / o.own.seconds for o in outcomes)
     print(
         f"\nshapes: geometric mean of {len(outcomes)} ratios {mean:.2f}x, target {MEAN_TARGET:g}x "
         f"{verdict(mean >= MEAN_TARGET)}; {slower} slower than a peer, target 0 {verdict(not slower)}\n"
-        f"shapes: {bare:.2f}x if peers on files took no time to start"
+        f"shapes: {bare:.2f}x if peers on files took no time to start; "
+        f"{drawn:.2f}x if runjoin's text is never views"
     )
 
 
@@ -88,7 +92,8 @@ def _compare(shape: Shape, settings: Settings, results: Results, keep_files: boo
 
     agreed, own = results.agree(shape.name, answers(timings)), best.pop("runjoin", None)
     peer, start_up = next(iter(best.values()), None), 0 if shape.format == "arrow" else _start_up()
-    outcome = _Outcome(shape, own, peer, start_up) if own and peer and agreed else None
+    as_drawn = next((t for t in timings if t.engine == "runjoin" and t.variant != AS_VIEWS), None)
+    outcome = _Outcome(shape, own, peer, start_up, as_drawn) if own and as_drawn and peer and agreed else None
     ratio = outcome.ratio if outcome else None
     family = "shapes" if settings.through == "usual" else f"shapes-{settings.through}"
     results.add(family, shape.name, timings, ratio=ratio, start_up=start_up, shape=str(shape))

@@ -27,7 +27,7 @@ def sql_command(job: Job, columns: Columns, scratch: Path) -> list[str]:
     return [str(RUNJOIN_SQL), "query", text, *tables, *options, f"-o{job.output(scratch)}"]
 
 
-def time_in_memory(job: Job, columns: Columns, runs: int, output: Path) -> float:
+def time_in_memory(job: Job, columns: Columns, runs: int, batch_rows: int, output: Path) -> float:
     """The best time of a program that loads the inputs, times itself, and writes an Arrow stream."""
     workload, threads = job.workload, job.settings.threads
     words: list[object]
@@ -36,7 +36,7 @@ def time_in_memory(job: Job, columns: Columns, runs: int, output: Path) -> float
     else:
         options = {"on": ",".join(workload.left_on), "asof": workload.asof, "threads": threads}
         options |= runjoin_options(workload, job.variant)
-        words = [RELEASE / "examples" / "join_in_memory", job.left, job.right, output, runs]
+        words = [RELEASE / "examples" / "join_in_memory", job.left, job.right, output, runs, batch_rows]
         words += [f"{name}={value}" for name, value in options.items() if value]
     done = subprocess.run(list(map(str, words)), capture_output=True, text=True)
     if done.returncode:

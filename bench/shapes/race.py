@@ -4,9 +4,11 @@ import importlib
 import math
 import os
 import shutil
+import sys
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import cast
@@ -14,10 +16,10 @@ from typing import cast
 import pyarrow as pa
 
 from bench import checksum, processes
-from bench.data.store import without_runs, write
+from bench.data.store import with_views, without_runs, write
 from bench.engines import variants
 from bench.engines.commands import command
-from bench.model import WORK, Answer, Job, Settings, Timing
+from bench.model import AS_VIEWS, WORK, Answer, Job, Settings, Timing
 from bench.shapes import interfaces
 from bench.shapes.draw import Shape
 from bench.shapes.tables import tables
@@ -60,7 +62,7 @@ class _Track:
 
     def write_inputs(self) -> None:
         shape = self._shape
-        if shape.format == "arrow" and self._settings.through == "usual":
+        if shape.format == "arrow":
             return
         self.remove_inputs()
         for table, path, is_small in zip(
@@ -93,8 +95,21 @@ class _Track:
             return self._shape.format == "csv"
         return engine != "pyarrow" or not self._shape.is_nested
 
+    def _variants(self, engine: str) -> list[str]:
+        ways = variants(engine, self._workload)
+        if engine == "runjoin" and self._workload.in_memory:
+            has_text = any(with_views(table.schema) != table.schema for table in self._tables)
+            return ways + [AS_VIEWS] * has_text
+        if self._settings.through == "sql" and self._shape.format == "csv" and self._shape.order == "key":
+            # SQL orders CSV by its types.
+            return variants(engine, replace(self._workload, options={}))[:1] * bool(ways)
+        return ways
+
+    def _own_tables(self, variant: str) -> list[pa.Table]:
+        return [t.cast(with_views(t.schema)) if variant == AS_VIEWS else t for t in self._tables]
+
     def try_variants(self, engine: str) -> None:
-        for variant in variants(engine, self._workload):
+        for variant in self._variants(engine):
             best = min((t.seconds for t in self.timings if t.engine != "runjoin"), default=math.inf)
             try:
                 with tempfile.TemporaryDirectory(dir=WORK) as scratch:
@@ -128,7 +143,11 @@ class _Track:
 
     def _time_program(self, job: Job, output: Path) -> Timing:
         runs = max(job.settings.repeat, LEAST_ROWS_READ // self._shape.large.rows)
-        seconds = interfaces.time_in_memory(job, self._columns, runs, output)
+        # The program cuts the batches, since a file would repeat all the text of views for each.
+        for table, path in zip(self._own_tables(job.variant), self._paths, strict=True):
+            write(table, path, "arrow")
+        batch_rows, plain = self._shape.batch_rows or sys.maxsize, replace(job, variant="auto")
+        seconds = interfaces.time_in_memory(plain, self._columns, runs, batch_rows, output)
         with pa.memory_map(str(output)) as mapped:
             answer = (
                 self._answer(pa.ipc.open_stream(mapped).read_all(), output) if job.settings.check else None
@@ -144,7 +163,8 @@ class _Track:
         if not self._workload.in_memory:
             return cast(Callable[[], object], engine.on_files(job, scratch))
         if job.engine == "runjoin":
-            inputs = [pa.Table.from_batches(t.to_batches(self._shape.batch_rows)) for t in self._tables]
+            whole, job = self._own_tables(job.variant), replace(job, variant="auto")
+            inputs = [pa.Table.from_batches(table.to_batches(self._shape.batch_rows)) for table in whole]
         else:
             inputs = [without_runs(table) for table in self._tables]
         return cast(Callable[[], object], engine.in_memory(job, *inputs))

@@ -7,18 +7,18 @@
 
 use std::error::Error;
 use std::fs::File;
-use std::io::BufWriter;
 use std::sync::Arc;
 use std::time::Instant;
 
 use datafusion::arrow::array::{RecordBatch, UInt64Array};
 use datafusion::arrow::compute::take_record_batch;
 use datafusion::arrow::ipc::reader::FileReader;
-use datafusion::arrow::ipc::writer::StreamWriter;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::datasource::MemTable;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use runjoin::gather::{Allowance, expand};
+use runjoin::tools::{Conversion, ConvertOptions, Target};
+use runjoin::{Cancel, TableSource};
 // For the allocator, which both engines then share with `runjoin-sql`.
 use runjoin_cli as _;
 
@@ -85,9 +85,10 @@ fn main() -> Result<()> {
         };
         println!("{engine} {seconds}");
         if run + 1 == engines.len() {
-            let mut writer = StreamWriter::try_new(BufWriter::new(File::create(out)?), &schema)?;
-            batches.iter().try_for_each(|batch| writer.write(batch))?;
-            writer.finish()?;
+            let (result, sink) =
+                (TableSource::new(schema, batches)?, runjoin_io::create(out.as_ref(), &Default::default())?);
+            let options = ConvertOptions { encoding: Target::Keep, ..Default::default() };
+            Conversion::new(Arc::new(result), &options)?.copy(&*sink, &Cancel::default())?;
         }
     }
     Ok(())

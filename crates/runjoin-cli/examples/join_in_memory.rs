@@ -1,25 +1,31 @@
-//! Times a join of two tables in memory, with the system's allocator, for `bench/run shapes --through rust`.
+//! Times a join of two tables in memory through the library, for `bench/run shapes --through rust`.
 //!
-//!     join_in_memory LEFT.arrow RIGHT.arrow OUT.arrows RUNS on=k,j how=left ...
+//!     join_in_memory LEFT.arrow RIGHT.arrow OUT.arrows RUNS BATCH_ROWS on=k,j how=left ...
 //!
 //! Each run prints its seconds, and the last one's result is written as an Arrow stream.
 
 use std::error::Error;
 use std::fs::File;
-use std::io::BufWriter;
 use std::sync::Arc;
 use std::time::Instant;
 
 use arrow_ipc::reader::FileReader;
-use arrow_ipc::writer::StreamWriter;
+use runjoin::tools::{Conversion, ConvertOptions, Target};
 use runjoin::{AsOf, Cancel, Join, JoinKind, JoinOptions, TableSource};
+// For its allocator.
+use runjoin_cli as _;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-fn load(path: &str) -> Result<Arc<TableSource>> {
+fn load(path: &str, batch_rows: usize) -> Result<Arc<TableSource>> {
     let reader = FileReader::try_new(File::open(path)?, None)?;
-    let schema = reader.schema();
-    Ok(Arc::new(TableSource::new(schema, reader.collect::<std::result::Result<_, _>>()?)?))
+    let (schema, mut batches) = (reader.schema(), Vec::new());
+    for whole in reader {
+        let whole = whole?;
+        let starts = (0..whole.num_rows()).step_by(batch_rows);
+        batches.extend(starts.map(|start| whole.slice(start, batch_rows.min(whole.num_rows() - start))));
+    }
+    Ok(Arc::new(TableSource::new(schema, batches)?))
 }
 
 fn options(words: &[String]) -> Result<JoinOptions> {
@@ -42,19 +48,23 @@ fn options(words: &[String]) -> Result<JoinOptions> {
 
 fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().skip(1).collect();
-    let [left, right, out, runs, words @ ..] = &args[..] else {
-        return Err("give LEFT RIGHT OUT RUNS and options".into());
+    let [left, right, out, runs, batch_rows, words @ ..] = &args[..] else {
+        return Err("give LEFT RIGHT OUT RUNS BATCH_ROWS and options".into());
     };
-    let (left, right, options) = (load(left)?, load(right)?, options(words)?);
+    let batch_rows = batch_rows.parse()?;
+    let (left, right, options) = (load(left, batch_rows)?, load(right, batch_rows)?, options(words)?);
     for runs_left in (0..runs.parse::<usize>()?).rev() {
         let start = Instant::now();
         let join = Join::new(left.clone(), right.clone(), options.clone())?;
         let (batches, _report) = join.collect(&Cancel::default())?;
         println!("runjoin {}", start.elapsed().as_secs_f64());
         if runs_left == 0 {
-            let mut writer = StreamWriter::try_new(BufWriter::new(File::create(out)?), &join.schema())?;
-            batches.iter().try_for_each(|batch| writer.write(batch))?;
-            writer.finish()?;
+            let (result, sink) = (
+                TableSource::new(join.schema(), batches)?,
+                runjoin_io::create(out.as_ref(), &Default::default())?,
+            );
+            let options = ConvertOptions { encoding: Target::Keep, ..Default::default() };
+            Conversion::new(Arc::new(result), &options)?.copy(&*sink, &Cancel::default())?;
         }
     }
     Ok(())

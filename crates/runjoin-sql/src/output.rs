@@ -8,7 +8,7 @@ use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::arrow::error::ArrowError;
 use datafusion::execution::SendableRecordBatchStream;
-use futures::TryStreamExt;
+use futures::{TryStreamExt, stream};
 use runjoin::memory::MIN_LIMIT;
 use runjoin::report::format_count;
 use runjoin::tools::{Conversion, ConvertOptions, Resources, Target};
@@ -16,6 +16,7 @@ use runjoin::{Cancel, Error, JoinOptions, Result, StreamSource};
 use runjoin_cli::args::{Output, OutputArgs};
 use runjoin_cli::terminal;
 use tokio::sync::mpsc;
+use tokio::task::JoinSet;
 
 use crate::error::{from_datafusion, without_panic};
 use crate::machine::blocking;
@@ -24,6 +25,18 @@ use crate::machine::blocking;
 const WRITER_DIVISOR: usize = 4;
 /// Batches that wait for the writer, so that the query goes on meanwhile.
 const QUEUED_BATCHES: usize = 2;
+
+/// A query's result. Its rows have an order only if there is one partition.
+pub struct Rows {
+    pub schema: SchemaRef,
+    pub partitions: Vec<SendableRecordBatchStream>,
+}
+
+impl From<SendableRecordBatchStream> for Rows {
+    fn from(rows: SendableRecordBatchStream) -> Self {
+        Self { schema: rows.schema(), partitions: vec![rows] }
+    }
+}
 
 pub struct Results {
     args: OutputArgs,
@@ -47,38 +60,50 @@ impl Results {
     }
 
     /// Unless `keep_views`, the view types that DataFusion reads text as are given as plain ones.
-    pub async fn write_rows(&mut self, mut rows: SendableRecordBatchStream, keep_views: bool) -> Result<()> {
+    pub async fn write_rows(&mut self, rows: Rows, keep_views: bool) -> Result<()> {
         let output = self.first.take().map_or_else(|| self.args.create(), Ok)?;
-        let schema = output_schema(&rows.schema(), keep_views);
+        let (schema, mut open) = (output_schema(&rows.schema, keep_views), rows.partitions.len());
+        let is_ordered = open == 1;
         let (sender, mut receiver) = mpsc::channel(QUEUED_BATCHES);
-        let wanted = schema.clone();
-        // The end is a message of its own, so that a query that breaks off never passes for a complete one.
-        let query = tokio::spawn(async move {
-            loop {
-                let next = without_panic(async { rows.try_next().await.map_err(from_datafusion) }).await;
-                let next = next.transpose().map(|batch| conform(&batch?, &wanted));
-                let is_last = !matches!(next, Some(Ok(_)));
-                if sender.send(next).await.is_err() || is_last {
-                    break;
+        // A partition's end is a message of its own, so that a query that breaks off never passes for a complete one.
+        let mut query = JoinSet::new();
+        for (mut rows, sender) in rows.partitions.into_iter().zip(std::iter::repeat(sender)) {
+            let wanted = schema.clone();
+            query.spawn(async move {
+                loop {
+                    let next = without_panic(async { rows.try_next().await.map_err(from_datafusion) }).await;
+                    let next = next.transpose().map(|batch| conform(&batch?, &wanted));
+                    let is_last = !matches!(next, Some(Ok(_)));
+                    if sender.send(next).await.is_err() || is_last {
+                        break;
+                    }
+                }
+            });
+        }
+        // Several threads read, and each must meet the same error.
+        let mut failure = None;
+        let batches = std::iter::from_fn(move || {
+            while open > 0 && failure.is_none() {
+                match receiver.blocking_recv() {
+                    Some(Some(Ok(batch))) => return Some(Ok(batch)),
+                    Some(Some(Err(error))) => failure = Some(error),
+                    Some(None) => open -= 1,
+                    None => failure = Some(Error::Data("the query broke off".into())),
                 }
             }
+            failure.clone().map(|error| Err(ArrowError::from(error)))
         });
-        // Several threads read, and each must meet the same error.
-        let mut failure = Error::Data("the query broke off".into());
-        let batches = std::iter::from_fn(move || {
-            let next = receiver.blocking_recv().unwrap_or_else(|| Some(Err(failure.clone())))?;
-            Some(next.inspect_err(|error| failure = error.clone()).map_err(ArrowError::from))
-        });
-        let source = Arc::new(StreamSource::new(RecordBatchIterator::new(batches.fuse(), schema)));
+        let source = Arc::new(StreamSource::new(RecordBatchIterator::new(batches, schema)));
         let options = ConvertOptions {
             encoding: Target::Keep,
             resources: self.resources.clone(),
             ..Default::default()
         };
+        let copy = if is_ordered { Conversion::copy } else { Conversion::copy_in_any_order };
         let written =
-            blocking(move || Conversion::new(source, &options)?.copy(&*output.sink, &Cancel::default()));
+            blocking(move || copy(&Conversion::new(source, &options)?, &*output.sink, &Cancel::default()));
         let written = written.await;
-        query.abort();
+        drop(query);
         let rows = written?;
         if let Some(path) = self.args.output.as_deref().filter(|path| !runjoin_io::is_standard_output(path)) {
             let noun = if rows == 1 { "row" } else { "rows" };
@@ -88,12 +113,14 @@ impl Results {
     }
 
     /// Prints what EXPLAIN gives as text, since a table would cut it short. A file gets its rows.
-    pub async fn write_plans(&mut self, plans: SendableRecordBatchStream) -> Result<()> {
+    pub async fn write_plans(&mut self, plans: Rows) -> Result<()> {
         if self.args.output.is_some() {
             return self.write_rows(plans, false).await;
         }
         let mut text = String::new();
-        for batch in plans.try_collect::<Vec<_>>().await.map_err(from_datafusion)? {
+        for batch in
+            stream::select_all(plans.partitions).try_collect::<Vec<_>>().await.map_err(from_datafusion)?
+        {
             let (kinds, plans) = (batch.column(0).as_string::<i32>(), batch.column(1).as_string::<i32>());
             for (kind, plan) in kinds.iter().flatten().zip(plans.iter().flatten()) {
                 text += &format!("{}:\n", terminal::escape(kind));

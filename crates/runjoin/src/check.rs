@@ -145,11 +145,12 @@ pub fn everything(array: &dyn Array) -> Result<()> {
 }
 
 fn views_in_bounds(data: &ArrayData) -> bool {
-    let buffers = &data.buffers()[1..];
-    data.buffer::<u128>(0)[..data.len()].iter().all(|&view| {
+    // A buffer that does not exist is the empty one at the end.
+    let sizes: Vec<usize> = data.buffers()[1..].iter().map(|buffer| buffer.len()).chain([0]).collect();
+    data.buffer::<u128>(0)[..data.len()].iter().fold(true, |all, &view| {
         let (len, buffer, offset) =
             (view as u32 as usize, (view >> 64) as u32 as usize, (view >> 96) as usize);
-        len <= 12 || buffers.get(buffer).is_some_and(|buffer| offset + len <= buffer.len())
+        all & ((len <= 12) | (offset + len <= sizes[buffer.min(sizes.len() - 1)]))
     })
 }
 

@@ -10,7 +10,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::HashJoinExec;
 use runjoin::encoding::plain_type;
 use runjoin::output::{Lane, Outbox, Recipe, Sink};
-use runjoin::size::physical_bytes;
+use runjoin::size::rough_bytes;
 use runjoin::{Order, Result};
 
 use super::Shared;
@@ -71,7 +71,7 @@ impl QueueSink {
 }
 
 fn bytes_of(batch: &RecordBatch) -> usize {
-    batch.columns().iter().map(|column| physical_bytes(column)).sum()
+    batch.columns().iter().map(|column| rough_bytes(column)).sum()
 }
 
 impl Sink for QueueSink {

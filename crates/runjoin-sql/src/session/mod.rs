@@ -8,10 +8,10 @@ use std::sync::Arc;
 use ballista_core::optimizer::ballista_default_optimizer_rules;
 use ballista_core::planner::scans_only_information_schema;
 use datafusion::common::TableReference;
+use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::execute_stream;
+use datafusion::physical_plan::execute_stream_partitioned;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion::sql::parser::{DFParser, Statement};
 use datafusion::sql::sqlparser::ast::Statement as Sql;
@@ -23,7 +23,7 @@ use runjoin_io::ReadOptions;
 
 use crate::cluster::{Client, FitForTasks};
 use crate::error::from_datafusion;
-use crate::output::{Results, is_view};
+use crate::output::{Results, Rows, is_view};
 use crate::tables;
 
 /// Statements that have been parsed and not yet run.
@@ -154,7 +154,7 @@ impl<'a> Session<'a> {
         state.statement_to_plan(statement.clone()).await.map_err(|_| from_datafusion(refusal))
     }
 
-    async fn execute(&self, plan: &LogicalPlan) -> Result<SendableRecordBatchStream> {
+    async fn execute(&self, plan: &LogicalPlan) -> Result<Rows> {
         let mut state = self.context.state();
         if let Some(runjoin) = state.config_mut().options_mut().extensions.get_mut::<RunjoinConfig>() {
             // Whatever was set: tasks cannot share one join.
@@ -169,10 +169,20 @@ impl<'a> Session<'a> {
         };
         match (self.cluster, plan) {
             (Some(cluster), LogicalPlan::Analyze(analyze)) => {
-                cluster.analyze(physical(&analyze.input).await?, state.config()).await
+                cluster.analyze(physical(&analyze.input).await?, state.config()).await.map(Rows::from)
             }
-            (Some(cluster), _) if !is_local()? => cluster.run(physical(plan).await?, state.config()).await,
-            _ => execute_stream(physical(plan).await?, state.task_ctx()).map_err(from_datafusion),
+            (Some(cluster), _) if !is_local()? => {
+                cluster.run(physical(plan).await?, state.config()).await.map(Rows::from)
+            }
+            _ => {
+                let plan = physical(plan).await?;
+                let schema = plan.schema();
+                Ok(Rows {
+                    schema,
+                    partitions: execute_stream_partitioned(plan, state.task_ctx())
+                        .map_err(from_datafusion)?,
+                })
+            }
         }
     }
 }

@@ -92,6 +92,11 @@ impl<T: ArrowNativeType> Values for Fixed<T> {
     fn identity(&self, row: usize) -> Option<&[u8]> {
         Some(&self.0.inner()[row * size_of::<T>()..][..size_of::<T>()])
     }
+
+    fn same(&self, row: usize, other: usize) -> Result<bool> {
+        // Floats are held as their bits.
+        Ok(self.0[row] == self.0[other])
+    }
 }
 
 /// Fixed-size binary, of any width.
@@ -253,9 +258,11 @@ impl Views {
             chunks.iter().map(|c| c.buffers()[1..].iter().map(&mut number).collect()).collect();
         let lens: Vec<usize> = chunks.iter().map(ArrayData::len).collect();
         let views = fill_parts(&lens, workers, |i, out| {
-            out.extend(chunks[i].buffer::<u128>(0)[..lens[i]].iter().map(|&view| match view as u32 {
-                0..=Self::INLINE => view,
-                _ => Self::relocated(view, numbers[i][(view >> 64) as u32 as usize], (view >> 96) as u32),
+            let numbers = if numbers[i].is_empty() { &[0][..] } else { &numbers[i] };
+            out.extend(chunks[i].buffer::<u128>(0)[..lens[i]].iter().map(|&view| {
+                let number = numbers[((view >> 64) as u32 as usize).min(numbers.len() - 1)];
+                let moved = Self::relocated(view, number, (view >> 96) as u32);
+                std::hint::select_unpredictable(view as u32 > Self::INLINE, moved, view)
             }));
         })?;
         Ok(Self { views: views.into(), buffers })

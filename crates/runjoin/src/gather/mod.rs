@@ -29,7 +29,7 @@ pub use selection::{NO_ROW, Selection, Shape};
 use crate::check;
 use crate::error::{Error, Result};
 use crate::runs::value_type;
-use crate::size::physical_bytes;
+use crate::size::rough_bytes;
 use crate::workers::Workers;
 
 /// The terms of a gather.
@@ -149,7 +149,7 @@ impl Column {
             data_type: data_type.clone(),
             len: chunks.iter().map(|chunk| chunk.len()).sum(),
             lone: None,
-            bytes: OnceLock::from(chunks.iter().map(|chunk| physical_bytes(chunk)).sum::<usize>()),
+            bytes: OnceLock::from(chunks.iter().map(|chunk| rough_bytes(chunk)).sum::<usize>()),
             pending: Mutex::new(chunks),
             workers: Some(workers.clone()),
             store: OnceLock::new(),
@@ -174,7 +174,7 @@ impl Column {
 
     /// About the bytes that the rows take.
     pub fn bytes(&self) -> usize {
-        *self.bytes.get_or_init(|| self.lone.as_deref().map_or(0, physical_bytes))
+        *self.bytes.get_or_init(|| self.lone.as_deref().map_or(0, rough_bytes))
     }
 
     /// Whether [`Self::take`] would only slice, without reading or copying anything.
@@ -201,7 +201,7 @@ impl Column {
             let whole = range.len() == self.len;
             return Ok(if whole { array.clone() } else { array.slice(range.start as usize, range.len()) });
         }
-        if self.data_type == DataType::Null || rows.is_all_missing() {
+        if matches!(self.data_type, DataType::Null) || rows.is_all_missing() {
             return nulls_of(&self.data_type, rows.len(), allowance);
         }
         let store = self.store()?;
@@ -267,14 +267,25 @@ impl Column {
 
     /// Whether two rows are identical, for a column with no dictionaries or runs at any depth.
     pub(crate) fn same(&self, row: usize, other: usize) -> Result<bool> {
-        if self.data_type == DataType::Null {
+        self.same_stretch(row, other, 1)
+    }
+
+    /// Like [`Self::same`], for `len` rows from each.
+    fn same_stretch(&self, start: usize, other_start: usize, len: usize) -> Result<bool> {
+        if len == 0 || matches!(self.data_type, DataType::Null) {
             return Ok(true);
         }
         let store = self.store()?;
-        match store.nulls.as_ref().map(|nulls| (nulls.is_null(row), nulls.is_null(other))) {
-            None | Some((false, false)) => store.values.same(row, other),
-            Some((own, theirs)) => Ok(own == theirs),
+        for (row, other) in (start..start + len).zip(other_start..) {
+            let is_same = match store.nulls.as_ref().map(|nulls| (nulls.is_null(row), nulls.is_null(other))) {
+                None | Some((false, false)) => store.values.same(row, other)?,
+                Some((own, theirs)) => own == theirs,
+            };
+            if !is_same {
+                return Ok(false);
+            }
         }
+        Ok(true)
     }
 
     fn store(&self) -> Result<&Store> {

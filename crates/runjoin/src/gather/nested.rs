@@ -81,11 +81,6 @@ pub(crate) fn items_in([start, end]: Span) -> Range<usize> {
     start as usize..end as usize
 }
 
-/// Whether `same` holds for all of `pairs`.
-fn all<T>(pairs: impl Iterator<Item = T>, same: impl FnMut(T) -> Result<bool>) -> Result<bool> {
-    pairs.map(same).find(|same| !matches!(same, Ok(true))).unwrap_or(Ok(true))
-}
-
 /// A child's rows. Under a missing parent, one that is declared to have no nulls has zeros instead, unless
 /// its type has no such value.
 fn take_child(
@@ -117,7 +112,8 @@ impl Values for Structs {
     }
 
     fn same(&self, row: usize, other: usize) -> Result<bool> {
-        all(self.0.iter(), |(_, child)| child.same(row, other))
+        let mut answers = self.0.iter().map(|(_, child)| child.same(row, other));
+        answers.find(|same| !matches!(same, Ok(true))).unwrap_or(Ok(true))
     }
 }
 
@@ -213,7 +209,7 @@ impl Values for Lists {
 
     fn same(&self, row: usize, other: usize) -> Result<bool> {
         let (own, theirs) = (items_in(self.spans[row]), items_in(self.spans[other]));
-        Ok(own.len() == theirs.len() && all(own.zip(theirs), |(own, theirs)| self.items.same(own, theirs))?)
+        Ok(own.len() == theirs.len() && self.items.same_stretch(own.start, theirs.start, own.len())?)
     }
 }
 

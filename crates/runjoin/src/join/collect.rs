@@ -6,7 +6,7 @@ use arrow_array::RecordBatch;
 
 use crate::error::Result;
 use crate::output::{Lane, Outbox, Recipe, Sink};
-use crate::size::physical_bytes;
+use crate::size::rough_bytes;
 
 /// Makes batches in the lanes, and calls a function on each in the output's order.
 #[derive(Clone)]
@@ -33,7 +33,7 @@ impl Lane for BatchSink {
         recipe.batches(|batch| {
             let receive = self.0.clone();
             out.send(
-                batch.columns().iter().map(|column| physical_bytes(column)).sum(),
+                batch.columns().iter().map(|column| rough_bytes(column)).sum(),
                 Box::new(move || receive(batch)),
             )
         })

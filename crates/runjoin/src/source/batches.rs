@@ -11,7 +11,7 @@ use super::{Access, Block, Facts, Part, Scan, ScanColumn, ScanRequest, Source};
 use crate::error::{Error, Result};
 use crate::gather::{Allowance, Column, Selection, in_pieces};
 use crate::runs::physical_len;
-use crate::size::physical_bytes;
+use crate::size::{physical_bytes, rough_bytes};
 use crate::workers::Workers;
 
 /// The rows in a part, which bounds how unevenly threads finish.
@@ -82,7 +82,7 @@ impl TableSource {
     }
 
     fn bytes_of(&self, column: usize) -> u64 {
-        let measure = || self.batches.iter().map(|batch| physical_bytes(batch.column(column)) as u64).sum();
+        let measure = || self.batches.iter().map(|batch| rough_bytes(batch.column(column)) as u64).sum();
         *self.bytes[column].get_or_init(measure)
     }
 

@@ -13,11 +13,9 @@ use super::pass::{self, Resources};
 use crate::emit::Output;
 use crate::encoding::{Layout, plain_type, runs_type};
 use crate::error::{Error, Result};
-
 use crate::job::Job;
 use crate::join::{BatchSink, position, unknown_column};
-use crate::memory::RowLimit;
-use crate::memory::format_size;
+use crate::memory::{RowLimit, format_size};
 use crate::output::{OutputColumns, OutputInfo, Sink};
 use crate::report::{Decoded, format_count};
 use crate::sample::{Sample, WINDOW_ROWS};
@@ -118,12 +116,17 @@ impl Conversion {
 
     /// Writes the rows to `sink`, and hashes them.
     pub fn run(&self, sink: &dyn Sink, cancel: &Cancel) -> Result<Converted> {
-        self.write(sink, self.layout.origins.len(), cancel)
+        self.write(sink, self.layout.origins.len(), true, cancel)
     }
 
     /// Writes the rows to `sink` without hashing them, and returns how many they are.
     pub fn copy(&self, sink: &dyn Sink, cancel: &Cancel) -> Result<u64> {
-        Ok(self.write(sink, 0, cancel)?.rows)
+        Ok(self.write(sink, 0, true, cancel)?.rows)
+    }
+
+    /// Like [`Self::copy`], for rows whose order is of no account. Each thread then fills row groups of its own.
+    pub fn copy_in_any_order(&self, sink: &dyn Sink, cancel: &Cancel) -> Result<u64> {
+        Ok(self.write(sink, 0, false, cancel)?.rows)
     }
 
     /// The rows as batches, which do not count against the memory limit.
@@ -134,12 +137,12 @@ impl Conversion {
             kept.lock().push(batch);
             Ok(())
         };
-        self.write(&BatchSink::new(keep), 0, cancel)?;
+        self.write(&BatchSink::new(keep), 0, true, cancel)?;
         Ok(std::mem::take(&mut *batches.lock()))
     }
 
     /// The hash is of the last `hashed` columns read.
-    fn write(&self, sink: &dyn Sink, hashed: usize, cancel: &Cancel) -> Result<Converted> {
+    fn write(&self, sink: &dyn Sink, hashed: usize, ordered: bool, cancel: &Cancel) -> Result<Converted> {
         let (options, schema) = (self.options.resources.options()?, self.schema());
         let types = || schema.fields().iter().map(|field| field.data_type());
         let merging = Merging::new(sink);
@@ -158,7 +161,7 @@ impl Conversion {
         })?;
 
         let job = Job::new(&options, sizes, cancel);
-        let out = Output::new(&job, sink, self.layout.clone(), true);
+        let out = Output::new(&job, sink, self.layout.clone(), ordered);
         let digests = pass::send_all(&job, input, out, |digest: &mut Digest, block| {
             let columns = block.width() - hashed..block.width();
             digest.append(Digest::of(

@@ -10,7 +10,7 @@ from bench.engines.sql import query
 from bench.model import Failure, Job, Through
 from bench.shapes.draw import Shape
 
-Columns = Sequence[Sequence[str]]
+Columns = tuple[Sequence[str], Sequence[str]]
 
 
 def has(through: Through, shape: Shape) -> bool:

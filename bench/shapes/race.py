@@ -57,7 +57,7 @@ class _Track:
         self.failures: dict[str, str] = {}
         self._shape, self._settings, self._workload = shape, settings, shape.workload
         self._tables = tables(shape)
-        self._columns = [table.column_names for table in self._tables]
+        self._columns = self._tables[0].column_names, self._tables[1].column_names
         self._paths = [side.path(settings) for side in (self._workload.left, self._workload.right)]
 
     def write_inputs(self) -> None:

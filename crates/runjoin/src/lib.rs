@@ -18,9 +18,9 @@ mod meter;
 pub mod check;
 pub mod report;
 pub mod runs;
-pub mod text;
 
 pub mod size;
+pub mod text;
 
 pub mod gather;
 
@@ -30,9 +30,9 @@ pub mod source;
 mod key;
 pub mod output;
 mod plan;
-pub mod ree;
 
 mod matches;
+pub mod ree;
 mod sample;
 mod spill;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 
-use crate::gather::kernels::{present_bits, set_positions};
+use crate::gather::bits::{present_bits, set_positions};
 use crate::gather::{Selection, Shape};
 use crate::key::Keys;
 use crate::source::Block;

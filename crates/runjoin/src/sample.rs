@@ -8,7 +8,6 @@ use arrow_schema::Schema;
 use crate::encoding::{self, Profile};
 use crate::error::Result;
 use crate::gather::{Allowance, Column, Selection, in_pieces};
-
 use crate::memory::RowLimit;
 use crate::plan::Weight;
 use crate::runs::value_type;

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-
 use runjoin::source::{Facts, Scan, ScanColumn, ScanRequest};
 use runjoin::workers::Workers;
 use runjoin::{Result, Source, TableSource};

@@ -5,7 +5,7 @@ use arrow_buffer::BooleanBuffer;
 use parking_lot::Mutex;
 
 use crate::error::Result;
-use crate::gather::kernels::set_positions;
+use crate::gather::bits::set_positions;
 use crate::gather::{Allowance, Column, Gathered, Refusal, Selection};
 use crate::key::{KeyReader, mix, show};
 use crate::matches::Settled;

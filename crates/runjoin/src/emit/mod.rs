@@ -17,7 +17,8 @@ pub use outlet::{Destination, Outlet, Output};
 use pairs::Pairs;
 
 use crate::error::Result;
-use crate::gather::kernels::{set_positions, take};
+use crate::gather::bits::set_positions;
+use crate::gather::kernels::take;
 use crate::gather::{NO_ROW, Selection, Shape};
 use crate::job::BoundCondition;
 use crate::matches::{Matches, Settled};

@@ -5,19 +5,19 @@ use arrow_buffer::{ArrowNativeType, BooleanBuffer, BooleanBufferBuilder, ScalarB
 use arrow_schema::DataType;
 
 use crate::error::Result;
-use crate::gather::{Column, kernels};
+use crate::gather::{Column, bits};
 use crate::{bytes, check};
 
 /// The position of the last value of each run of `array`. A dictionary's runs are those of its codes.
 pub fn run_lasts(array: &ArrayRef) -> Result<Vec<u32>> {
-    Ok(if array.is_empty() { Vec::new() } else { kernels::set_positions(&last_bits(array)?, 0) })
+    Ok(if array.is_empty() { Vec::new() } else { bits::set_positions(&last_bits(array)?, 0) })
 }
 
 /// A bit for each value that differs from the next, and for the last.
 fn last_bits(array: &ArrayRef) -> Result<BooleanBuffer> {
     fn by_words<T: ArrowNativeType>(array: &dyn Array) -> BooleanBuffer {
         let data = array.to_data();
-        kernels::last_bits(&ScalarBuffer::<T>::new(data.buffers()[0].clone(), data.offset(), data.len()))
+        bits::last_bits(&ScalarBuffer::<T>::new(data.buffers()[0].clone(), data.offset(), data.len()))
     }
     let len = array.len();
     let by = |differs: &dyn Fn(usize) -> bool| {
@@ -65,5 +65,5 @@ fn last_bits(array: &ArrayRef) -> Result<BooleanBuffer> {
             }
         },
     };
-    Ok(kernels::last_bits_with_nulls(values, array.nulls()))
+    Ok(bits::last_bits_with_nulls(values, array.nulls()))
 }

@@ -7,7 +7,7 @@ use arrow_schema::DataType;
 use foldhash::HashMap;
 
 use super::kernels::{self, fill_parts};
-use super::{Allowance, Column, Gathered, NO_ROW, Refusal, Selection, Values, flat};
+use super::{Allowance, Column, Gathered, NO_ROW, Refusal, Selection, Values, bits, flat};
 use crate::error::Result;
 use crate::workers::Workers;
 
@@ -200,7 +200,7 @@ fn renumber(codes: &mut [u32], entries: usize) -> Vec<u32> {
     }
     let mut places = vec![NO_ROW; entries];
     codes.iter().for_each(|&code| places[code as usize] = 0);
-    let used = kernels::set_positions(&kernels::present_bits(&places), 0);
+    let used = bits::set_positions(&bits::present_bits(&places), 0);
     used.iter().zip(0..).for_each(|(&entry, place)| places[entry as usize] = place);
     codes.iter_mut().for_each(|code| *code = places[*code as usize]);
     used

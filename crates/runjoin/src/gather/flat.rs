@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::kernels::{self, fill_parts};
 use super::strings::{Located, copy_stretches, span_of};
-use super::{Allowance, Gathered, NO_ROW, Refusal, Selection, Values, concat_bits};
+use super::{Allowance, Gathered, NO_ROW, Refusal, Selection, Values, bits, concat_bits};
 use crate::error::Result;
 use crate::workers::Workers;
 
@@ -141,7 +141,7 @@ impl Values for Bits {
         out: ArrayDataBuilder,
     ) -> Gathered<ArrayDataBuilder> {
         allowance.spend(rows.len() / 8)?;
-        let bits = kernels::select_bits(&self.0, rows);
+        let bits = bits::select_bits(&self.0, rows);
         Ok(out.add_buffer(rows.present().map_or(bits.clone(), |present| &bits & present.inner()).sliced()))
     }
 

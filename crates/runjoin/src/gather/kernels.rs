@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use arrow_data::{ArrayData, ArrayDataBuilder};
 
-pub(crate) use super::bits::*;
+use super::bits::{last_bits, set_positions};
 use super::selection::{NO_ROW, Selection, Shape};
 use crate::error::Result;
 use crate::workers::Workers;

@@ -5,7 +5,8 @@ use std::sync::OnceLock;
 
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 
-use super::kernels::{self, SHORT_BITS};
+use super::bits::{self, SHORT_BITS};
+use super::kernels;
 use crate::runs::spans;
 
 /// In place of a row number: this side has no row here, so its columns are null.
@@ -92,7 +93,7 @@ impl Selection {
 
     /// The rows whose bits are set, the first bit being that of row `base`.
     pub(crate) fn of_mask(base: u32, mask: &BooleanBuffer) -> Self {
-        let rows = Self::of_ascending(kernels::set_positions(mask, base));
+        let rows = Self::of_ascending(bits::set_positions(mask, base));
         // Under a few rows for each of its words, the mask saves nothing.
         let is_dense = matches!(rows.shape, Shape::Indices(_)) && rows.len >= mask.len() / 16;
         Self { mask: is_dense.then(|| (base, mask.clone())), ..rows }
@@ -198,7 +199,7 @@ impl Selection {
                 Shape::Repeats { rows, ends } if self.len >= SHORT_BITS * rows.len() => {
                     repeat_bits(ends, |run| rows[run] != NO_ROW)
                 }
-                _ => kernels::present_bits(self.indices()),
+                _ => bits::present_bits(self.indices()),
             };
             Some(NullBuffer::new(bits)).filter(|present| present.null_count() > 0)
         };

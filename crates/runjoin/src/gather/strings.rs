@@ -2,7 +2,6 @@
 #![allow(unsafe_code)]
 
 use std::hint::select_unpredictable;
-
 use std::ops::Range;
 
 use arrow_array::OffsetSizeTrait;

@@ -4,7 +4,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use multiversion::multiversion;
 
-use crate::gather::kernels::{flagged, prefetch};
+use crate::gather::bits::flagged;
+use crate::gather::kernels::prefetch;
 use crate::key::scale;
 
 pub struct Filter(Vec<AtomicU64>);

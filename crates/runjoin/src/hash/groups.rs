@@ -5,7 +5,8 @@ use std::ops::Range;
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 
 use crate::error::Result;
-use crate::gather::kernels::{flagged, prefetch, take};
+use crate::gather::bits::flagged;
+use crate::gather::kernels::{prefetch, take};
 use crate::key::Keys;
 use crate::matches::{Entries, Matches};
 use crate::workers::Workers;

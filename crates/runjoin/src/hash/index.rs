@@ -10,7 +10,8 @@ use super::bucket::{Bucket, Inserted};
 use super::filter::Filter;
 use crate::error::Result;
 use crate::gather::NO_ROW;
-use crate::gather::kernels::{fill_parts, flagged, prefetch, prefetch_to_write};
+use crate::gather::bits::flagged;
+use crate::gather::kernels::{fill_parts, prefetch, prefetch_to_write};
 use crate::key::{NO_CODE, mix, scale};
 use crate::workers::Workers;
 

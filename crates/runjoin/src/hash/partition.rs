@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::filter::Filter;
 use crate::error::Result;
-use crate::gather::kernels::set_positions;
+use crate::gather::bits::set_positions;
 use crate::gather::{Allowance, Selection};
 use crate::input::{Columns, Input};
 use crate::job::Job;

@@ -10,7 +10,8 @@ use super::partition::Scatter;
 use super::{Finder, Loaded, Marks, Table, Work};
 use crate::emit::{Emitter, Outlet, Output};
 use crate::error::Result;
-use crate::gather::kernels::{set_positions, take};
+use crate::gather::bits::set_positions;
+use crate::gather::kernels::take;
 use crate::gather::{Allowance, LONG_STRETCH, Selection};
 use crate::input::Input;
 use crate::job::Job;
@@ -119,7 +120,6 @@ impl Probe<'_> {
         &self,
         prober: &mut Prober,
         block: &Arc<Block>,
-
         elsewhere: Option<&Scatter>,
         out: &mut Outlet,
     ) -> Result<()> {

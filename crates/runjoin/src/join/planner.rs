@@ -17,7 +17,6 @@ pub struct Planner<'a> {
     job: &'a Job<'a>,
     inputs: Sides<Input>,
     surveyed: Sides<Surveyed>,
-
     output_rows: Option<u64>,
 }
 

@@ -29,7 +29,7 @@ pub use reader::{KeyReader, show};
 pub use time::{Texts, TimeColumn, TimeScale};
 
 use crate::error::Result;
-use crate::gather::{Selection, Shape, kernels};
+use crate::gather::{Selection, Shape, bits};
 use crate::runs::spans;
 use crate::spec::{JoinOptions, Nulls, Side};
 use crate::workers::Workers;
@@ -173,7 +173,7 @@ impl Keys {
         if !tied.has_true() {
             return Ok(self);
         }
-        let lasts = kernels::set_positions(&!&tied, 0);
+        let lasts = bits::set_positions(&!&tied, 0);
         let ends = lasts.iter().map(|&last| self.row_of(last as usize + 1)).collect();
         Ok(Self { ends: Some(ends), ..self.take(&Selection::of_rows(lasts))? })
     }

@@ -8,7 +8,7 @@ use multiversion::multiversion;
 
 use super::{Keys, Part, Values};
 use crate::bytes;
-use crate::gather::kernels::fall_bits;
+use crate::gather::bits::fall_bits;
 
 /// One key by itself, as bytes that order as it does.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -14,7 +14,7 @@ use arrow_schema::DataType;
 use crate::bytes;
 use crate::error::Result;
 use crate::gather::kernels::{self, prefetch};
-use crate::gather::{Column, NO_ROW, Selection, Shape};
+use crate::gather::{Column, NO_ROW, Selection, Shape, bits};
 use crate::workers::Workers;
 
 /// A key column, or a piece of one. The value under a null is arbitrary.
@@ -221,12 +221,12 @@ impl Part {
             BooleanBuffer::new(Buffer::from_vec(words), 0, self.len())
         };
         let lasts = match &self.values {
-            Values::Narrow(words) => kernels::last_bits(words),
-            Values::Word(words) => kernels::last_bits(words),
-            Values::Coded(codes, _) => where_bytes_differ(&(tied & &kernels::last_bits(codes))),
+            Values::Narrow(words) => bits::last_bits(words),
+            Values::Word(words) => bits::last_bits(words),
+            Values::Coded(codes, _) => where_bytes_differ(&(tied & &bits::last_bits(codes))),
             _ => where_bytes_differ(tied),
         };
-        tied & &!&kernels::last_bits_with_nulls(lasts, self.nulls.as_ref())
+        tied & &!&bits::last_bits_with_nulls(lasts, self.nulls.as_ref())
     }
 
     /// Starts to fetch the word, or the place of the byte string, at `entry`, which need not exist.

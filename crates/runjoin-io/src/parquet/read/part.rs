@@ -125,7 +125,7 @@ enum Reading {
 }
 
 enum Cursor {
-    Coded(CodedCursor),
+    Coded(Box<CodedCursor>),
     General(Option<GeneralCursor>),
 }
 
@@ -289,12 +289,12 @@ impl OpenPart {
         }
         let chunk = self.file().chunk(self.group, self.leaves(column).start);
         let pages = self.pages(column)?[0].clone();
-        Ok(Cursor::Coded(CodedCursor::new(
+        Ok(Cursor::Coded(Box::new(CodedCursor::new(
             self.file(),
             chunk,
             self.scan.request.columns[column].index,
             pages,
-        )?))
+        )?)))
     }
 
     fn read(&self, cursor: &mut Cursor, column: usize, block: usize) -> Decoded<Read> {

@@ -5,7 +5,6 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use runjoin::Result;
-
 use runjoin::source::Block;
 
 use super::flat::{Coding, FlatEncoder};

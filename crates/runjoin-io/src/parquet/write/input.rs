@@ -4,9 +4,7 @@ use std::borrow::Cow;
 use std::sync::{Arc, OnceLock, Weak};
 
 use arrow_array::{Array, ArrayRef, cast::AsArray};
-
 use runjoin::Result;
-
 use runjoin::gather::{self, Allowance, Column, Gathered, NO_ROW, Refusal, Selection, Shape};
 use runjoin::output::Recipe;
 use runjoin::runs::Runs;

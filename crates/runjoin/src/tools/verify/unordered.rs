@@ -5,7 +5,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::builder::LargeBinaryBuilder;
-
 use arrow_array::{Array, ArrayRef, LargeBinaryArray, UInt64Array, cast::AsArray};
 use arrow_schema::{DataType, Field, Schema};
 use parking_lot::Mutex;

@@ -1,0 +1,274 @@
+//! A column, and the store of each layout that its rows are taken from.
+
+use std::sync::OnceLock;
+
+use arrow_array::{Array, ArrayRef, make_array, new_empty_array};
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, NullBuffer};
+use arrow_data::{ArrayData, ArrayDataBuilder};
+use arrow_schema::DataType;
+use parking_lot::Mutex;
+
+use super::{
+    Allowance, Gathered, NO_ROW, Selection, Shape, bits, dictionary, expand, flat, kernels, nested, nulls_of,
+    run_ends,
+};
+use crate::check;
+use crate::error::{Error, Result};
+use crate::runs::value_type;
+use crate::size::rough_bytes;
+use crate::workers::Workers;
+
+/// A column of one or more chunks, from which rows are taken by number.
+///
+/// Nothing is read until rows are gathered. Then a lone chunk is used where it lies, and several are
+/// copied into one, each freed as its copy is made.
+#[derive(Debug)]
+pub struct Column {
+    data_type: DataType,
+    len: usize,
+    lone: Option<ArrayRef>,
+    pending: Mutex<Vec<ArrayRef>>,
+    workers: Option<Workers>,
+    bytes: OnceLock<usize>,
+    store: OnceLock<Result<Store>>,
+    derived: OnceLock<Option<Box<Column>>>,
+}
+
+#[derive(Debug)]
+pub(super) struct Store {
+    pub nulls: Option<NullBuffer>,
+    pub values: Box<dyn Values>,
+}
+
+/// The values of one layout, apart from their null bitmap.
+pub(super) trait Values: Send + Sync + std::fmt::Debug {
+    /// Adds the buffers and children of the selected rows to `out`. At least one row is present.
+    fn take(
+        &self,
+        rows: &Selection,
+        allowance: &mut Allowance,
+        out: ArrayDataBuilder,
+    ) -> Gathered<ArrayDataBuilder>;
+
+    /// Bytes that are equal for identical values, where the layout has such.
+    fn identity(&self, _row: usize) -> Option<&[u8]> {
+        None
+    }
+
+    /// Whether two rows that are not null are identical. Not for dictionaries and runs.
+    fn same(&self, row: usize, other: usize) -> Result<bool> {
+        Ok(self.identity(row) == self.identity(other))
+    }
+}
+
+impl Column {
+    /// A column of one array.
+    pub fn new(array: ArrayRef) -> Self {
+        Self {
+            data_type: array.data_type().clone(),
+            len: array.len(),
+            lone: Some(array),
+            pending: Mutex::default(),
+            workers: None,
+            bytes: OnceLock::new(),
+            store: OnceLock::new(),
+            derived: OnceLock::new(),
+        }
+    }
+
+    /// The rows of `chunks`, one after another. `workers` do any copying.
+    pub fn concat(data_type: &DataType, mut chunks: Vec<ArrayRef>, workers: &Workers) -> Self {
+        chunks.retain(|chunk| !chunk.is_empty());
+        if chunks.len() <= 1 {
+            return Self::new(chunks.pop().unwrap_or_else(|| new_empty_array(data_type)));
+        }
+        Self {
+            data_type: data_type.clone(),
+            len: chunks.iter().map(|chunk| chunk.len()).sum(),
+            lone: None,
+            bytes: OnceLock::from(chunks.iter().map(|chunk| rough_bytes(chunk)).sum::<usize>()),
+            pending: Mutex::new(chunks),
+            workers: Some(workers.clone()),
+            store: OnceLock::new(),
+            derived: OnceLock::new(),
+        }
+    }
+
+    /// The type of the column and of everything gathered from it.
+    pub fn data_type(&self) -> &DataType {
+        &self.data_type
+    }
+
+    /// The number of rows.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no rows.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// About the bytes that the rows take.
+    pub fn bytes(&self) -> usize {
+        *self.bytes.get_or_init(|| self.lone.as_deref().map_or(0, rough_bytes))
+    }
+
+    /// Whether [`Self::take`] would only slice, without reading or copying anything.
+    pub fn passes_through(&self, rows: &Selection) -> bool {
+        self.lone.is_some() && matches!(rows.shape(), Shape::Range(_))
+    }
+
+    /// The whole column as one array: without a copy if it was made of one.
+    pub fn array(&self) -> Result<ArrayRef> {
+        self.lone.clone().map_or_else(|| self.take_all(&Selection::range(0..self.len)), Ok)
+    }
+
+    /// The selected rows, however large.
+    pub fn take_all(&self, rows: &Selection) -> Result<ArrayRef> {
+        Ok(self.take(rows, &mut Allowance::unlimited())?)
+    }
+
+    /// The selected rows, null where the selection has none.
+    pub fn take(&self, rows: &Selection, allowance: &mut Allowance) -> Gathered<ArrayRef> {
+        if rows.is_empty() {
+            return Ok(new_empty_array(&self.data_type));
+        }
+        if let (Some(array), Shape::Range(range), false) = (&self.lone, rows.shape(), allowance.compact) {
+            let whole = range.len() == self.len;
+            return Ok(if whole { array.clone() } else { array.slice(range.start as usize, range.len()) });
+        }
+        if matches!(self.data_type, DataType::Null) || rows.is_all_missing() {
+            return nulls_of(&self.data_type, rows.len(), allowance);
+        }
+        let store = self.store()?;
+        let out = ArrayData::builder(self.data_type.clone()).len(rows.len());
+        let out = store.values.take(rows, allowance, out)?;
+        if matches!(self.data_type, DataType::RunEndEncoded(..) | DataType::Union(..)) {
+            return Ok(make_array(kernels::finish(out)));
+        }
+        let own = store.nulls.as_ref().map(|nulls| NullBuffer::new(bits::select_bits(nulls.inner(), rows)));
+        Ok(make_array(kernels::finish(out.nulls(NullBuffer::union(own.as_ref(), rows.present())))))
+    }
+
+    /// Like [`Self::take`], for a column that may have runs or a dictionary where `data_type` has none.
+    pub fn take_as(
+        &self,
+        data_type: &DataType,
+        rows: &Selection,
+        allowance: &mut Allowance,
+    ) -> Gathered<ArrayRef> {
+        let taken = self.take(rows, allowance)?;
+        if &self.data_type == data_type { Ok(taken) } else { expand(&taken, allowance) }
+    }
+
+    /// A compact and plain copy of a few `rows` that ascend. It does not copy the column's chunks together.
+    pub(crate) fn pick(&self, mut rows: &[u32], allowance: &mut Allowance) -> Gathered<ArrayRef> {
+        let mut plain = |column: &Self, rows: Vec<u32>| {
+            let is_plain = value_type(&self.data_type) == &self.data_type;
+            // Compacting a dictionary would cost more than expanding it does.
+            allowance.compact = is_plain;
+            let taken = column.take(&Selection::of_rows(rows), allowance)?;
+            allowance.compact = true;
+            expand(&taken, allowance)
+        };
+        let mut picked = Vec::new();
+        let pending = self.pending.lock();
+        let mut start = 0;
+        for chunk in pending.iter() {
+            let end = start + chunk.len() as u32;
+            let own = rows.split_off(..rows.partition_point(|&row| row < end)).unwrap_or_default();
+            if !own.is_empty() {
+                picked.push(plain(&Self::new(chunk.clone()), own.iter().map(|row| row - start).collect())?);
+            }
+            start = end;
+        }
+        drop(pending);
+        if !rows.is_empty() {
+            return plain(self, rows.to_vec());
+        }
+        Ok(Self::concat(value_type(&self.data_type), picked, &Workers::default()).array()?)
+    }
+
+    /// Another form of the whole column, made on first use and kept with it. `None` if it cannot be made.
+    pub(crate) fn derived(&self, make: impl FnOnce() -> Gathered<ArrayRef>) -> Option<&Self> {
+        self.derived.get_or_init(|| make().ok().map(|array| Box::new(Self::new(array)))).as_deref()
+    }
+
+    /// For a flat column with rows: bytes for each row that are equal where values are identical.
+    pub(crate) fn identities<'a>(&'a self) -> Result<impl Fn(usize) -> Option<&'a [u8]>> {
+        let store = self.store()?;
+        Ok(move |row| store.values.identity(row))
+    }
+
+    /// Whether two rows are identical, for a column with no dictionaries or runs at any depth.
+    pub(crate) fn same(&self, row: usize, other: usize) -> Result<bool> {
+        self.same_stretch(row, other, 1)
+    }
+
+    /// Like [`Self::same`], for `len` rows from each.
+    pub(super) fn same_stretch(&self, start: usize, other_start: usize, len: usize) -> Result<bool> {
+        if len == 0 || matches!(self.data_type, DataType::Null) {
+            return Ok(true);
+        }
+        let store = self.store()?;
+        for (row, other) in (start..start + len).zip(other_start..) {
+            let is_same = match store.nulls.as_ref().map(|nulls| (nulls.is_null(row), nulls.is_null(other))) {
+                None | Some((false, false)) => store.values.same(row, other)?,
+                Some((own, theirs)) => own == theirs,
+            };
+            if !is_same {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    pub(super) fn store(&self) -> Result<&Store> {
+        let build = || {
+            let chunks =
+                self.lone.clone().map_or_else(|| std::mem::take(&mut *self.pending.lock()), |a| vec![a]);
+            Store::new(&self.data_type, chunks, &self.workers.clone().unwrap_or_default())
+        };
+        self.store.get_or_init(build).as_ref().map_err(Error::clone)
+    }
+}
+
+impl Store {
+    fn new(data_type: &DataType, chunks: Vec<ArrayRef>, workers: &Workers) -> Result<Self> {
+        use DataType::*;
+        let rows: usize = chunks.iter().map(|chunk| chunk.len()).sum();
+        if rows >= NO_ROW as usize {
+            return Err(Error::Data(format!(
+                "{rows} values of type {data_type} are too many to hold at once"
+            )));
+        }
+        workers.at_most(rows >> 20).map(&chunks, |chunk| check::references(chunk))?;
+        let nulls = chunks.iter().any(|chunk| chunk.null_count() > 0).then(|| {
+            let bits = chunks.iter().map(|chunk| (chunk.len(), chunk.nulls().map(NullBuffer::inner)));
+            NullBuffer::new(concat_bits(bits.collect()))
+        });
+        let values = match data_type {
+            Dictionary(codes, values) => dictionary::store(codes, values, &chunks, workers)?,
+            RunEndEncoded(_, values) => run_ends::store(data_type, values.data_type(), &chunks, workers),
+            nested if nested.is_nested() => nested::store(nested, &chunks, workers)?,
+            flat => flat::store(flat, &chunks, workers)?,
+        };
+        Ok(Self { nulls, values })
+    }
+}
+
+/// Joins bitmaps of the given lengths; a missing one is all set.
+pub(super) fn concat_bits(parts: Vec<(usize, Option<&BooleanBuffer>)>) -> BooleanBuffer {
+    if let [(_, Some(lone))] = parts[..] {
+        return lone.clone();
+    }
+    let mut out = BooleanBufferBuilder::new(parts.iter().map(|(len, _)| len).sum());
+    for (len, bits) in parts {
+        match bits {
+            Some(bits) => out.append_buffer(bits),
+            None => out.append_n(len, true),
+        }
+    }
+    out.finish()
+}

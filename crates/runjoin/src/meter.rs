@@ -48,7 +48,8 @@ impl Meter {
         let share = counts.expected.left.zip(counts.expected.right).map(|(left, right)| {
             let expected = Sides { left, right };
             let of = |done: u64, all: u64| done.min(all) as f64 / all.max(1) as f64;
-            let read = of(counts.read.left.min(left) + counts.read.right.min(right), left + right);
+            let read =
+                of(counts.read.left.min(left) + counts.read.right.min(right), left.saturating_add(right));
             let matched = Sides::from_fn(|side| of(counts.matched[side], expected[side]));
             (read + matched.left.max(matched.right)) / 2.0
         });

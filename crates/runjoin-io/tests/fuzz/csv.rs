@@ -114,7 +114,7 @@ fn with_single_quotes(inner: &[u8]) -> Option<Vec<u8>> {
     Some(value)
 }
 
-/// With the dialect given, the values and the line of the first fault are those of [`reference`].
+/// With the dialect given, the values and the line of a fault are those of [`reference`].
 pub fn against_reference(random: &mut Gen) -> Result<bool, String> {
     let width = 1 + random.below(3);
     let header = ["a", "b", "c"][..width].join(",") + "\n";
@@ -124,9 +124,10 @@ pub fn against_reference(random: &mut Gen) -> Result<bool, String> {
         mutate(random, &mut text, body, SYNTAX, true);
     }
     let not_utf8 = str::from_utf8(&text).err().map(|fault| fault.valid_up_to());
+    // Of a fault in the grammar and one in the encoding, either may be named.
     let expected = match (reference(&text, header.len(), width), not_utf8) {
-        (Ok(_), Some(at)) => Err(at),
-        (outcome, _) => outcome.map_err(|at| at.min(not_utf8.unwrap_or(at))),
+        (Ok(_), Some(at)) => Err(vec![at]),
+        (outcome, _) => outcome.map_err(|at| [at].into_iter().chain(not_utf8).collect()),
     };
     let options = CsvOptions { delimiter: Some(b','), skip_rows: Some(0), ..CsvOptions::default() };
     let outcome = open(random, &text, &options, false).and_then(|source| batches(random, &source));
@@ -138,13 +139,13 @@ pub fn against_reference(random: &mut Gen) -> Result<bool, String> {
             ensure!(read::rows(&batches).into_iter().eq(expected), "{shown} gave {batches:?}");
             Ok(true)
         }
-        (Err(at), Err(error)) => {
-            let before = String::from_utf8_lossy(&text[..at]).replace("\r\n", "\n");
-            let line = before.matches(['\r', '\n']).count() + 1;
-            ensure!(
-                error.to_string().contains(&format!("line {line}:")),
-                "{shown}: {error}, not line {line}"
-            );
+        (Err(places), Err(error)) => {
+            let line_of = |&at: &usize| {
+                String::from_utf8_lossy(&text[..at]).replace("\r\n", "\n").matches(['\r', '\n']).count() + 1
+            };
+            let lines: Vec<usize> = places.iter().map(line_of).collect();
+            let is_named = |line| error.to_string().contains(&format!("line {line}:"));
+            ensure!(lines.iter().any(is_named), "{shown}: {error}, not a line of {lines:?}");
             Ok(false)
         }
         (expected, outcome) => Err(format!("{shown} gave {outcome:?}, not {expected:?}")),

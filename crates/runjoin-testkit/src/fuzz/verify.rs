@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::SchemaRef;
-use runjoin::{Build, Cancel, Error, JoinKind, Order, Report, Side, Sides, Strategy};
+use runjoin::{Build, Cancel, Error, JoinKind, KeyType, Order, Report, Side, Sides, Strategy};
 
 use super::columns::{OutputColumn, output_columns};
 use super::extras::Kept;
@@ -201,9 +201,11 @@ impl<'a> Expected<'a> {
             // Rows that only the right has must wait for the end, which may take a sort and the disk.
             let holds_back =
                 options.order == Order::Left && matches!(options.kind, JoinKind::Right | JoinKind::Full);
+            // Keys that are compared as another type than they are written in may have another order.
+            let is_retyped = options.order == Order::Key && options.key_type != KeyType::Auto;
             let Report { sorted_rows, spilled_bytes, .. } = *report;
             ensure!(
-                holds_back || (sorted_rows, spilled_bytes) == (0, 0),
+                holds_back || is_retyped || (sorted_rows, spilled_bytes) == (0, 0),
                 "sorted tables had {sorted_rows} rows sorted and {spilled_bytes} bytes spilled"
             );
         }

@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow_array::RecordBatchIterator;
 use runjoin::{
-    Build, Cancel, Error, Join, JoinKind, JoinOptions, Order, Strategy, StreamSource, TableSource,
+    Build, Cancel, Error, Join, JoinKind, JoinOptions, Order, Sides, Strategy, StreamSource, TableSource,
 };
-use runjoin_testkit::fuzz::{PLANS, Setup, Table};
+use runjoin_testkit::fuzz::{Expected, PLANS, Setup, Table};
 use runjoin_testkit::sources::Delivery;
 
 use crate::{ints, of_keys};
@@ -110,5 +110,22 @@ fn a_failure_at_any_spill_operation_names_the_folder_and_leaves_no_file() {
                 }
             }
         }
+    }
+}
+
+#[test]
+fn a_source_may_claim_any_size() {
+    let case = of_keys(ints([2, 1]), ints([1, 3]), JoinKind::Inner);
+    let vast = Delivery::File {
+        rows: Some(u64::MAX),
+        bytes: Some(u64::MAX),
+        sorted_by: Vec::new(),
+        part_batches: 1,
+        skips: false,
+    };
+    for &order in Order::ALL {
+        let mut setup = Setup::plain(&case, (Strategy::Auto, Build::Auto), order);
+        setup.deliveries = Sides::from_fn(|_| vast.clone());
+        assert_eq!(Expected::of(&case).unwrap().check(&setup), Ok(()));
     }
 }

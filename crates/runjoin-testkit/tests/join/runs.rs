@@ -1,9 +1,10 @@
 //! Run-end encoded keys and payloads.
 
-use arrow_array::{ArrayRef, Int16Array, Int32Array, RunArray, StringArray};
-use runjoin::JoinKind;
+use arrow_array::{Array, ArrayRef, DictionaryArray, Int16Array, Int32Array, RunArray, StringArray};
+use runjoin::{JoinKind, Order, Sides};
 use runjoin_testkit::Value;
-use runjoin_testkit::fuzz::Table;
+use runjoin_testkit::fuzz::{Expected, PLANS, Setup, Table};
+use runjoin_testkit::sources::Delivery;
 
 use crate::{array, case, ints, of_keys, rows};
 
@@ -34,4 +35,18 @@ fn narrow_run_ends_do_not_overflow() {
     let (long, short) = (Table::new(vec![one_key(20_000); 2]), Table::new(vec![one_key(1)]));
     assert_eq!(rows(&case(long.clone(), short.clone(), JoinKind::Inner)).len(), 40_000);
     assert_eq!(rows(&case(short, long, JoinKind::Inner)).len(), 40_000);
+}
+
+#[test]
+fn a_dictionary_of_no_runs_can_be_spilled() {
+    // Arrow's writer gives an empty slice of runs a run that ends at 0.
+    let nothing = DictionaryArray::new(Int32Array::new_null(3), runs(&[2], ints([1])).slice(0, 0));
+    let side = |name| Table::of([("k", ints([3, 1, 2])), (name, array(nothing.clone()))]);
+    let case = case(side("v"), side("w"), JoinKind::Inner);
+    for plan in PLANS {
+        let mut setup = Setup::plain(&case, plan, Order::Any);
+        (setup.deliveries, setup.options.stress.working_bytes) =
+            (Sides::from_fn(|_| Delivery::Stream), Some(1));
+        assert_eq!(Expected::of(&case).unwrap().check(&setup), Ok(()), "{setup}");
+    }
 }

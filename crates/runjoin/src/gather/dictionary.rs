@@ -164,7 +164,7 @@ impl Values for Dictionary {
         out: ArrayDataBuilder,
     ) -> Gathered<ArrayDataBuilder> {
         let whole = match &self.whole {
-            Some(whole) if !allowance.compact || self.entries.is_empty() => Some(whole.clone()),
+            Some(whole) if !allowance.compact => Some(whole.clone()),
             // A small dictionary stays whole, which keeps the order of its entries.
             Some(_) if self.entries.bytes() <= rows.len().max(4096) => {
                 Some(self.entries.take(&Selection::range(0..self.entries.len()), allowance)?.into_data())

@@ -101,8 +101,10 @@ impl Sizes {
         }
 
         let free = usable - held;
-        let rows =
-            left.certain_rows().zip(right.certain_rows()).map_or(u64::MAX, |(left, right)| left + right);
+        let rows = left
+            .certain_rows()
+            .zip(right.certain_rows())
+            .map_or(u64::MAX, |(left, right)| left.saturating_add(right));
         let useful = usize::try_from(rows / ROWS_PER_THREAD).unwrap_or(usize::MAX).max(1);
         let asked = options.threads.unwrap_or(demands.cores);
         let wanted = if options.stress.batch_rows.is_some() { asked } else { asked.min(useful) };
@@ -119,7 +121,8 @@ impl Sizes {
         let extra = extra_wanted.min(spare / 2);
         let spare = spare - extra;
         let lane_bytes = most_lane.min(least_lane + spare / 2).max(least_lane);
-        let input_bytes = left.bytes.zip(right.bytes).map_or(u64::MAX, |(left, right)| left + right);
+        let input_bytes =
+            left.bytes.zip(right.bytes).map_or(u64::MAX, |(left, right)| left.saturating_add(right));
         let enough = usize::try_from(input_bytes).unwrap_or(usize::MAX).clamp(2 << 20, most_block);
         let block_bytes = enough.min(BLOCK_BYTES.start() + spare / 2 / BLOCKS_PER_THREAD);
         let fixed = held + threads * (per_thread(block_bytes, lane_bytes) + extra);

@@ -24,9 +24,9 @@ pub struct Weight {
 }
 
 impl Weight {
-    /// What a source says of itself, if anything.
+    /// What a source says of itself, if anything. A damaged one may say anything, so room is left to multiply.
     pub fn of(facts: &Facts) -> Option<Self> {
-        Some(Self { rows: facts.rows?, bytes: facts.bytes? })
+        Some(Self { rows: facts.rows?.min(1 << 48), bytes: facts.bytes?.min(1 << 56) })
     }
 
     /// About the memory and the work that loading it takes.

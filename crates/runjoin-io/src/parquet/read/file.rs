@@ -15,6 +15,7 @@ use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 use runjoin::error::contain_panic;
 use runjoin::{Error, Result};
 
+use super::checked::CheckedPages;
 use super::facts::Demand;
 use super::{footer, legacy};
 use crate::limits;
@@ -165,12 +166,7 @@ impl ParquetFile {
     }
 
     /// A reader of a chunk's pages, which passes over those it can without touching them.
-    pub fn page_reader(
-        &self,
-        group: usize,
-        leaf: usize,
-        pages: &Pages,
-    ) -> Decoded<SerializedPageReader<Storage>> {
+    pub fn page_reader(&self, group: usize, leaf: usize, pages: &Pages) -> Decoded<impl PageReader + use<>> {
         let locations = pages.data.iter().filter(|page| page.values > 0).map(|page| PageLocation {
             offset: page.offset as i64,
             compressed_page_size: page.stored_bytes() as i32,
@@ -179,13 +175,15 @@ impl ParquetFile {
         let start = pages.dictionary.or(pages.data.first().copied()).map_or(0, |page| page.offset);
         let range = start..pages.data.last().map_or(start, |page| page.range().end);
         let is_indexed = pages.has_rows && pages.data.first().is_some_and(|page| page.values > 0);
-        reader_of(
+        let chunk = self.chunk(group, leaf);
+        let pages = reader_of(
             self.storage.clone(),
-            self.chunk(group, leaf),
+            chunk,
             range,
             pages.rows,
             is_indexed.then(|| locations.collect()),
-        )
+        )?;
+        Ok(CheckedPages { pages, column: chunk.column_descr_ptr() })
     }
 
     /// Reads and decompresses one page of `chunk`.

@@ -99,7 +99,7 @@ impl<'a> Ruler<'a> {
 }
 
 /// The lengths of a page's byte arrays.
-enum Lengths {
+pub enum Lengths {
     Fixed,
     Plain(Bytes),
     Coded(Decoder),
@@ -107,7 +107,7 @@ enum Lengths {
 }
 
 impl Lengths {
-    fn of(page: &OpenPage) -> Decoded<Self> {
+    pub fn of(page: &OpenPage) -> Decoded<Self> {
         let mut rest = &page.values[..];
         let mut deltas = || delta::read_lengths(&mut rest, page.count).ok_or("a page has invalid lengths");
         Ok(match page.encoding {

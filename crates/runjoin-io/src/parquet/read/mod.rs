@@ -5,6 +5,7 @@
 //! own cursor (`coded`, `general` or `parked`), which moves only when a block is asked for that column.
 
 mod blocks;
+mod checked;
 mod coded;
 mod facts;
 mod file;

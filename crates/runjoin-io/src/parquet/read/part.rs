@@ -125,11 +125,12 @@ enum Reading {
 }
 
 enum Cursor {
-    Coded(Box<CodedCursor>),
+    Coded(CodedCursor),
     General(Option<GeneralCursor>),
 }
 
 /// A block of one column, in the form that its cursor gives.
+#[expect(clippy::large_enum_variant, reason = "it is only returned, never stored")]
 enum Read {
     Codes(Codes),
     Values(ArrayRef),
@@ -289,12 +290,12 @@ impl OpenPart {
         }
         let chunk = self.file().chunk(self.group, self.leaves(column).start);
         let pages = self.pages(column)?[0].clone();
-        Ok(Cursor::Coded(Box::new(CodedCursor::new(
+        Ok(Cursor::Coded(CodedCursor::new(
             self.file(),
             chunk,
             self.scan.request.columns[column].index,
             pages,
-        )?)))
+        )?))
     }
 
     fn read(&self, cursor: &mut Cursor, column: usize, block: usize) -> Decoded<Read> {

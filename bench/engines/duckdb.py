@@ -28,7 +28,11 @@ class _Stored:
 
 
 def _connect(job: Job) -> duckdb.DuckDBPyConnection:
-    connection = duckdb.connect(config={"threads": job.settings.threads, "preserve_insertion_order": False})
+    # Without this, a large result can reach Arrow out of its ORDER BY.
+    keeps_order = job.workload.order != "any"
+    connection = duckdb.connect(
+        config={"threads": job.settings.threads, "preserve_insertion_order": keeps_order}
+    )
     connection.execute("SET enable_progress_bar = false")
     return connection
 

@@ -150,12 +150,15 @@ def tools(bench: Bench) -> Iterator[Feature]:
 
     for source, extension in ((csv, "parquet"), (parquet, "csv"), (parquet, "ipc"), (ipc, "parquet")):
         output = bench.scratch / f"out.{extension}"
-        trials = [bench.command("with", "convert", source, "-o", output, "-q")]
+        trials = [bench.command("with", "convert", source, "-o", output, "-q", "--encoding=plain")]
         trials.append(_polars("streaming", sink(scan(source), output, in_order=True)))
         if "ipc" not in (extension, source.suffix[1:]):
             copy = f"COPY (FROM {literal(source)}) TO {literal(output)}"
             trials.append(Trial("duckdb", "copy", partial(connection.execute, copy)))
         yield Feature(f"convert {source.suffix[1:]} to {extension}", trials)
+        if extension == "ipc":
+            smallest = bench.command("with", "convert", source, "-o", output, "-q")
+            yield Feature("convert --encoding auto", [smallest, _without(trials[0])])
 
     # The command's status says that it found them the same.
     def same(variant: str, *options: str) -> Trial:

@@ -195,8 +195,11 @@ impl Idle {
         items: impl IntoIterator<Item = I>,
         work: impl Fn(I) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        let helpers =
-            if values < Self::WORTHWHILE_VALUES { 0 } else { self.count.swap(0, Ordering::Relaxed) };
+        let useful = (values / Self::WORTHWHILE_VALUES).min(cores() - 1);
+        let helpers = self
+            .count
+            .update(Ordering::Relaxed, Ordering::Relaxed, |idle| idle.saturating_sub(useful))
+            .min(useful);
         let done = Workers { threads: helpers + 1, cancel: self.cancel.clone() }.map(items, work);
         self.count.fetch_add(helpers, Ordering::Relaxed);
         done

@@ -165,6 +165,13 @@ impl Situation<'_> {
     /// The side that a hash join must load, if it is not simply to be the smaller, and why.
     pub fn required_build(&self) -> Option<(Side, &'static str)> {
         let right_is_affordable = match (self.weights.left, self.weights.right) {
+            // Wide rows cost less to load once than to sort as often as they match.
+            (Some(left), Some(right))
+                if right.cost() <= self.working_bytes as u64 / 2
+                    && right.rows <= ORDER_IS_WORTH * left.rows.max(CACHED_TABLE_ROWS) =>
+            {
+                true
+            }
             (Some(left), Some(right)) => right.cost() <= ORDER_IS_WORTH * left.cost(),
             _ => true,
         };

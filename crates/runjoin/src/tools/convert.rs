@@ -204,7 +204,10 @@ fn output_types(
     let (target, row_limit) =
         (options.encoding, RowLimit::new(options.resources.memory, options.resources.threads));
     let sample = if target == Target::Auto {
-        Sample::of(source, columns, columns.len(), kept, row_limit, WINDOW_ROWS)?
+        // Keys come in blocks of any length where they have runs, but are decoded even between the windows.
+        let as_keys =
+            if kept.fields().iter().any(|field| has_runs(field.data_type())) { columns.len() } else { 0 };
+        Sample::of(source, columns, as_keys, kept, row_limit, WINDOW_ROWS)?
     } else {
         None
     };

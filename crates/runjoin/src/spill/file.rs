@@ -11,9 +11,10 @@ use arrow_buffer::{Buffer, MutableBuffer};
 use arrow_ipc::MetadataVersion;
 use arrow_ipc::reader::StreamDecoder;
 use arrow_ipc::writer::{IpcWriteOptions, StreamWriter};
-use arrow_schema::{Field, Schema, SchemaRef};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use parking_lot::RwLock;
 
+use super::narrow::{narrowed, widened};
 use crate::disk::GrowingFile;
 use crate::encoding;
 use crate::error::{Error, Result};
@@ -57,9 +58,7 @@ impl SpillArea {
                 self.attempt("create", || private_file(self.folder()))?,
             ))),
         };
-        let stored =
-            schema.fields().iter().map(|field| Field::new("", encoding::ipc_type(field.data_type()), true));
-        let stored = Arc::new(Schema::new(stored.collect::<Vec<_>>()));
+        let stored = schema.fields().iter().map(|field| encoding::ipc_type(field.data_type())).collect();
         Ok(SpillFile { area: self.clone(), schema: schema.clone(), stored, file, len: AtomicU64::new(0) })
     }
 
@@ -95,7 +94,8 @@ pub struct Extent {
 pub struct SpillFile {
     area: Arc<SpillArea>,
     schema: SchemaRef,
-    stored: SchemaRef,
+    /// The type that IPC gives each column, unless it is narrowed.
+    stored: Vec<DataType>,
     file: Box<dyn SpillSpace>,
     len: AtomicU64,
 }
@@ -104,11 +104,11 @@ impl SpillFile {
     /// Appends columns of about `bytes` that are in compact form.
     pub fn write(&self, rows: usize, arrays: Vec<ArrayRef>, bytes: usize) -> Result<Extent> {
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        let batch = &RecordBatch::try_new_with_options(
-            self.stored.clone(),
-            converted(arrays, &self.stored)?,
-            &options,
-        )?;
+        let arrays = arrays.into_iter().zip(&self.stored).map(|(array, to)| narrowed(converted(array, to)?));
+        let arrays = arrays.collect::<Result<Vec<_>>>()?;
+        let fields = arrays.iter().map(|array| Field::new("", array.data_type().clone(), true));
+        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        let batch = &RecordBatch::try_new_with_options(schema, arrays, &options)?;
         let encoded = Vec::with_capacity(bytes + bytes / 16 + 512 * (batch.num_columns() + 1));
         let mut writer = StreamWriter::try_new_with_options(
             encoded,
@@ -128,13 +128,14 @@ impl SpillFile {
         self.area.attempt("read", || self.file.read_at(&mut bytes, extent.offset))?;
         let batch = StreamDecoder::new().decode(&mut Buffer::from(bytes))?;
         let damaged = || Error::Data("a spill file was damaged".into());
-        converted(batch.ok_or_else(damaged)?.into_parts().1, &self.schema)
+        let arrays = batch.ok_or_else(damaged)?.into_parts().1.into_iter().zip(&self.stored);
+        arrays
+            .zip(self.schema.fields())
+            .map(|((array, stored), field)| converted(widened(array, stored)?, field.data_type()))
+            .collect()
     }
 }
 
-fn converted(arrays: Vec<ArrayRef>, schema: &Schema) -> Result<Vec<ArrayRef>> {
-    let fields = arrays.into_iter().zip(schema.fields());
-    fields
-        .map(|(array, field)| Ok(encoding::convert(array, field.data_type(), &mut Allowance::unlimited())?))
-        .collect()
+fn converted(array: ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    Ok(encoding::convert(array, to, &mut Allowance::unlimited())?)
 }

@@ -1,6 +1,7 @@
 //! Rows set aside for later, in memory while it lasts and then on disk.
 
 mod file;
+mod narrow;
 mod spool;
 
 pub use file::SpillArea;

@@ -89,7 +89,9 @@ pub fn cut(
 ) -> Decoded<Blocks> {
     let mut blocks = Blocks::default();
     let (Some(first), Some(last)) = (wanted.first(), wanted.last()) else { return Ok(blocks) };
-    let ceilings = columns.iter().map(|column| Ceilings::of(file, column)).collect::<Decoded<Vec<_>>>()?;
+    let slight_bytes = limits.bytes / (2 * columns.len().max(1));
+    let ceilings =
+        columns.iter().map(|column| Ceilings::of(file, column, slight_bytes)).collect::<Decoded<Vec<_>>>()?;
     let span = first.start..last.end;
     let varying: usize = ceilings
         .iter()
@@ -145,16 +147,20 @@ struct Ceiling {
 }
 
 impl Ceilings {
-    fn of(file: &ParquetFile, Varying { chunk, pages, width }: &Varying) -> Decoded<Self> {
-        let is_recorded = pages.data.iter().all(|page| page.text_bytes.is_some());
-        let longest_entry = match pages.dictionary {
-            Some(page) if is_recorded && page.uncompressed_bytes > SMALL_DICTIONARY => {
-                page.uncompressed_bytes
-            }
-            _ => Ruler::new(file, chunk, pages, *width)?.entries.into_iter().max().unwrap_or(0),
-        };
+    /// A bound of `slight_bytes` for the whole chunk needs no tightening.
+    fn of(
+        file: &ParquetFile,
+        Varying { chunk, pages, width }: &Varying,
+        slight_bytes: usize,
+    ) -> Decoded<Self> {
         let chunk_text =
             chunk.unencoded_byte_array_data_bytes().and_then(|bytes| usize::try_from(bytes).ok());
+        let is_bounded = pages.data.iter().all(|page| page.text_bytes.is_some())
+            || chunk_text.is_some_and(|bytes| bytes.saturating_mul(pages.data.len()) <= slight_bytes);
+        let longest_entry = match pages.dictionary {
+            Some(page) if is_bounded && page.uncompressed_bytes > SMALL_DICTIONARY => page.uncompressed_bytes,
+            _ => Ruler::new(file, chunk, pages, *width)?.entries.into_iter().max().unwrap_or(0),
+        };
         let ceiling = |page: &PageInfo, rows| {
             let (values, stored) = (page.values as usize, page.uncompressed_bytes as usize);
             let (value, text) = match page.encoding {

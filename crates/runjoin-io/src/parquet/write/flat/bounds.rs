@@ -1,6 +1,7 @@
 //! The least and greatest values of pages and chunks, and the statistics written from them.
 
 use bytes::Bytes;
+use runjoin::bytes::compare;
 
 use super::values::{Layout, Order, Values};
 use crate::parquet::format::page_index::{PageStatistics, write_column_index};
@@ -9,7 +10,7 @@ use crate::parquet::write::chunk::Statistics;
 /// Longer byte arrays are cut short in statistics.
 const BOUND_BYTES: usize = 64;
 
-/// A rank and as much of its value as statistics need. Tuples compare just as the values do.
+/// The rank of a value of fixed width, and as much of the value as statistics need. Tuples compare just as the values do.
 type Bound = (u64, Vec<u8>);
 
 /// A lower and an upper bound in their plain form, and whether each is exact.
@@ -24,19 +25,22 @@ impl Bounds {
     #[inline]
     pub fn of<V: Values>(values: &V, mut indices: impl Iterator<Item = usize>, layout: Layout) -> Self {
         let Some(first) = indices.next() else { return Self(None) };
-        let (mut low, mut high) = ((values.rank(first), first), (values.rank(first), first));
+        let mut low = (values.rank(first), values.get(first));
+        let mut high = low;
         for index in indices {
             let rank = values.rank(index);
-            if rank < low.0 || (!V::IS_NUMBER && rank == low.0 && values.get(index) < values.get(low.1)) {
-                low = (rank, index);
+            if rank < low.0 || (!V::IS_NUMBER && rank == low.0 && compare(values.get(index), low.1).is_lt()) {
+                low = (rank, values.get(index));
             }
-            if rank > high.0 || (!V::IS_NUMBER && rank == high.0 && values.get(index) > values.get(high.1)) {
-                high = (rank, index);
+            if rank > high.0
+                || (!V::IS_NUMBER && rank == high.0 && compare(values.get(index), high.1).is_gt())
+            {
+                high = (rank, values.get(index));
             }
         }
         let kept = layout.width.unwrap_or(BOUND_BYTES + 1);
-        let bound = |(rank, index): (u64, usize)| {
-            (rank, values.get(index)[..values.get(index).len().min(kept)].to_vec())
+        let bound = |(rank, value): (u64, &[u8])| {
+            (layout.width.map_or(0, |_| rank), value[..value.len().min(kept)].to_vec())
         };
         Self(Some((bound(low), bound(high))))
     }

@@ -21,6 +21,12 @@ static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 const SMALL_TABLE: usize = 1 << 14;
 /// A larger table is not in a core's own cache.
 const CACHED_SLOTS: usize = 1 << 16;
+/// The values looked up at a time.
+const BATCH: usize = 256;
+/// Each time that the prefix gets shorter, all ranks are made again.
+const LONGEST_PREFIX: usize = 64;
+/// 2^64 over the golden ratio. Its multiples spread consecutive numbers more evenly than chance would.
+const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// Distinct values, numbered in the order they came. Some readers go wrong if an entry appears twice.
 pub struct Dictionary {
@@ -30,17 +36,31 @@ pub struct Dictionary {
     /// Where each entry starts in `plain`, and where the last one ends. Only for those that vary in length.
     starts: Vec<usize>,
     ranks: Vec<u64>,
+    /// How many bytes all entries of varying length start with. Their ranks are of what follows.
+    prefix: usize,
     fingerprints: Vec<u64>,
     /// An open-addressed table of codes, [`NO_ROW`] where it is empty.
     slots: Vec<u32>,
     /// How many of the entries are in `slots`.
     indexed: usize,
+    /// Whether slots are chosen by [`HASHER`], which is so once the values have crowded together without it.
+    is_scrambled: bool,
 }
 
 impl Dictionary {
     pub fn new(layout: Layout) -> Self {
-        let (plain, ranks, fingerprints, indexed) = Default::default();
-        Self { layout, plain, starts: vec![0], ranks, fingerprints, slots: vec![NO_ROW; 16], indexed }
+        let (plain, ranks, fingerprints, indexed, is_scrambled) = Default::default();
+        Self {
+            layout,
+            plain,
+            starts: vec![0],
+            ranks,
+            prefix: LONGEST_PREFIX,
+            fingerprints,
+            slots: vec![NO_ROW; 16],
+            indexed,
+            is_scrambled,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -94,7 +114,6 @@ impl Dictionary {
 
     /// Appends the code of each of `values` to `codes`. Returns how many were new.
     pub fn add_all<V: Values>(&mut self, values: &V, codes: &mut Vec<u32>) -> usize {
-        const BATCH: usize = 256;
         if self.indexed < self.len() {
             self.grow();
         }
@@ -107,16 +126,15 @@ impl Dictionary {
                 .zip(&mut *fingerprints)
                 .for_each(|(index, out)| *out = values.fingerprint(index, hasher));
             if self.slots.len() > CACHED_SLOTS {
-                let slots = fingerprints
-                    .iter()
-                    .map(|&fingerprint| hasher.hash_one(fingerprint) as usize & (self.slots.len() - 1));
+                let slots = fingerprints.iter().map(|&fingerprint| self.slot_of(fingerprint));
                 slots.clone().for_each(|slot| prefetch(&self.slots, slot));
                 slots.for_each(|slot| {
                     prefetch(&self.fingerprints, (self.slots[slot] as usize).min(self.len()))
                 });
             }
+            let mut steps = 0;
             codes.extend((start..).zip(&*fingerprints).map(|(index, &fingerprint)| {
-                let mut slot = hasher.hash_one(fingerprint) as usize;
+                let mut slot = self.slot_of(fingerprint);
                 loop {
                     slot &= self.slots.len() - 1;
                     let code = self.slots[slot];
@@ -130,9 +148,12 @@ impl Dictionary {
                         }
                         _ => {}
                     }
-                    slot += 1;
+                    (slot, steps) = (slot + 1, steps + 1);
                 }
             }));
+            if steps > BATCH && !std::mem::replace(&mut self.is_scrambled, true) {
+                self.index(self.slots.len());
+            }
         }
 
         self.len() - before
@@ -159,8 +180,28 @@ impl Dictionary {
     }
 
     #[inline]
-    fn append(&mut self, fingerprint: u64, rank: u64, value: &[u8]) {
+    fn slot_of(&self, fingerprint: u64) -> usize {
+        let hash =
+            if self.is_scrambled { HASHER.hash_one(fingerprint) } else { fingerprint.wrapping_mul(GOLDEN) };
+        (hash >> (self.slots.len().leading_zeros() + 1 + u64::BITS - usize::BITS)) as usize
+    }
+
+    /// The rank of a new entry of varying length.
+    #[inline]
+    fn rank_after_prefix(&mut self, value: &[u8]) -> u64 {
+        let first = if self.len() == 0 { value } else { self.get(0) };
+        let shared = bytes::shared_len(&first[..self.prefix.min(first.len())], value);
+        let rank = |value: &[u8]| bytes::head(&value[shared..]).swap_bytes();
+        if std::mem::replace(&mut self.prefix, shared) > shared {
+            self.ranks = (0..self.len()).map(|code| rank(self.get(code))).collect();
+        }
+        rank(value)
+    }
+
+    #[inline]
+    fn append(&mut self, fingerprint: u64, mut rank: u64, value: &[u8]) {
         if self.layout.width.is_none() {
+            rank = self.rank_after_prefix(value);
             self.plain.extend_from_slice(&(value.len() as u32).to_le_bytes());
             self.starts.push(self.plain.len() + value.len());
         }
@@ -182,12 +223,20 @@ impl Dictionary {
 
     #[cold]
     fn grow(&mut self) {
-        let (mask, hasher) = ((4 * self.slots.len()).max((4 * self.len()).next_power_of_two()) - 1, &*HASHER);
-        (self.slots, self.indexed) = (vec![NO_ROW; mask + 1], self.len());
+        self.index((4 * self.slots.len()).max((4 * self.len()).next_power_of_two()));
+    }
+
+    /// Puts every entry into a new table of `slots`.
+    fn index(&mut self, slots: usize) {
+        (self.slots, self.indexed) = (vec![NO_ROW; slots], self.len());
+        let mut steps = 0;
         for (code, &fingerprint) in self.fingerprints.iter().enumerate() {
-            let mut slot = hasher.hash_one(fingerprint) as usize & mask;
+            if steps > code + BATCH && !std::mem::replace(&mut self.is_scrambled, true) {
+                return self.index(slots);
+            }
+            let mut slot = self.slot_of(fingerprint);
             while self.slots[slot] != NO_ROW {
-                slot = (slot + 1) & mask;
+                (slot, steps) = ((slot + 1) & (slots - 1), steps + 1);
             }
             self.slots[slot] = code as u32;
         }
@@ -284,5 +333,46 @@ impl Coding {
 
     pub fn memory(&self) -> usize {
         self.dictionary.memory() + size_of_val(&self.codes[..])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow_array::{StringArray, UInt64Array};
+
+    use super::super::values::Order;
+    use super::*;
+
+    fn dictionary_of(array: ArrayRef, order: Order) -> (Dictionary, Vec<u32>) {
+        let mut dictionary = Dictionary::new(Layout { order, width: array.data_type().primitive_width() });
+        let (field, mut codes) = (Field::new("", array.data_type().clone(), true), Vec::new());
+        dictionary.add_array(&array, &field, &mut codes).unwrap();
+        (dictionary, codes)
+    }
+
+    #[test]
+    fn only_numbers_that_crowd_together_are_scrambled() {
+        const FIBONACCI: u64 = 1_836_311_903;
+        for (step, crowds) in [(1, false), (FIBONACCI, true)] {
+            let twice = || (0..20_000).chain(0..20_000);
+            let numbers = UInt64Array::from_iter_values(twice().map(|code| u64::from(code) * step));
+            let (dictionary, codes) = dictionary_of(Arc::new(numbers), Order::Unsigned);
+            assert_eq!((dictionary.is_scrambled, codes), (crowds, twice().collect()));
+        }
+    }
+
+    #[test]
+    fn ranks_follow_the_order_of_text_as_its_shared_prefix_shrinks() {
+        let texts = ["customer number 27", "customer number 13", "customer name", "customers", "cu", "b", ""];
+        for count in 2..=texts.len() {
+            let (dictionary, _) =
+                dictionary_of(Arc::new(StringArray::from(texts[..count].to_vec())), Order::Text);
+            let mut codes: Vec<_> = (0..count).collect();
+            codes.sort_by_key(|&code| (dictionary.rank(code), texts[code]));
+            assert!(codes.is_sorted_by_key(|&code| texts[code]), "{codes:?}");
+            assert_ne!(dictionary.rank(count - 1), dictionary.rank(0));
+        }
     }
 }

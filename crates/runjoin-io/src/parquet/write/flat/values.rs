@@ -78,6 +78,7 @@ pub trait Values {
     fn get(&self, index: usize) -> &[u8];
 
     /// A number that orders the values. Those of equal rank are ordered by their bytes.
+    /// Only for a fixed width is it the same whatever values are with it.
     fn rank(&self, index: usize) -> u64;
 
     /// A number that is the same for equal values. Unless [`is_hash`], it is the same for no others.

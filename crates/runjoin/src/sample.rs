@@ -149,8 +149,9 @@ impl Sample {
             })?;
             let values = Column::concat(value_type(&runs_type), values, &Workers::default()).array()?;
             profile.distinct = self.estimate_distinct(&values)?.min(output_rows);
+            let present = values.len() - values.logical_null_count();
             profile.distinct_bytes =
-                profile.distinct * physical_bytes(&values) as f64 / values.len().max(1) as f64;
+                profile.distinct * physical_bytes(&values) as f64 / present.max(1) as f64;
         } else {
             profile.distinct_bytes = f64::INFINITY;
         }
@@ -162,7 +163,10 @@ impl Sample {
     fn estimate_distinct(&self, values: &ArrayRef) -> Result<f64> {
         let (firsts, codes) = encoding::distinct_values(values)?;
         let mut counts = vec![0u32; firsts.len().max(1)];
-        codes.iter().for_each(|&code| counts[code as usize] += 1);
+        let nulls = values.logical_nulls();
+        for (row, &code) in codes.iter().enumerate() {
+            counts[code as usize] += u32::from(nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)));
+        }
         let seen = |times: u32| counts.iter().filter(|&&count| count == times).count() as f64;
         let unseen = seen(1) * (seen(1) - 1.0).max(0.0) / (2.0 * (seen(2) + 1.0));
         Ok((firsts.len() as f64 + unseen)

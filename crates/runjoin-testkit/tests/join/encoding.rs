@@ -162,3 +162,12 @@ fn five_billion_rows_join_by_runs() {
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
+
+#[test]
+fn auto_makes_no_dictionary_of_distinct_text_among_nulls() {
+    let notes = (0..20_000).map(|row| (scattered(row) % 2 == 0).then(|| format!("{row:0100}")));
+    let keys = ints((0..20_000).map(|row| row % 10));
+    let left = given(&Delivery::Table, [("k", keys), ("note", array(StringArray::from_iter(notes)))]);
+    let right = given(&Delivery::Table, [("k", ints((0..50).map(|row| row % 10)))]);
+    assert_eq!(auto_layouts(left, right)[1], Runs);
+}

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use arrow_schema::{DataType, FieldRef};
 use parking_lot::Mutex;
 
 use super::turns::Turns;
@@ -194,9 +193,7 @@ impl Outlet<'_> {
     /// by that and the order is free. Repeated rows make smaller runs than layers do.
     pub(super) fn least_layer_rows(&self) -> Option<usize> {
         let Output { job, main, ordered, .. } = self.turn.output;
-        let has_runs = |field: &FieldRef| matches!(field.data_type(), DataType::RunEndEncoded(..));
-        let pays =
-            !ordered && main.sink.shares_columns() && !main.layout.schema.fields().iter().any(has_runs);
+        let pays = !ordered && main.sink.shares_columns() && !main.layout.makes_runs();
         pays.then_some(LEAST_LAYER_ROWS.min(job.sizes.block_rows.div_ceil(2)))
     }
 

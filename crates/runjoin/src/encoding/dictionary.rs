@@ -7,8 +7,8 @@ use arrow_buffer::ScalarBuffer;
 use arrow_schema::DataType;
 use foldhash::HashMap;
 
-use crate::error::{Error, Result};
-use crate::gather::{Allowance, Column, Gathered, Refusal, Selection};
+use crate::error::Result;
+use crate::gather::{Allowance, Column, Gathered, Refusal, Selection, kernels};
 
 /// Numbers the distinct values of a flat array in the order first seen. Returns the first row of each, and
 /// the number of each row, which is 0 for a null. Floats go by their bits.
@@ -50,7 +50,7 @@ pub(super) fn encode(values: &ArrayRef, to: &DataType, allowance: &mut Allowance
     let codes = UInt32Array::new(codes.into(), values.logical_nulls());
     let strict = arrow_cast::CastOptions { safe: false, ..Default::default() };
     let codes = arrow_cast::cast_with_options(&codes, code_type, &strict).map_err(|_| Refusal::TooLarge)?;
-    let entries = Column::new(values.clone()).take(&Selection::of_rows(firsts), allowance)?;
+    let entries = Column::new(values.clone()).take(&Selection::of_ascending(firsts), allowance)?;
     let data = codes.into_data().into_builder().data_type(to.clone()).child_data(vec![entries.into_data()]);
-    Ok(make_array(data.build().map_err(Error::from)?))
+    Ok(make_array(kernels::finish(data)))
 }

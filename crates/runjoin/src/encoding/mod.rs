@@ -18,7 +18,7 @@ pub use types::{dictionary_type, ipc_type, plain_type, retyped, rewrite, runs_ty
 
 use crate::check;
 use crate::error::Error;
-use crate::gather::{self, Allowance, Column, Gathered, Refusal, Selection, Shape};
+use crate::gather::{self, Allowance, Column, Gathered, Refusal, Repeats, Selection, Shape};
 use crate::runs::{Runs, max_logical_len, value_type};
 
 /// The selected rows of `column` as `to`, another layout of its type. Repeated rows become runs without
@@ -49,14 +49,12 @@ pub fn take(
         return encoded.take(rows, allowance);
     }
     match (value_type(to) != to).then(|| rows.repeats()).flatten() {
-        Some((rows, ends)) if has_dictionary => {
-            let once = Column::new(convert(column.take(&rows, allowance)?, to, allowance)?);
-            once.take(
-                &Selection::new(Shape::Repeats { rows: (0..ends.len() as u32).collect(), ends }),
-                allowance,
-            )
+        Some(Repeats { rows, ends }) if has_dictionary => {
+            let once = Column::new(convert(column.take(rows, allowance)?, to, allowance)?);
+            let repeated = Shape::Repeats { rows: (0..ends.len() as u32).collect(), ends: ends.to_vec() };
+            once.take(&Selection::new(repeated), allowance)
         }
-        Some((rows, ends)) => runs_of(column.take(&rows, allowance)?, Some(&ends), to, allowance),
+        Some(Repeats { rows, ends }) => runs_of(column.take(rows, allowance)?, Some(ends), to, allowance),
         None => convert(column.take(rows, allowance)?, to, allowance),
     }
 }

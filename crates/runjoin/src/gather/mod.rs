@@ -22,7 +22,7 @@ pub use kernels::prefetch;
 pub(crate) use nested::{items_in, list_items};
 pub(crate) use run_ends::run_array;
 pub(crate) use selection::LONG_STRETCH;
-pub use selection::{NO_ROW, Selection, Shape};
+pub use selection::{NO_ROW, Repeats, Selection, Shape};
 
 use crate::check;
 use crate::error::{Error, Result};

@@ -1,7 +1,7 @@
 //! Which rows of a block go into an output batch.
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 
@@ -44,8 +44,18 @@ pub struct Selection {
     present: OnceLock<Option<NullBuffer>>,
     /// For [`Shape::Indices`], its long stretches.
     stretches: OnceLock<Option<Vec<Range<u32>>>>,
+    repeats: OnceLock<Option<Arc<Repeats>>>,
     /// Where the rows were chosen by a bitmap: the row of its first bit, and the bitmap.
     mask: Option<(u32, BooleanBuffer)>,
+}
+
+/// A selection as runs of one row each.
+#[derive(Debug)]
+pub struct Repeats {
+    /// The row of each run.
+    pub rows: Selection,
+    /// The output position after each run.
+    pub ends: Arc<[u32]>,
 }
 
 impl Selection {
@@ -67,6 +77,7 @@ impl Selection {
             range_ends: OnceLock::new(),
             present: OnceLock::new(),
             stretches: OnceLock::new(),
+            repeats: OnceLock::new(),
             mask: None,
         }
     }
@@ -178,17 +189,22 @@ impl Selection {
         }
     }
 
-    /// If some row comes twice in succession: the row of each such run, and the runs' ends.
-    pub fn repeats(&self) -> Option<(Self, Vec<u32>)> {
-        let (rows, ends) = match &self.shape {
-            Shape::Repeats { rows, ends } => (rows.clone(), ends.clone()),
-            Shape::Indices(rows) => {
-                let lasts = kernels::run_lasts(rows)?;
-                (kernels::take(rows, &lasts), lasts.iter().map(|last| last + 1).collect())
-            }
-            _ => return None,
+    /// The rows as runs, if some row comes twice in succession.
+    pub fn repeats(&self) -> Option<&Repeats> {
+        let find = || {
+            let (rows, ends) = match &self.shape {
+                Shape::Repeats { rows, ends } => (rows.clone(), ends[..].into()),
+                Shape::Indices(rows) => {
+                    let lasts = kernels::run_lasts(rows)?;
+                    (kernels::take(rows, &lasts), lasts.iter().map(|last| last + 1).collect())
+                }
+                _ => return None,
+            };
+            let is_range = !rows.contains(&NO_ROW) && rows.is_sorted_by(|&row, &next| row + 1 == next);
+            let rows = if is_range { Self::of_ascending(rows) } else { Self::new(Shape::Indices(rows)) };
+            Some(Arc::new(Repeats { rows, ends }))
         };
-        Some((Self::new(Shape::Indices(rows)), ends))
+        self.repeats.get_or_init(find).as_deref()
     }
 
     /// Which output rows have a row on this side; `None` if all do.

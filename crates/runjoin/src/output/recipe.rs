@@ -58,6 +58,13 @@ impl OutputColumns {
         Self::new(schema, origins)
     }
 
+    /// Whether some column is to have runs that its input has not.
+    pub fn makes_runs(&self) -> bool {
+        let has_runs = |data_type: &DataType| matches!(data_type, DataType::RunEndEncoded(..));
+        let mut columns = self.schema.fields().iter().zip(&self.kept_types);
+        columns.any(|(field, kept)| has_runs(field.data_type()) && !has_runs(kept))
+    }
+
     /// The same columns in other layouts.
     pub fn with_types(&self, types: impl IntoIterator<Item = DataType>) -> Self {
         let fields = self

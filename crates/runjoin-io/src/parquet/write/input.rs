@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use arrow_array::{Array, ArrayRef, cast::AsArray};
 use runjoin::Result;
-use runjoin::gather::{self, Allowance, Column, Gathered, NO_ROW, Refusal, Selection, Shape};
+use runjoin::gather::{self, Allowance, Column, Gathered, NO_ROW, Refusal, Repeats, Selection, Shape};
 use runjoin::output::Recipe;
 use runjoin::runs::Runs;
 use runjoin::size::plain_bytes;
@@ -66,22 +66,19 @@ impl StreamedCodes {
     }
 }
 
-/// A selection as the row of each run, and the runs' ends.
-type RunRows = Arc<(Selection, Arc<[u32]>)>;
-
 /// For the loaded and the streamed side of a recipe, its runs if it has long enough ones.
-pub type KnownRuns = [OnceLock<Option<RunRows>>; 2];
+pub type KnownRuns<'a> = [OnceLock<Option<&'a Repeats>>; 2];
 
 /// Gathers a column of a recipe.
-pub struct Gatherer<'a> {
-    pub recipe: &'a Recipe,
-    pub runs: &'a KnownRuns,
+pub struct Gatherer<'a, 'r> {
+    pub recipe: &'r Recipe,
+    pub runs: &'a KnownRuns<'r>,
     pub codings: Option<&'a Codings>,
     pub streamed_codes: &'a mut StreamedCodes,
     pub allowance: &'a mut Allowance,
 }
 
-impl Gatherer<'_> {
+impl Gatherer<'_, '_> {
     pub fn input(&mut self, index: usize, column: &OutputColumn, encoder: &Encoder) -> Gathered<Input> {
         let (encoder, pick, source) = match (encoder, self.recipe.origin(index)) {
             (Encoder::Flat(encoder), Some((pick, source))) => (encoder, pick, source),
@@ -106,7 +103,7 @@ impl Gatherer<'_> {
             if let Some(runs) =
                 matches!(rows.shape(), Shape::Repeats { .. }).then(|| find_runs(&rows)).flatten()
             {
-                return self.of_runs(block.column(source)?, &runs, column);
+                return self.of_runs(block.column(source)?, runs, column);
             }
             let may_repeat = codes.is_some() || !is_streamed;
             if let (Some(codings), Shape::Indices(rows), true) = (self.codings, rows.shape(), may_repeat) {
@@ -171,18 +168,18 @@ impl Gatherer<'_> {
         Ok(Input::Values(to_stored(&array, &column.stored, &mut compact)?))
     }
 
-    fn of_runs(&mut self, values: &Column, runs: &RunRows, column: &OutputColumn) -> Gathered<Input> {
-        self.spend(ENTRY_BYTES * runs.1.len())?;
-        let values = self.take(values, &runs.0)?;
-        Ok(Input::Runs(to_stored(&values, &column.stored, self.allowance)?, runs.1.clone()))
+    fn of_runs(&mut self, values: &Column, runs: &Repeats, column: &OutputColumn) -> Gathered<Input> {
+        self.spend(ENTRY_BYTES * runs.ends.len())?;
+        let values = self.take(values, &runs.rows)?;
+        Ok(Input::Runs(to_stored(&values, &column.stored, self.allowance)?, runs.ends.clone()))
     }
 
     fn of_array(&mut self, array: ArrayRef, column: &OutputColumn, encoder: &FlatEncoder) -> Gathered<Input> {
         if encoder.has_dictionary() {
             if let Some(Runs { ends, values }) = Runs::of(&array) {
-                let runs =
-                    (Selection::range(0..ends.len()), ends.into_iter().map(|end| end as u32).collect());
-                return self.of_runs(&Column::new(values), &Arc::new(runs), column);
+                let rows = Selection::range(0..ends.len());
+                let runs = Repeats { rows, ends: ends.into_iter().map(|end| end as u32).collect() };
+                return self.of_runs(&Column::new(values), &runs, column);
             }
             if array.as_any_dictionary_opt().is_some_and(|array| 2 * array.values().len() <= array.len()) {
                 let (entries, rows) = gather::entries(&array)?;
@@ -212,7 +209,7 @@ fn compose<'a>(rows: &'a Selection, picked: &Selection) -> Cow<'a, Selection> {
     Cow::Owned(if may_miss { Selection::new(Shape::Indices(composed)) } else { Selection::of_rows(composed) })
 }
 
-fn find_runs(selection: &Selection) -> Option<RunRows> {
+fn find_runs(selection: &Selection) -> Option<&Repeats> {
     let runs = match selection.shape() {
         Shape::Repeats { rows, .. } => rows.len(),
         // Counting needs no copy, and most selections have no runs.
@@ -221,8 +218,5 @@ fn find_runs(selection: &Selection) -> Option<RunRows> {
         }
         _ => return None,
     };
-    let (rows, ends) = (ROWS_A_RUN * runs <= selection.len()).then(|| selection.repeats())??;
-    let (each, first) = (rows.indices(), rows.indices()[0] as usize);
-    let is_range = !rows.has_missing() && each.iter().zip(&each[1..]).all(|(a, b)| a + 1 == *b);
-    Some(Arc::new((if is_range { Selection::range(first..first + runs) } else { rows }, ends.into())))
+    (ROWS_A_RUN * runs <= selection.len()).then(|| selection.repeats())?
 }

@@ -18,7 +18,7 @@ use super::narrow::{narrowed, widened};
 use crate::disk::GrowingFile;
 use crate::encoding;
 use crate::error::{Error, Result};
-use crate::gather::Allowance;
+use crate::gather::{Allowance, Column, Selection};
 use crate::memory::{default_spill_dir, private_file};
 use crate::spec::{Host, JoinOptions, SpillSpace};
 
@@ -128,10 +128,20 @@ impl SpillFile {
         self.area.attempt("read", || self.file.read_at(&mut bytes, extent.offset))?;
         let batch = StreamDecoder::new().decode(&mut Buffer::from(bytes))?;
         let damaged = || Error::Data("a spill file was damaged".into());
-        let arrays = batch.ok_or_else(damaged)?.into_parts().1.into_iter().zip(&self.stored);
-        arrays
-            .zip(self.schema.fields())
-            .map(|((array, stored), field)| converted(widened(array, stored)?, field.data_type()))
+        let (_, arrays, rows) = batch.ok_or_else(damaged)?.into_parts();
+        let has_narrowed = arrays.iter().zip(&self.stored).any(|(array, stored)| array.data_type() != stored);
+        let restored = |array: ArrayRef, stored: &DataType| match array.data_type() == stored {
+            // Left where it was read, it would keep the narrowed columns alive beside the widened ones.
+            true if has_narrowed => {
+                let compact = &mut Allowance { compact: true, ..Allowance::unlimited() };
+                Ok(Column::new(array).take(&Selection::range(0..rows), compact)?)
+            }
+            true => Ok(array),
+            false => widened(&array, stored),
+        };
+        let columns = arrays.into_iter().zip(&self.stored).zip(self.schema.fields());
+        columns
+            .map(|((array, stored), field)| converted(restored(array, stored)?, field.data_type()))
             .collect()
     }
 }

@@ -32,7 +32,7 @@ pub fn narrowed(array: ArrayRef) -> Result<ArrayRef> {
 }
 
 /// The array of type `to` that was [`narrowed`] to `array`.
-pub fn widened(array: ArrayRef, to: &DataType) -> Result<ArrayRef> {
+pub fn widened(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
     fn widen<N: ArrowNativeType + Into<i128>>(data: &ArrayData, to: &DataType) -> Result<ArrayRef> {
         match to.primitive_width() {
             Some(4) => mapped(data, to, |value: N| value.into() as i32),
@@ -41,7 +41,6 @@ pub fn widened(array: ArrayRef, to: &DataType) -> Result<ArrayRef> {
         }
     }
     match array.data_type() {
-        same if same == to => Ok(array),
         DataType::Int8 => widen::<i8>(&array.to_data(), to),
         DataType::Int16 => widen::<i16>(&array.to_data(), to),
         DataType::Int32 => widen::<i32>(&array.to_data(), to),
@@ -74,7 +73,10 @@ mod tests {
 
     fn stored_width(array: ArrayRef) -> Option<usize> {
         let stored = narrowed(array.clone()).unwrap();
-        assert_eq!(&widened(stored.clone(), array.data_type()).unwrap(), &array);
+        let is_narrowed = stored.data_type() != array.data_type();
+        let restored =
+            if is_narrowed { widened(&stored, array.data_type()).unwrap() } else { stored.clone() };
+        assert_eq!(&restored, &array);
         stored.data_type().primitive_width()
     }
 

@@ -4,9 +4,9 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchOptions};
-use arrow_cast::{CastOptions, can_cast_types, cast_with_options};
+use arrow_cast::can_cast_types;
 use arrow_schema::{DataType, FieldRef, Schema, SchemaRef};
-use runjoin::encoding::{retyped, rewrite, type_without_runs};
+use runjoin::encoding::{self, retyped, rewrite, type_without_runs};
 use runjoin::gather::{self, Allowance, Gathered, Refusal};
 use runjoin::runs::value_type;
 use runjoin::{Error, Result, check};
@@ -115,10 +115,8 @@ fn cast(column: ArrayRef, field: &FieldRef, allowance: &mut Allowance) -> Gather
     check::everything(&plain)?;
     let refuse =
         |why: &dyn Display| Error::Data(format!("column {:?} cannot be given as {to}: {why}", field.name()));
-    let strictly = |array: &dyn Array, to: &DataType| {
-        cast_with_options(array, to, &CastOptions { safe: false, ..Default::default() })
-            .map_err(|cause| refuse(&cause))
-    };
+    let strictly =
+        |array: &dyn Array, to: &DataType| encoding::cast(array, to).map_err(|cause| refuse(&cause));
     let cast = strictly(&plain, to)?;
     // Arrow's casts drop fractions and finer units without a word.
     let may_round = from.is_primitive() && value_type(to).is_primitive() && !value_type(to).is_floating();

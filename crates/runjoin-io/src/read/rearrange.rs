@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef};
-use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::DataType;
+use runjoin::encoding::cast;
 use runjoin::gather::{self, Allowance, Column, Selection, Shape};
 use runjoin::runs::max_logical_len;
 use runjoin::size::physical_bytes;
@@ -127,13 +127,11 @@ impl Deferred for Rearranged {
             (_, DataType::Dictionary(..)) => array,
             _ => gather::expand(&array, &mut Allowance::unlimited())?,
         };
-        cast_with_options(&array, to, &CastOptions { safe: false, ..CastOptions::default() }).map_err(
-            |cause| {
-                Error::Data(format!(
-                    "a value in {} does not fit {to}, as the other files have it: {cause}",
-                    self.how.name
-                ))
-            },
-        )
+        cast(&array, to).map_err(|cause| {
+            Error::Data(format!(
+                "a value in {} does not fit {to}, as the other files have it: {cause}",
+                self.how.name
+            ))
+        })
     }
 }

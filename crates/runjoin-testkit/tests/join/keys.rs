@@ -106,3 +106,16 @@ fn texts_with_one_prefix_match_only_in_full() {
         assert_matches(StringArray::from(left), StringArray::from(right), &[3, 2, 1, 0]);
     }
 }
+
+#[test]
+fn a_nested_dictionarys_null_entry_stays_null_in_a_full_joins_key() {
+    let within = |text: ArrayRef| {
+        let field = arrow_schema::Field::new("text", text.data_type().clone(), true);
+        array(StructArray::from(vec![(field.into(), text)]))
+    };
+    let entries = array(StringArray::from(vec![None, Some("a")]));
+    let left = within(array(DictionaryArray::new(Int32Array::from(vec![0, 1]), entries)));
+    let right = within(array(StringViewArray::from(vec!["a", "b"])));
+    let expected = runjoin_testkit::read::values(&left);
+    assert_eq!(rows(&of_keys(left, right, JoinKind::Full))[0], [expected[0].clone(), Value::Null]);
+}

@@ -48,8 +48,7 @@ pub(super) fn encode(values: &ArrayRef, to: &DataType, allowance: &mut Allowance
         false => distinct_values(values)?,
     };
     let codes = UInt32Array::new(codes.into(), values.logical_nulls());
-    let strict = arrow_cast::CastOptions { safe: false, ..Default::default() };
-    let codes = arrow_cast::cast_with_options(&codes, code_type, &strict).map_err(|_| Refusal::TooLarge)?;
+    let codes = super::cast(&codes, code_type).map_err(|_| Refusal::TooLarge)?;
     let entries = Column::new(values.clone()).take(&Selection::of_ascending(firsts), allowance)?;
     let data = codes.into_data().into_builder().data_type(to.clone()).child_data(vec![entries.into_data()]);
     Ok(make_array(kernels::finish(data)))

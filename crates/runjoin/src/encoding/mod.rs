@@ -1,5 +1,6 @@
 //! The same values in another layout: plain, dictionary or run-end encoded (REE).
 
+mod cast;
 mod dictionary;
 mod find;
 pub(crate) mod ipc;
@@ -11,6 +12,7 @@ use std::borrow::Cow;
 use arrow_array::{Array, ArrayRef, cast::AsArray, make_array};
 use arrow_schema::DataType;
 
+pub use cast::cast;
 pub use dictionary::distinct_values;
 pub use find::run_lasts;
 pub use profile::{Layout, Profile};

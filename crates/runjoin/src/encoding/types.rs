@@ -47,6 +47,15 @@ pub fn type_without_runs(data_type: &DataType) -> DataType {
     rewrite(data_type, &without_runs)
 }
 
+/// For a type of views, that of the same values between offsets.
+pub(super) fn without_views(data_type: &DataType) -> DataType {
+    match data_type {
+        DataType::Utf8View => DataType::Utf8,
+        DataType::BinaryView => DataType::Binary,
+        other => other.clone(),
+    }
+}
+
 /// The nearest type that Arrow IPC can describe, which a dictionary of a dictionary is not.
 pub fn ipc_type(data_type: &DataType) -> DataType {
     rewrite(data_type, &|own| match own {
@@ -60,11 +69,7 @@ pub fn ipc_type(data_type: &DataType) -> DataType {
 /// The REE type that runjoin chooses for these values. Not every reader of REE can take dictionaries or views
 /// inside it, so it has neither.
 pub fn runs_type(data_type: &DataType) -> DataType {
-    let values = rewrite(data_type, &|own| match value_type(own) {
-        DataType::Utf8View => DataType::Utf8,
-        DataType::BinaryView => DataType::Binary,
-        other => other.clone(),
-    });
+    let values = rewrite(data_type, &|own| without_views(value_type(own)));
     DataType::RunEndEncoded(
         Arc::new(Field::new("run_ends", DataType::Int32, false)),
         Arc::new(Field::new("values", values, true)),
@@ -77,10 +82,8 @@ pub fn dictionary_type(data_type: &DataType) -> Option<DataType> {
         _ if matches!(data_type, DataType::Dictionary(_, values) if value_type(values) == &**values) => {
             return Some(data_type.clone());
         }
-        DataType::Utf8View => DataType::Utf8,
-        DataType::BinaryView => DataType::Binary,
         values if values.is_nested() || matches!(values, DataType::Null | DataType::Boolean) => return None,
-        values => values.clone(),
+        values => without_views(values),
     };
     Some(DataType::Dictionary(Box::new(DataType::Int32), Box::new(values)))
 }

@@ -238,10 +238,7 @@ impl KeyColumn {
                 Some(Origin { source, index, .. }) => source.read_text(*index, &self.edit(given)?, to),
                 None => text::read_as(&self.edit(given)?, to),
             },
-            Some(to) => {
-                let options = arrow_cast::CastOptions { safe: false, ..Default::default() };
-                self.edit(&arrow_cast::cast_with_options(given, to, &options)?)
-            }
+            Some(to) => self.edit(&crate::encoding::cast(given, to)?),
             None => self.edit(given),
         }
     }

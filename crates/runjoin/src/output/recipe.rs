@@ -346,7 +346,5 @@ fn widen(keys: ArrayRef, to: &DataType, allowance: &mut Allowance) -> Gathered<A
     if value_type(keys.data_type()) == &DataType::Null {
         return gather::nulls_of(to, keys.len(), allowance);
     }
-    let options = arrow_cast::CastOptions { safe: false, ..Default::default() };
-    Ok(arrow_cast::cast_with_options(&gather::expand(&keys, allowance)?, to, &options)
-        .map_err(crate::Error::from)?)
+    Ok(encoding::cast(&gather::expand(&keys, allowance)?, to).map_err(crate::Error::from)?)
 }

@@ -198,11 +198,7 @@ pub fn to_stored(array: &ArrayRef, stored: &Field, allowance: &mut Allowance) ->
             .try_unary::<_, Date32Type, _>(|date| day(date).ok_or_else(|| fault(date)))
             .map(|days| Arc::new(days) as _)
     } else {
-        arrow_cast::cast_with_options(
-            &array,
-            to,
-            &arrow_cast::CastOptions { safe: false, ..Default::default() },
-        )
+        runjoin::encoding::cast(&array, to)
     };
     Ok(converted.map_err(|cause| cannot_write(stored, cause))?)
 }

@@ -40,8 +40,18 @@ fn narrow_run_ends_do_not_overflow() {
 #[test]
 fn a_dictionary_of_no_runs_can_be_spilled() {
     // Arrow's writer gives an empty slice of runs a run that ends at 0.
-    let nothing = DictionaryArray::new(Int32Array::new_null(3), runs(&[2], ints([1])).slice(0, 0));
-    let side = |name| Table::of([("k", ints([3, 1, 2])), (name, array(nothing.clone()))]);
+    assert_spills(array(DictionaryArray::new(Int32Array::new_null(3), runs(&[2], ints([1])).slice(0, 0))));
+}
+
+#[test]
+fn runs_of_runs_of_dictionaries_can_be_spilled() {
+    let coded = |entries| array(DictionaryArray::new(Int32Array::from(vec![1, 0]), entries));
+    assert_spills(runs(&[1, 3], runs(&[1, 2], coded(coded(ints([7, 8]))))));
+}
+
+/// Joins two sides that each have the three rows of `payload`, with no memory to hold them.
+fn assert_spills(payload: ArrayRef) {
+    let side = |name| Table::of([("k", ints([3, 1, 2])), (name, payload.clone())]);
     let case = case(side("v"), side("w"), JoinKind::Inner);
     for plan in PLANS {
         let mut setup = Setup::plain(&case, plan, Order::Any);

@@ -150,12 +150,13 @@ fn runs_of(
         }
     };
     allowance.spend(4 * ends.len())?;
-    if &plain_type(values.data_type()) != values.data_type() && values.data_type() != value_field.data_type()
-    {
-        // Different codes may stand for the same value.
-        return runs_of(convert(values, value_field.data_type(), allowance)?, Some(&ends), to, allowance);
-    }
+    let had_codes = &plain_type(values.data_type()) != values.data_type();
+    let may_merge_more = had_codes && values.data_type() != value_field.data_type();
     let values = convert(values, value_field.data_type(), allowance)?;
+    // Different codes may have stood for the same value. Runs within runs have just been merged.
+    if may_merge_more && !matches!(values.data_type(), DataType::RunEndEncoded(..)) {
+        return runs_of(values, Some(&ends), to, allowance);
+    }
     Ok(gather::run_array(to, &ends, values))
 }
 

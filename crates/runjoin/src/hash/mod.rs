@@ -176,7 +176,7 @@ fn join_at(job: &Job, work: &dyn Work, inputs: Sides<Input>, build: Side, depth:
         .collect();
     drop((cut, lent));
     pairs.into_iter().try_for_each(|(is_heavy, pieces)| {
-        join_partition(job, work, &columns, pieces, build, is_heavy || depth == DEEPEST, depth)
+        join_partition(job, work, &columns, pieces, build, is_heavy || depth >= DEEPEST, depth)
     })
 }
 

@@ -19,8 +19,8 @@ use crate::parquet::write::schema::{OutputColumn, to_stored};
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 /// A table with fewer slots is kept sparse, so that nearly every value is found at the first try.
 const SMALL_TABLE: usize = 1 << 14;
-/// A larger table is not in a core's own cache.
-const CACHED_SLOTS: usize = 1 << 16;
+/// A larger table has left a core's own cache by the time that the other columns have had their turns.
+const CACHED_SLOTS: usize = 1 << 14;
 /// The values looked up at a time.
 const BATCH: usize = 256;
 /// Each time that the prefix gets shorter, all ranks are made again.

@@ -171,3 +171,16 @@ fn auto_makes_no_dictionary_of_distinct_text_among_nulls() {
     let right = given(&Delivery::Table, [("k", ints((0..50).map(|row| row % 10)))]);
     assert_eq!(auto_layouts(left, right)[1], Runs);
 }
+
+#[test]
+fn fan_out_keeps_a_loaded_payloads_runs_whole() {
+    const MATCHES: i64 = 16;
+    let left = given(&Delivery::Table, [("k", ints((0..ROWS).map(|row| row % 10))), ("v", ints(0..ROWS))]);
+    let ends: Vec<_> = (1..=10).map(|key| key * MATCHES).collect();
+    let keys = ints((0..10 * MATCHES).map(|row| row / MATCHES));
+    let right = given(&Delivery::Table, [("k", keys), ("w", runs(&ends, ints(0..10)))]);
+    let join = Join::new(left, right, options(Encoding::Keep)).unwrap();
+    let (batches, _) = join.collect(&Cancel::default()).unwrap();
+    let count: usize = batches.iter().map(|batch| Runs::of(batch.column(2)).unwrap().ends.len()).sum();
+    assert!(count <= ROWS as usize + batches.len(), "{count} runs");
+}

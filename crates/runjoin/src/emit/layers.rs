@@ -25,7 +25,7 @@ impl Emitter<'_> {
         matches: &Matches,
         open: &mut Vec<u32>,
     ) -> Result<u32> {
-        let (Some(least_rows), Some(counts)) = (out.least_layer_rows(), &matches.counts) else {
+        let (Some(least_rows), Some(counts)) = (out.least_layer_rows(self.streamed), &matches.counts) else {
             return Ok(0);
         };
         let entries = matches.entries();

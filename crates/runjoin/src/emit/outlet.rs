@@ -191,9 +191,9 @@ impl Outlet<'_> {
 
     /// The fewest rows that are worth a recipe of their own to spare their streamed columns a copy, if the sink gains
     /// by that and the order is free. Repeated rows make smaller runs than layers do.
-    pub(super) fn least_layer_rows(&self) -> Option<usize> {
+    pub(super) fn least_layer_rows(&self, streamed: Side) -> Option<usize> {
         let Output { job, main, ordered, .. } = self.turn.output;
-        let pays = !ordered && main.sink.shares_columns() && !main.layout.makes_runs();
+        let pays = !ordered && main.sink.shares_columns() && !main.layout.has_runs_of_pairs(streamed.other());
         pays.then_some(LEAST_LAYER_ROWS.min(job.sizes.block_rows.div_ceil(2)))
     }
 

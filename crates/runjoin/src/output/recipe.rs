@@ -58,11 +58,15 @@ impl OutputColumns {
         Self::new(schema, origins)
     }
 
-    /// Whether some column is to have runs that its input has not.
-    pub fn makes_runs(&self) -> bool {
+    /// Whether the order of pairs decides how long some column's runs are: those that are made, and those that are
+    /// gathered from the `loaded` side.
+    pub fn has_runs_of_pairs(&self, loaded: Side) -> bool {
         let has_runs = |data_type: &DataType| matches!(data_type, DataType::RunEndEncoded(..));
-        let mut columns = self.schema.fields().iter().zip(&self.kept_types);
-        columns.any(|(field, kept)| has_runs(field.data_type()) && !has_runs(kept))
+        let mut columns = self.schema.fields().iter().zip(&self.kept_types).zip(&self.origins);
+        columns.any(|((field, kept), origin)| {
+            let is_loaded = matches!(origin, Origin::Column(side, _) if *side == loaded);
+            has_runs(field.data_type()) && (is_loaded || !has_runs(kept))
+        })
     }
 
     /// The same columns in other layouts.

@@ -118,7 +118,8 @@ impl Task {
         };
         tokio::select! {
             outcome = &mut running => outcome.map_err(|cause| DataFusionError::External(cause.into()))?,
-            () = unwanted => Err(DataFusionError::Execution("the job is over".into())),
+            // This may replace the failure that ended the job, so it must not rule out a rerun.
+            () = unwanted => Err(DataFusionError::Execution(Failure::Lost("the job ended early".into()).encode())),
         }
     }
 }

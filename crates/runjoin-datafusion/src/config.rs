@@ -26,7 +26,8 @@ impl Default for RunjoinConfig {
 }
 
 impl RunjoinConfig {
-    pub(crate) fn of(options: &ConfigOptions) -> Self {
+    /// Those of a session, or the defaults if it has none.
+    pub fn of(options: &ConfigOptions) -> Self {
         options.extensions.get::<Self>().cloned().unwrap_or_default()
     }
 }

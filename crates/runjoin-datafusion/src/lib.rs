@@ -35,6 +35,7 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 pub use codec::RunjoinCodec;
 pub use config::RunjoinConfig;
 pub use exec::RunjoinExec;
+pub use run::{compares_as_stored, engine_kind};
 
 /// Makes runjoin the equi-join of the session being built, and adds its settings if the session lacks them.
 pub fn install(mut session: SessionStateBuilder) -> SessionStateBuilder {

@@ -12,9 +12,10 @@ use futures::{TryStreamExt, stream};
 use runjoin::memory::MIN_LIMIT;
 use runjoin::report::format_count;
 use runjoin::tools::{Conversion, ConvertOptions, Resources, Target};
-use runjoin::{Cancel, Error, JoinOptions, Result, StreamSource};
+use runjoin::{Cancel, Error, Join, JoinOptions, Result, StreamSource};
 use runjoin_cli::args::{Output, OutputArgs};
 use runjoin_cli::terminal;
+use runjoin_io::Format;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
@@ -42,7 +43,7 @@ pub struct Results {
     args: OutputArgs,
     /// The first result's, made early so that a query does not run only to find that it cannot be written.
     first: Option<Output>,
-    resources: Resources,
+    limits: JoinOptions,
     quiet: bool,
 }
 
@@ -54,14 +55,41 @@ impl Results {
         if (is_file || !first.format.is_text()) && count != 1 {
             return Err(Error::Usage(format!("the output holds one result, and the SQL gives {count}")));
         }
-        let memory = limits.memory.map(|limit| (limit / WRITER_DIVISOR).max(MIN_LIMIT));
-        let resources = Resources { memory, memory_held_back: 0, ..limits.into() };
-        Ok(Self { args, first: Some(first), resources, quiet })
+        Ok(Self { args, first: Some(first), limits, quiet })
+    }
+
+    /// The format of the first result.
+    pub fn format(&self) -> Option<Format> {
+        self.first.as_ref().map(|output| output.format)
+    }
+
+    fn next_output(&mut self) -> Result<Output> {
+        self.first.take().map_or_else(|| self.args.create(), Ok)
+    }
+
+    /// Runs the join that `prepare` makes within the limits that it is given, and whose columns are those of `schema`.
+    pub async fn write_join(
+        &mut self,
+        schema: &Schema,
+        keep_views: bool,
+        prepare: impl FnOnce(JoinOptions) -> Result<Join>,
+    ) -> Result<()> {
+        let (output, schema) = (self.next_output()?, output_schema(schema, keep_views));
+        // This program is large, and a small limit still has to leave the join the least that it needs.
+        let spare = self.limits.memory.map_or(usize::MAX, |limit| limit - MIN_LIMIT);
+        let limits =
+            JoinOptions { memory_held_back: self.limits.memory_held_back.min(spare), ..self.limits.clone() };
+        let join = prepare(limits)?
+            .with_names(|column| schema.field(column).name().clone())
+            .with_layouts(|column, _| schema.field(column).data_type().clone());
+        let report = blocking(move || join.run(&*output.sink, &Cancel::default())).await?;
+        self.tell_written(report.output_rows);
+        Ok(())
     }
 
     /// Unless `keep_views`, the view types that DataFusion reads text as are given as plain ones.
     pub async fn write_rows(&mut self, rows: Rows, keep_views: bool) -> Result<()> {
-        let output = self.first.take().map_or_else(|| self.args.create(), Ok)?;
+        let output = self.next_output()?;
         let (schema, mut open) = (output_schema(&rows.schema, keep_views), rows.partitions.len());
         let is_ordered = open == 1;
         let (sender, mut receiver) = mpsc::channel(QUEUED_BATCHES);
@@ -94,9 +122,10 @@ impl Results {
             failure.clone().map(|error| Err(ArrowError::from(error)))
         });
         let source = Arc::new(StreamSource::new(RecordBatchIterator::new(batches, schema)));
+        let memory = self.limits.memory.map(|limit| (limit / WRITER_DIVISOR).max(MIN_LIMIT));
         let options = ConvertOptions {
             encoding: Target::Keep,
-            resources: self.resources.clone(),
+            resources: Resources { memory, memory_held_back: 0, ..self.limits.clone().into() },
             ..Default::default()
         };
         let copy = if is_ordered { Conversion::copy } else { Conversion::copy_in_any_order };
@@ -104,16 +133,20 @@ impl Results {
             blocking(move || copy(&Conversion::new(source, &options)?, &*output.sink, &Cancel::default()));
         let written = written.await;
         drop(query);
-        let rows = written?;
+        self.tell_written(written?);
+        Ok(())
+    }
+
+    fn tell_written(&self, rows: u64) {
         if let Some(path) = self.args.output.as_deref().filter(|path| !runjoin_io::is_standard_output(path)) {
             let noun = if rows == 1 { "row" } else { "rows" };
             self.tell([format!("wrote {} {noun} to {}", format_count(rows), path.display())]);
         }
-        Ok(())
     }
 
     /// Prints what EXPLAIN gives as text, since a table would cut it short. A file gets its rows.
-    pub async fn write_plans(&mut self, plans: Rows) -> Result<()> {
+    pub async fn write_plans(&mut self, plans: Rows, remark: Option<&str>) -> Result<()> {
+        self.tell(remark.map(|remark| format!("note: {remark}")));
         if self.args.output.is_some() {
             return self.write_rows(plans, false).await;
         }

@@ -3,8 +3,10 @@
 //! Full validation of a text column can cost more than the join, so [`structure`] is applied to every
 //! array at once and [`references`] only to those whose offsets or indices are followed.
 
+use arrow_array::types::ByteArrayType;
 use arrow_array::{
-    Array, GenericStringArray, OffsetSizeTrait, cast::AsArray, downcast_dictionary_array, make_array,
+    Array, GenericByteArray, GenericListArray, GenericStringArray, OffsetSizeTrait, cast::AsArray,
+    downcast_dictionary_array, make_array,
 };
 use arrow_buffer::ArrowNativeType;
 use arrow_data::ArrayData;
@@ -14,6 +16,11 @@ use crate::error::{Error, Result};
 
 fn invalid(data_type: &DataType, fault: impl std::fmt::Display) -> Error {
     Error::Data(format!("invalid {data_type} array: {fault}"))
+}
+
+/// The error for offsets that lead nowhere.
+pub(crate) fn bad_offsets(data_type: &DataType) -> Error {
+    invalid(data_type, "offsets decrease or overrun")
 }
 
 /// Checks buffer sizes and run ends, at any depth. It reads no offsets but the first and last.
@@ -82,6 +89,7 @@ fn run_end_fault<E: ArrowNativeType + Into<i64>>(
 }
 
 /// Without an early exit, so that it compiles to vector instructions.
+#[multiversion::multiversion(targets("x86_64+avx2"))]
 fn ascends<T: Copy>(values: &[T], in_order: impl Fn(T, T) -> bool) -> bool {
     values.iter().zip(values.iter().skip(1)).fold(true, |all, (&a, &b)| all & in_order(a, b))
 }
@@ -89,23 +97,29 @@ fn ascends<T: Copy>(values: &[T], in_order: impl Fn(T, T) -> bool) -> bool {
 /// Checks that the array's own offsets, views or dictionary codes stay inside what they refer to.
 /// It does not descend into children, and assumes [`structure`] has passed.
 pub fn references(array: &dyn Array) -> Result<()> {
-    fn offsets_hold<O: ArrowNativeType>(data: &ArrayData) -> bool {
-        if data.is_empty() {
-            return true;
-        }
+    fn offsets_hold<O: ArrowNativeType>(array: &dyn Array, offsets: &[O], limit: usize) -> Result<()> {
         // The ends are checked again, since those of a slice were inner offsets when the structure was.
-        let offsets = &data.buffer::<O>(0)[..=data.len()];
-        let limit = data.child_data().first().map_or_else(|| data.buffers()[1].len(), ArrayData::len);
-        ascends(offsets, |a, b| a <= b)
-            && [offsets[0], offsets[data.len()]].iter().all(|end| end.as_usize() <= limit)
+        let holds = array.is_empty()
+            || (ascends(offsets, |a, b| a <= b)
+                && [offsets[0], offsets[array.len()]].iter().all(|end| end.as_usize() <= limit));
+        if holds { Ok(()) } else { Err(bad_offsets(array.data_type())) }
+    }
+    fn of_bytes<T: ByteArrayType>(array: &GenericByteArray<T>) -> Result<()> {
+        offsets_hold(array, array.value_offsets(), array.value_data().len())
+    }
+    fn of_lists<O: OffsetSizeTrait>(array: &GenericListArray<O>) -> Result<()> {
+        offsets_hold(array, array.value_offsets(), array.values().len())
     }
     use DataType::*;
     let fault = match array.data_type() {
-        Utf8 | Binary | List(_) | Map(..) if !offsets_hold::<i32>(&array.to_data()) => {
-            "offsets decrease or overrun"
-        }
-        LargeUtf8 | LargeBinary | LargeList(_) if !offsets_hold::<i64>(&array.to_data()) => {
-            "offsets decrease or overrun"
+        Utf8 => return of_bytes(array.as_string::<i32>()),
+        LargeUtf8 => return of_bytes(array.as_string::<i64>()),
+        Binary => return of_bytes(array.as_binary::<i32>()),
+        LargeBinary => return of_bytes(array.as_binary::<i64>()),
+        List(_) => return of_lists(array.as_list::<i32>()),
+        LargeList(_) => return of_lists(array.as_list::<i64>()),
+        Map(..) => {
+            return offsets_hold(array, array.as_map().value_offsets(), array.as_map().entries().len());
         }
         Utf8View | BinaryView if !views_in_bounds(&array.to_data()) => "a view points outside its buffer",
         Dictionary(..) if !codes_in_bounds(array) => "a dictionary index is out of range",

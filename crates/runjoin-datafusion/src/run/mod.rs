@@ -28,6 +28,7 @@ use tokio::runtime::Handle;
 
 pub use findings::Findings;
 pub use input::{compares_as_stored, rows};
+pub use options::engine_kind;
 
 use crate::exec::{Mode, RunjoinExec};
 use host::PoolHost;

@@ -32,19 +32,7 @@ impl Request {
         resources: JoinOptions,
         shared: &Arc<Shared>,
     ) -> Result<Self> {
-        // The engine filters and marks only its left, so DataFusion's right is that where need be.
-        let (kind, swapped) = match join.join_type() {
-            JoinType::Inner => (JoinKind::Inner, false),
-            JoinType::Left => (JoinKind::Left, false),
-            JoinType::Right => (JoinKind::Right, false),
-            JoinType::Full => (JoinKind::Full, false),
-            JoinType::LeftSemi => (JoinKind::Semi, false),
-            JoinType::LeftAnti => (JoinKind::Anti, false),
-            JoinType::LeftMark => (JoinKind::Mark, false),
-            JoinType::RightSemi => (JoinKind::Semi, true),
-            JoinType::RightAnti => (JoinKind::Anti, true),
-            JoinType::RightMark => (JoinKind::Mark, true),
-        };
+        let (kind, swapped) = engine_kind(*join.join_type());
         let across = |side: Side| if swapped { side.other() } else { side };
         let place = |column: &ColumnIndex| match column.side {
             JoinSide::Left => Some((across(Side::Left), column.index)),
@@ -87,6 +75,22 @@ impl Request {
             ..resources
         };
         Ok(Self { options, inputs })
+    }
+}
+
+/// The engine's kind of join, and whether its left is DataFusion's right: it filters and marks only its left.
+pub fn engine_kind(of: JoinType) -> (JoinKind, bool) {
+    match of {
+        JoinType::Inner => (JoinKind::Inner, false),
+        JoinType::Left => (JoinKind::Left, false),
+        JoinType::Right => (JoinKind::Right, false),
+        JoinType::Full => (JoinKind::Full, false),
+        JoinType::LeftSemi => (JoinKind::Semi, false),
+        JoinType::LeftAnti => (JoinKind::Anti, false),
+        JoinType::LeftMark => (JoinKind::Mark, false),
+        JoinType::RightSemi => (JoinKind::Semi, true),
+        JoinType::RightAnti => (JoinKind::Anti, true),
+        JoinType::RightMark => (JoinKind::Mark, true),
     }
 }
 

@@ -12,8 +12,10 @@ use super::Reading;
 use crate::ffi::ForeignStream;
 use crate::import::{FullCheck, batch_of};
 
-/// Importing fewer takes less time than starting a thread.
-const ARRAYS_A_THREAD: usize = 128;
+/// Importing this many takes less time than starting a thread.
+const ARRAYS_ALONE: usize = 64;
+/// The producer gives one batch at a time, and cannot keep more busy.
+const MOST_THREADS: usize = 4;
 
 pub struct Table {
     batches: Vec<RecordBatch>,
@@ -23,9 +25,18 @@ pub struct Table {
 impl Table {
     pub fn import(mut stream: ForeignStream, workers: &Workers) -> Result<Self> {
         let schema = stream.schema()?;
-        let arrays: Vec<_> = std::iter::from_fn(|| stream.next().transpose()).collect::<Result<_>>()?;
-        let workers = workers.at_most(arrays.len() * schema.fields().len() / ARRAYS_A_THREAD);
-        let batches = workers.map(arrays, |array| batch_of(array, &schema))?;
+        let mut batches = Vec::new();
+        while let Some(array) = stream.next()? {
+            batches.push(batch_of(array, &schema)?);
+            if batches.len() > 1 && batches.len() * schema.fields().len() > ARRAYS_ALONE {
+                batches.extend(
+                    workers
+                        .at_most(MOST_THREADS)
+                        .map_as_they_come(|| stream.next(), |array| batch_of(array, &schema))?,
+                );
+                break;
+            }
+        }
         Ok(Self { source: Arc::new(TableSource::new(schema, batches.clone())?), batches })
     }
 

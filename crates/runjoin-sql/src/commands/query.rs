@@ -8,7 +8,7 @@ use datafusion::prelude::SessionConfig;
 use runjoin::{Cancel, Error, Result};
 use runjoin_cli::args::{OneCsvArgs, OutputArgs, ResourceArgs, read_options};
 use runjoin_datafusion::RunjoinConfig;
-use runjoin_io::ReadOptions;
+use runjoin_io::{Format, ReadOptions};
 
 use crate::cluster::{self, Address, Client};
 use crate::error::{from_datafusion, without_panic};
@@ -106,6 +106,8 @@ impl QueryArgs {
             let mut session = Session::new(config, environment, client.as_ref());
             let statements = session.parse(&sql)?;
             let mut results = Results::new(output, statements.results(), limits, quiet)?;
+            let reading =
+                ReadOptions { cut_row_groups: results.format() != Some(Format::Parquet), ..reading };
             let tables = tables.into_iter().map(|(name, path)| (name, PathBuf::from(path))).collect();
             session.add_tables(tables, &reading, &workers).await?;
             session.run(statements, &mut results).await?;

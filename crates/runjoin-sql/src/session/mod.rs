@@ -1,5 +1,6 @@
 //! Statements, from their text to their rows.
 
+mod direct;
 mod using;
 
 use std::path::PathBuf;
@@ -17,14 +18,15 @@ use datafusion::sql::parser::{DFParser, Statement};
 use datafusion::sql::sqlparser::ast::Statement as Sql;
 use datafusion::sql::sqlparser::dialect::dialect_from_str;
 use runjoin::workers::Workers;
-use runjoin::{Error, Result, Source};
+use runjoin::{Error, Result};
 use runjoin_datafusion::RunjoinConfig;
 use runjoin_io::ReadOptions;
 
 use crate::cluster::{Client, FitForTasks};
 use crate::error::from_datafusion;
 use crate::output::{Results, Rows, is_view};
-use crate::tables;
+use crate::tables::{self, Table};
+use direct::DirectJoin;
 
 /// Statements that have been parsed and not yet run.
 pub struct Statements(Vec<Statement>);
@@ -64,10 +66,18 @@ fn refuse_files(statement: &Statement) -> Result<()> {
     }
 }
 
+fn explained(plan: &LogicalPlan) -> &LogicalPlan {
+    match plan {
+        LogicalPlan::Explain(explain) => &explain.plan,
+        LogicalPlan::Analyze(analyze) => &analyze.input,
+        other => other,
+    }
+}
+
 pub struct Session<'a> {
     context: SessionContext,
     cluster: Option<&'a Client>,
-    sources: Vec<Arc<dyn Source>>,
+    tables: Vec<Table>,
 }
 
 impl<'a> Session<'a> {
@@ -79,7 +89,7 @@ impl<'a> Session<'a> {
                 .with_physical_optimizer_rule(Arc::new(FitForTasks));
         }
         let state = runjoin_datafusion::install(state.with_config(config).with_runtime_env(environment));
-        Self { context: SessionContext::new_with_state(state.build()), cluster, sources: Vec::new() }
+        Self { context: SessionContext::new_with_state(state.build()), cluster, tables: Vec::new() }
     }
 
     pub fn parse(&self, sql: &str) -> Result<Statements> {
@@ -106,25 +116,25 @@ impl<'a> Session<'a> {
                 return Err(Error::Usage(format!("the table {name:?} is given twice")));
             }
             let location = tables::Location::new(path, reading, self.cluster.is_some())?;
-            let (table, source) = tables::open(location, reading, workers, &self.context.state()).await?;
-            self.sources.push(source);
+            let table = tables::open(location, reading, workers, &self.context.state()).await?;
             let lower = name.to_lowercase();
             let is_free = tables.iter().filter(|(other, _)| other.to_lowercase() == lower).count() == 1;
             for name in [name].into_iter().chain((is_free && lower != *name).then_some(&lower)) {
                 let name = TableReference::bare(name.as_str());
-                self.context.register_table(name, table.clone()).map_err(from_datafusion)?;
+                self.context.register_table(name, table.provider.clone()).map_err(from_datafusion)?;
             }
+            self.tables.push(table);
         }
         Ok(())
     }
 
     /// What the tables' readers have to say, such as lines skipped.
     pub fn notes(&self) -> impl Iterator<Item = String> {
-        self.sources.iter().flat_map(|source| source.notes()).map(|note| format!("note: {note}"))
+        self.tables.iter().flat_map(|table| table.source.notes()).map(|note| format!("note: {note}"))
     }
 
     pub async fn run(&self, statements: Statements, results: &mut Results) -> Result<()> {
-        let schemas: Vec<_> = self.sources.iter().map(|source| source.schema()).collect();
+        let schemas: Vec<_> = self.tables.iter().map(|table| table.source.schema()).collect();
         let has_views =
             schemas.iter().flat_map(|schema| schema.fields()).any(|field| is_view(field.data_type()));
         for statement in statements.0 {
@@ -135,9 +145,21 @@ impl<'a> Session<'a> {
             match frame.logical_plan() {
                 _ if !gives_rows => drop(frame.collect().await.map_err(from_datafusion)?),
                 plan @ (LogicalPlan::Explain(_) | LogicalPlan::Analyze(_)) => {
-                    results.write_plans(self.execute(plan).await?).await?;
+                    let is_direct =
+                        self.optimize(explained(plan)).is_ok_and(|plan| self.direct_join(&plan).is_some());
+                    let rows = self.execute(&self.optimize(plan)?).await?;
+                    results.write_plans(rows, is_direct.then_some(direct::REMARK)).await?;
                 }
-                plan => results.write_rows(self.execute(plan).await?, has_views).await?,
+                plan => {
+                    let plan = self.optimize(plan)?;
+                    match self.direct_join(&plan) {
+                        Some(join) => {
+                            let run = |limits| join.prepare(limits);
+                            results.write_join(plan.schema().as_arrow(), has_views, run).await?;
+                        }
+                        None => results.write_rows(self.execute(&plan).await?, has_views).await?,
+                    }
+                }
             }
         }
         Ok(())
@@ -154,13 +176,26 @@ impl<'a> Session<'a> {
         state.statement_to_plan(statement.clone()).await.map_err(|_| from_datafusion(refusal))
     }
 
+    fn optimize(&self, plan: &LogicalPlan) -> Result<LogicalPlan> {
+        self.context.state().optimize(plan).map_err(from_datafusion)
+    }
+
+    fn direct_join(&self, plan: &LogicalPlan) -> Option<DirectJoin> {
+        let config = RunjoinConfig::of(self.context.copied_config().options());
+        (config.enabled && self.cluster.is_none())
+            .then(|| DirectJoin::of(plan, &self.tables, config.strategy))?
+    }
+
+    /// Runs a `plan` that has been optimised.
     async fn execute(&self, plan: &LogicalPlan) -> Result<Rows> {
         let mut state = self.context.state();
         if let Some(runjoin) = state.config_mut().options_mut().extensions.get_mut::<RunjoinConfig>() {
             // Whatever was set: tasks cannot share one join.
             runjoin.partitioned |= self.cluster.is_some();
         }
-        let physical = async |plan| state.create_physical_plan(plan).await.map_err(from_datafusion);
+        let physical = async |plan| {
+            state.query_planner().create_physical_plan(plan, &state).await.map_err(from_datafusion)
+        };
         let is_local = || {
             Ok::<_, Error>(
                 matches!(plan, LogicalPlan::Explain(_) | LogicalPlan::DescribeTable(_))

@@ -21,19 +21,20 @@ pub use location::{Location, Reopener};
 
 use crate::machine::blocking;
 
-/// The table at `location`, and the source that it was opened as.
+pub struct Table {
+    pub provider: Arc<dyn TableProvider>,
+    /// What it was opened as. It has the provider's columns, though not as views.
+    pub source: Arc<dyn Source>,
+}
+
 pub async fn open(
     location: Location,
     reading: &ReadOptions,
     workers: &Workers,
     state: &SessionState,
-) -> Result<(Arc<dyn TableProvider>, Arc<dyn Source>)> {
+) -> Result<Table> {
     let (place, reading, workers) = (location.clone(), reading.clone(), workers.clone());
     let source = blocking(move || place.open(&reading, &workers)).await?;
-    let table: Arc<dyn TableProvider> =
-        match parquet::ParquetTable::of(&location.path(), &*source, state).await {
-            Some(table) => Arc::new(table),
-            None => Arc::new(source::SourceTable::new(location, source.clone())),
-        };
-    Ok((table, source))
+    let provider = parquet::or_else(&location.path(), source::SourceTable::new(location, source.clone()), state);
+    Ok(Table { provider, source })
 }

@@ -3,13 +3,15 @@
 //! DataFusion's own listing table takes a footer's `sorting_columns` as the order of the rows, and then drops
 //! sorts. A footer may lie, so this table declares no order.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::{DataType, Fields, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::{ScalarValue, Statistics};
+use datafusion::common::{ScalarValue, Statistics, project_schema};
 use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::file_format::parquet::{ParquetFormat, transform_schema_to_view};
 use datafusion::datasource::listing::PartitionedFile;
@@ -20,63 +22,97 @@ use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::object_store::{self, ObjectStoreExt};
+use datafusion::physical_expr::expressions::{Column, cast};
 use datafusion::physical_plan::ExecutionPlan;
-use runjoin::Source;
+use datafusion::physical_plan::projection::ProjectionExec;
+use futures::FutureExt;
+use futures::future::join_all;
 use runjoin_io::{Listed, Listing};
+use tokio::sync::OnceCell;
+
+use super::source::SourceTable;
+
+/// Footers that are read at once. Each read waits for a thread several times.
+const OPEN_AT_ONCE: usize = 16;
 
 #[derive(Debug)]
-pub struct ParquetTable {
+struct ParquetTable {
+    schema: SchemaRef,
+    listed: Vec<Listed>,
+    /// Found when the table is first scanned, which a join that runs on the files never does.
+    files: OnceCell<Option<Files>>,
+    /// For files that differ in their columns.
+    fallback: SourceTable,
+}
+
+/// The files as DataFusion knows them.
+#[derive(Debug)]
+struct Files {
     schema: TableSchema,
-    files: Vec<PartitionedFile>,
+    each: Vec<PartitionedFile>,
     statistics: Statistics,
 }
 
-impl ParquetTable {
-    /// `None` unless DataFusion reads every file at `path` as Parquet, with the columns that `source` has.
-    /// Files that differ in their columns, and pipes, are left to runjoin's reader.
-    pub async fn of(path: &Path, source: &dyn Source, state: &SessionState) -> Option<Self> {
-        if source.is_text() || path == Path::new("-") {
-            return None;
-        }
-        let store = state.runtime_env().object_store(ObjectStoreUrl::local_filesystem()).ok()?;
-        let format = format(state);
-        let mut declared = Schema::new(source.schema().fields().clone());
-        if format.force_view_types() {
-            declared = transform_schema_to_view(&declared);
-        }
-        let (mut schema, mut files) = (None, Vec::new());
-        for Listed { path, partition } in files_at(path)? {
-            if !path.is_file() {
-                return None;
-            }
-            let object =
-                store.head(&object_store::path::Path::from_filesystem_path(path).ok()?).await.ok()?;
-            let found = format.infer_schema(state, &store, std::slice::from_ref(&object)).await.ok()?;
-            let schema: &TableSchema = schema.get_or_insert_with(|| {
-                let (own, partitions) =
-                    declared.fields().split_at(found.fields().len().min(declared.fields().len()));
-                let own = Arc::new(Schema::new(own.to_vec()));
-                TableSchemaBuilder::from(&own).with_table_partition_cols(partitions.to_vec()).build()
-            });
-            if !columns(found.fields()).eq(columns(schema.file_schema().fields())) {
-                return None;
-            }
-            let values = schema.table_partition_cols().iter().map(|field| {
+/// The table at `path`, which `fallback` reads unless it is Parquet files. Pipes are not.
+pub fn or_else(path: &Path, fallback: SourceTable, state: &SessionState) -> Arc<dyn TableProvider> {
+    let is_parquet = |Listed { path, .. }: &Listed| {
+        let mut magic = [0; 4];
+        path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && &magic == b"PAR1"
+    };
+    let listed = (!fallback.is_text() && path != Path::new("-")).then(|| files_at(path)).flatten();
+    let Some(listed) = listed.filter(|listed| listed.first().is_some_and(is_parquet)) else { return Arc::new(fallback) };
+    let mut schema = Schema::new(fallback.schema().fields().clone());
+    if format(state).force_view_types() {
+        schema = transform_schema_to_view(&schema);
+    }
+    Arc::new(ParquetTable { schema: Arc::new(schema), listed, files: OnceCell::new(), fallback })
+}
+
+impl Files {
+    /// `None` unless DataFusion reads every file as Parquet, with the columns `declared`.
+    async fn of(listed: &[Listed], declared: &Schema, state: &dyn Session) -> Option<Self> {
+        let store = &state.runtime_env().object_store(ObjectStoreUrl::local_filesystem()).ok()?;
+        let format = &format(state);
+        let footer = async |path: &Path| {
+            let place = object_store::path::Path::from_filesystem_path(path).ok().filter(|_| path.is_file())?;
+            let object = store.head(&place).await.ok()?;
+            Some((format.infer_schema(state, store, std::slice::from_ref(&object)).await.ok()?, object))
+        };
+        let (first, _) = footer(&listed.first()?.path).await?;
+        let (own, partitions) = declared.fields().split_at(first.fields().len().min(declared.fields().len()));
+        let own = Arc::new(Schema::new(own.to_vec()));
+        let schema = TableSchemaBuilder::from(&own).with_table_partition_cols(partitions.to_vec()).build();
+
+        let describe = async |Listed { path, partition }: &Listed| {
+            let (found, object) = footer(path).await?;
+            columns(found.fields()).eq(columns(own.fields())).then_some(())?;
+            let values = partitions.iter().map(|field| {
                 let (_, value) = partition.iter().rfind(|(name, _)| name == field.name())?;
                 ScalarValue::Utf8(value.clone()).cast_to(field.data_type()).ok()
             });
-            let file =
-                PartitionedFile::new_from_meta(object).with_partition_values(values.collect::<Option<_>>()?);
-            let statistics =
-                format.infer_stats(state, &store, schema.file_schema().clone(), &file.object_meta);
-            let statistics = Arc::new(statistics.await.ok()?);
-            files.push(file.with_statistics(statistics));
+            let values = values.collect::<Option<_>>()?;
+            let statistics = Arc::new(format.infer_stats(state, store, own.clone(), &object).await.ok()?);
+            Some(PartitionedFile::new_from_meta(object).with_partition_values(values).with_statistics(statistics))
+        };
+        let mut each = Vec::new();
+        for some in listed.chunks(OPEN_AT_ONCE) {
+            let described: Vec<_> = some.iter().map(|file| describe(file).boxed()).collect();
+            each.extend(join_all(described).await.into_iter().collect::<Option<Vec<_>>>()?);
         }
-        let schema = schema?;
-        let each = files.iter().filter_map(|file| file.statistics.as_deref());
-        let statistics = Statistics::try_merge_iter(each, schema.table_schema()).ok()?;
-        Some(Self { schema, files, statistics })
+        let statistics = each.iter().filter_map(|file| file.statistics.as_deref());
+        let statistics = Statistics::try_merge_iter(statistics, schema.table_schema()).ok()?;
+        Some(Self { schema, each, statistics })
     }
+}
+
+/// `plan` with its columns in the layouts of `schema`.
+fn conformed(plan: Arc<dyn ExecutionPlan>, schema: &Schema) -> Result<Arc<dyn ExecutionPlan>> {
+    let given = plan.schema();
+    let columns = schema.fields().iter().enumerate().map(|(at, field)| {
+        let column = Arc::new(Column::new(field.name(), at));
+        Ok((cast(column, &given, field.data_type().clone())?, field.name().clone()))
+    });
+    Ok(Arc::new(ProjectionExec::try_new(columns.collect::<Result<Vec<_>>>()?, plan)?))
 }
 
 fn files_at(path: &Path) -> Option<Vec<Listed>> {
@@ -95,7 +131,7 @@ fn format(state: &dyn Session) -> ParquetFormat {
 #[async_trait]
 impl TableProvider for ParquetTable {
     fn schema(&self) -> SchemaRef {
-        self.schema.table_schema().clone()
+        self.schema.clone()
     }
 
     fn table_type(&self) -> TableType {
@@ -107,17 +143,21 @@ impl TableProvider for ParquetTable {
         &self,
         state: &dyn Session,
         projection: Option<&Vec<usize>>,
-        _filters: &[Expr],
+        filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
+        let Some(files) = self.files.get_or_init(|| Files::of(&self.listed, &self.schema, state)).await else {
+            let plan = self.fallback.scan(state, projection, filters, limit).await?;
+            return conformed(plan, &*project_schema(&self.schema, projection)?);
+        };
         let format = format(state);
-        let groups = FileGroup::new(self.files.clone()).split_files(state.config().target_partitions());
+        let groups = FileGroup::new(files.each.clone()).split_files(state.config().target_partitions());
         let scan = FileScanConfigBuilder::new(
             ObjectStoreUrl::local_filesystem(),
-            format.file_source(self.schema.clone()),
+            format.file_source(files.schema.clone()),
         )
         .with_file_groups(groups)
-        .with_statistics(self.statistics.clone())
+        .with_statistics(files.statistics.clone())
         .with_projection_indices(projection.cloned())?
         .with_limit(limit);
         format.create_physical_plan(state, scan.build()).await

@@ -95,7 +95,8 @@ impl<'a> Output<'a> {
             self.job.workers.check()?;
             Ok::<_, crate::Error>(next()?.map(|task| (task, self.tasks.fetch_add(1, Relaxed))))
         };
-        self.idle.set(0);
+        // Spare threads have no memory set aside, and so only help to gather a batch.
+        self.idle.set(if self.main.sink.shares_columns() { self.job.sizes.spare_threads } else { 0 });
         self.job.workers.each(|| {
             let mut state = new_state();
             let idle = self.lanes.lock().pop();

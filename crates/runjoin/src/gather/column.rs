@@ -1,6 +1,7 @@
 //! A column, and the store of each layout that its rows are taken from.
 
-use std::sync::OnceLock;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use arrow_array::{Array, ArrayRef, make_array, new_empty_array};
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, NullBuffer};
@@ -8,6 +9,7 @@ use arrow_data::{ArrayData, ArrayDataBuilder};
 use arrow_schema::DataType;
 use parking_lot::Mutex;
 
+use super::chunks::Chunks;
 use super::{
     Allowance, Gathered, NO_ROW, Selection, Shape, bits, dictionary, expand, flat, kernels, nested, nulls_of,
     run_ends,
@@ -20,14 +22,15 @@ use crate::workers::Workers;
 
 /// A column of one or more chunks, from which rows are taken by number.
 ///
-/// Nothing is read until rows are gathered. Then a lone chunk is used where it lies, and several are
-/// copied into one, each freed as its copy is made.
+/// Nothing is read until rows are gathered. Then a lone chunk is used where it lies, and so are several for as long as
+/// few rows are taken. After that they are copied into one, and freed.
 #[derive(Debug)]
 pub struct Column {
     data_type: DataType,
     len: usize,
     lone: Option<ArrayRef>,
-    pending: Mutex<Vec<ArrayRef>>,
+    /// Until they are copied together.
+    chunks: Mutex<Option<Arc<Chunks>>>,
     workers: Option<Workers>,
     bytes: OnceLock<usize>,
     store: OnceLock<Result<Store>>,
@@ -68,7 +71,7 @@ impl Column {
             data_type: array.data_type().clone(),
             len: array.len(),
             lone: Some(array),
-            pending: Mutex::default(),
+            chunks: Mutex::default(),
             workers: None,
             bytes: OnceLock::new(),
             store: OnceLock::new(),
@@ -87,7 +90,7 @@ impl Column {
             len: chunks.iter().map(|chunk| chunk.len()).sum(),
             lone: None,
             bytes: OnceLock::from(chunks.iter().map(|chunk| rough_bytes(chunk)).sum::<usize>()),
-            pending: Mutex::new(chunks),
+            chunks: Mutex::new(Some(Arc::new(Chunks::new(chunks)))),
             workers: Some(workers.clone()),
             store: OnceLock::new(),
             derived: OnceLock::new(),
@@ -124,6 +127,15 @@ impl Column {
         self.lone.clone().map_or_else(|| self.take_all(&Selection::range(0..self.len)), Ok)
     }
 
+    /// The whole column as arrays, without a copy.
+    pub(crate) fn pieces(&self) -> Result<Vec<ArrayRef>> {
+        self.chunks().map_or_else(|| Ok(vec![self.array()?]), |chunks| Ok(chunks.arrays.clone()))
+    }
+
+    fn chunks(&self) -> Option<Arc<Chunks>> {
+        self.lone.is_none().then(|| self.chunks.lock().clone())?
+    }
+
     /// The selected rows, however large.
     pub fn take_all(&self, rows: &Selection) -> Result<ArrayRef> {
         Ok(self.take(rows, &mut Allowance::unlimited())?)
@@ -134,12 +146,20 @@ impl Column {
         if rows.is_empty() {
             return Ok(new_empty_array(&self.data_type));
         }
-        if let (Some(array), Shape::Range(range), false) = (&self.lone, rows.shape(), allowance.compact) {
-            let whole = range.len() == self.len;
-            return Ok(if whole { array.clone() } else { array.slice(range.start as usize, range.len()) });
+        let chunks = self.chunks();
+        if let Some(range) = allowance.may_share(rows) {
+            let lone = self.lone.as_ref().map(|array| (array, 0..self.len));
+            let holder = lone.or_else(|| Some(chunks.as_ref()?.holding(range.start)));
+            if let Some((array, own)) = holder.filter(|(_, own)| range.end <= own.end) {
+                let slice = || array.slice(range.start - own.start, range.len());
+                return Ok(if range == own { array.clone() } else { slice() });
+            }
         }
         if matches!(self.data_type, DataType::Null) || rows.is_all_missing() {
             return nulls_of(&self.data_type, rows.len(), allowance);
+        }
+        if let Some(taken) = chunks.and_then(|chunks| chunks.take(rows, self.bytes(), allowance)) {
+            return taken;
         }
         let store = self.store()?;
         let out = ArrayData::builder(self.data_type.clone()).len(rows.len());
@@ -172,20 +192,13 @@ impl Column {
             allowance.compact = true;
             expand(&taken, allowance)
         };
+        let Some(chunks) = self.chunks() else { return plain(self, rows.to_vec()) };
         let mut picked = Vec::new();
-        let pending = self.pending.lock();
-        let mut start = 0;
-        for chunk in pending.iter() {
-            let end = start + chunk.len() as u32;
-            let own = rows.split_off(..rows.partition_point(|&row| row < end)).unwrap_or_default();
-            if !own.is_empty() {
-                picked.push(plain(&Self::new(chunk.clone()), own.iter().map(|row| row - start).collect())?);
-            }
-            start = end;
-        }
-        drop(pending);
-        if !rows.is_empty() {
-            return plain(self, rows.to_vec());
+        while let Some(&first) = rows.first() {
+            let (chunk, Range { start, end }) = chunks.holding(first as usize);
+            let own = rows.split_off(..rows.partition_point(|&row| (row as usize) < end)).unwrap_or_default();
+            picked
+                .push(plain(&Self::new(chunk.clone()), own.iter().map(|row| row - start as u32).collect())?);
         }
         Ok(Self::concat(value_type(&self.data_type), picked, &Workers::default()).array()?)
     }
@@ -226,16 +239,16 @@ impl Column {
 
     pub(super) fn store(&self) -> Result<&Store> {
         let build = || {
-            let chunks =
-                self.lone.clone().map_or_else(|| std::mem::take(&mut *self.pending.lock()), |a| vec![a]);
-            Store::new(&self.data_type, chunks, &self.workers.clone().unwrap_or_default())
+            let chunks = self.chunks.lock().take();
+            let arrays = chunks.as_ref().map_or(self.lone.as_slice(), |chunks| &chunks.arrays);
+            Store::new(&self.data_type, arrays, &self.workers.clone().unwrap_or_default())
         };
         self.store.get_or_init(build).as_ref().map_err(Error::clone)
     }
 }
 
 impl Store {
-    fn new(data_type: &DataType, chunks: Vec<ArrayRef>, workers: &Workers) -> Result<Self> {
+    fn new(data_type: &DataType, chunks: &[ArrayRef], workers: &Workers) -> Result<Self> {
         use DataType::*;
         let rows: usize = chunks.iter().map(|chunk| chunk.len()).sum();
         if rows >= NO_ROW as usize {
@@ -243,16 +256,16 @@ impl Store {
                 "{rows} values of type {data_type} are too many to hold at once"
             )));
         }
-        workers.at_most(rows >> 20).map(&chunks, |chunk| check::references(chunk))?;
+        workers.at_most(rows >> 20).map(chunks, |chunk| check::references(chunk))?;
         let nulls = chunks.iter().any(|chunk| chunk.null_count() > 0).then(|| {
             let bits = chunks.iter().map(|chunk| (chunk.len(), chunk.nulls().map(NullBuffer::inner)));
             NullBuffer::new(concat_bits(bits.collect()))
         });
         let values = match data_type {
-            Dictionary(codes, values) => dictionary::store(codes, values, &chunks, workers)?,
-            RunEndEncoded(_, values) => run_ends::store(data_type, values.data_type(), &chunks, workers),
-            nested if nested.is_nested() => nested::store(nested, &chunks, workers)?,
-            flat => flat::store(flat, &chunks, workers)?,
+            Dictionary(codes, values) => dictionary::store(codes, values, chunks, workers)?,
+            RunEndEncoded(_, values) => run_ends::store(data_type, values.data_type(), chunks, workers),
+            nested if nested.is_nested() => nested::store(nested, chunks, workers)?,
+            flat => flat::store(flat, chunks, workers)?,
         };
         Ok(Self { nulls, values })
     }

@@ -14,14 +14,14 @@ use crate::workers::Workers;
 
 pub(super) fn store(data_type: &DataType, chunks: &[ArrayRef], workers: &Workers) -> Result<Box<dyn Values>> {
     use DataType::*;
+    if data_type == &Boolean {
+        let bits = chunks.iter().map(|chunk| (chunk.len(), Some(chunk.as_boolean().values())));
+        return Ok(Box::new(Bits(concat_bits(bits.collect()))));
+    }
     let data: Vec<ArrayData> = chunks.iter().map(|chunk| chunk.to_data()).collect();
     let large = matches!(data_type, LargeUtf8 | LargeBinary);
     Ok(match data_type {
         Null => Box::new(Bits(BooleanBuffer::new_unset(0))),
-        Boolean => {
-            let bits = chunks.iter().map(|chunk| (chunk.len(), Some(chunk.as_boolean().values())));
-            Box::new(Bits(concat_bits(bits.collect())))
-        }
         Utf8 | Binary
             if data.iter().map(|d| byte_span::<i32>(d).len()).sum::<usize>() <= i32::MAX as usize =>
         {
@@ -69,6 +69,18 @@ pub(super) fn concat<T: ArrowNativeType>(
     Ok(fill_parts(&lens, workers, |part, out| out.extend_from_slice(&parts[part]))?.into())
 }
 
+fn select<T: ArrowNativeType>(
+    values: &ScalarBuffer<T>,
+    rows: &Selection,
+    allowance: &mut Allowance,
+) -> Gathered<Buffer> {
+    if let Some(range) = allowance.may_share(rows) {
+        return Ok(values.slice(range.start, range.len()).into_inner());
+    }
+    allowance.spend(rows.len() * size_of::<T>())?;
+    Ok(Buffer::from_vec(kernels::select(values, rows)))
+}
+
 #[derive(Debug)]
 struct Fixed<T: ArrowNativeType>(ScalarBuffer<T>);
 
@@ -85,8 +97,7 @@ impl<T: ArrowNativeType> Values for Fixed<T> {
         allowance: &mut Allowance,
         out: ArrayDataBuilder,
     ) -> Gathered<ArrayDataBuilder> {
-        allowance.spend(rows.len() * size_of::<T>())?;
-        Ok(out.add_buffer(Buffer::from_vec(kernels::select(&self.0, rows))))
+        Ok(out.add_buffer(select(&self.0, rows, allowance)?))
     }
 
     fn identity(&self, row: usize) -> Option<&[u8]> {
@@ -194,6 +205,12 @@ impl<O: OffsetSizeTrait> Bytes<O> {
         rows: &Selection,
         allowance: &mut Allowance,
     ) -> Gathered<Vec<Buffer>> {
+        if let Some(range) = allowance.may_share(rows).filter(|_| Out::IS_LARGE == O::IS_LARGE) {
+            return Ok(vec![
+                self.offsets.slice(range.start, range.len() + 1).into_inner(),
+                self.data.inner().clone(),
+            ]);
+        }
         allowance.spend(rows.len() * size_of::<Out>())?;
         let mut spend =
             |total| if total > Out::MAX_OFFSET { Err(Refusal::TooLarge) } else { allowance.spend(total) };
@@ -284,12 +301,14 @@ impl Values for Views {
         allowance: &mut Allowance,
         out: ArrayDataBuilder,
     ) -> Gathered<ArrayDataBuilder> {
-        allowance.spend(rows.len() * size_of::<u128>())?;
-        let mut views = kernels::select(&self.views, rows);
         if !allowance.compact {
-            return Ok(out.add_buffer(Buffer::from_vec(views)).add_buffers(self.buffers.iter().cloned()));
+            return Ok(out
+                .add_buffer(select(&self.views, rows, allowance)?)
+                .add_buffers(self.buffers.iter().cloned()));
         }
 
+        allowance.spend(rows.len() * size_of::<u128>())?;
+        let mut views = kernels::select(&self.views, rows);
         let total: usize = views
             .iter()
             .map(|&view| view as u32)

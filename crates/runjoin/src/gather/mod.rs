@@ -4,6 +4,7 @@
 //! how large a result may grow, so gathering is done here.
 
 pub(crate) mod bits;
+mod chunks;
 mod column;
 mod dictionary;
 mod flat;
@@ -42,6 +43,14 @@ impl Allowance {
     /// No limit but that of the type.
     pub fn unlimited() -> Self {
         Self { bytes: usize::MAX, compact: false }
+    }
+
+    /// The rows, if a slice will do for them.
+    fn may_share(&self, rows: &Selection) -> Option<std::ops::Range<usize>> {
+        match rows.shape() {
+            Shape::Range(range) if !self.compact => Some(range.start as usize..range.end as usize),
+            _ => None,
+        }
     }
 
     pub(crate) fn spend(&mut self, bytes: usize) -> Gathered<()> {

@@ -273,7 +273,18 @@ fn overlapping(ends: &[u32], rows: Range<u32>) -> Range<usize> {
 
 /// A bit for each row, from a bit for each run.
 pub(super) fn repeat_bits(ends: &[u32], bit: impl Fn(usize) -> bool) -> BooleanBuffer {
-    let mut bits = arrow_buffer::BooleanBufferBuilder::new(ends.last().map_or(0, |&end| end as usize));
-    spans(ends).enumerate().for_each(|(run, rows)| bits.append_n(rows.len(), bit(run)));
-    bits.finish()
+    let len = ends.last().map_or(0, |&end| end as usize);
+    // A bit is set where the value changes, and then each becomes the parity of those up to it.
+    let (mut words, mut before) = (vec![0u64; len.div_ceil(64)], false);
+    for (run, rows) in spans(ends).enumerate() {
+        let own = bit(run);
+        words[rows.start as usize / 64] ^=
+            u64::from(own != std::mem::replace(&mut before, own)) << (rows.start % 64);
+    }
+    let mut carry = 0;
+    for word in &mut words {
+        let parities = [1, 2, 4, 8, 16, 32].iter().fold(*word, |word, shift| word ^ word << shift) ^ carry;
+        (*word, carry) = (parities.to_le(), (parities as i64 >> 63) as u64);
+    }
+    BooleanBuffer::new(words.into(), 0, len)
 }

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::partition::Scatter;
 use super::{Finder, Loaded, Work, find_smaller, join_at};
 use crate::error::Result;
-use crate::input::{Input, each_part};
+use crate::input::Input;
 use crate::job::Job;
 use crate::key::{Bound, KeyReader};
 use crate::matches::{Entries, Settled};
@@ -134,7 +134,7 @@ impl Counter<'_> {
     ) -> Result<Vec<u64>> {
         let (reader, ids) = (streamed.columns.keys.clone(), loaded.table.groups.ids);
         let counts: Vec<AtomicU64> = (0..ids).map(|_| AtomicU64::new(0)).collect();
-        each_part(&self.job.workers, streamed.into_parts(self.job, Vec::new())?, |mut part| {
+        self.job.workers.map_as_they_come(streamed.into_parts(self.job, Vec::new())?, |mut part| {
             let mut finder = Finder::new(self.job, &loaded.table, &reader);
             while let Some(block) = part.next()?.map(Arc::new) {
                 self.job.workers.check()?;

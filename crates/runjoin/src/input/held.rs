@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::Columns;
 use crate::error::Result;
-use crate::gather::{Allowance, Selection};
+use crate::gather::{Allowance, Column, Selection};
 use crate::job::Job;
 use crate::memory::Reservation;
 use crate::plan::Weight;
@@ -38,8 +38,16 @@ impl Usage {
 
 struct HeldBlock {
     rows: usize,
-    arrays: Vec<ArrayRef>,
+    /// Of each column. Only a caller's own arrays are held as several.
+    chunks: Vec<Vec<ArrayRef>>,
     reservation: Reservation,
+}
+
+impl HeldBlock {
+    fn block(&self) -> Block {
+        let column = |own: &Vec<ArrayRef>| Column::concat(own[0].data_type(), own.clone(), &Workers::default());
+        Block::of_columns(self.rows, self.chunks.iter().map(column))
+    }
 }
 
 /// The blocks read of one part, and the rest of it.
@@ -52,7 +60,7 @@ pub struct HeldPart {
 impl Part for HeldPart {
     fn next(&mut self) -> Result<Option<Block>> {
         match self.blocks.pop_front() {
-            Some(block) => Ok(Some(Block::new(block.rows, block.arrays))),
+            Some(block) => Ok(Some(block.block())),
             None => self.rest.as_mut().map_or(Ok(None), |rest| rest.next()),
         }
     }
@@ -112,15 +120,22 @@ impl Held {
                         Some(sift) => sift(block)?,
                         None => block,
                     };
-                    let arrays = block.take(
-                        &schema,
-                        &Selection::range(0..block.rows()),
-                        &mut Allowance::unlimited(),
-                    )?;
+                    let all = Selection::range(0..block.rows());
+                    let chunks = schema.fields().iter().enumerate().map(|(index, field)| {
+                        match block.column(index)? {
+                            column if borrowed && column.data_type() == field.data_type() => column.pieces(),
+                            column => Ok(vec![column.take_as(
+                                field.data_type(),
+                                &all,
+                                &mut Allowance::unlimited(),
+                            )?]),
+                        }
+                    });
+                    let chunks = chunks.collect::<Result<_>>()?;
                     let mut held = held.lock();
                     held.read =
                         Weight { rows: held.read.rows + read.rows, bytes: held.read.bytes + read.bytes };
-                    held.add(job, index, block.rows(), arrays, borrowed);
+                    held.add(job, index, block.rows(), chunks, borrowed);
                     if enough(&held.usage) {
                         held.parts[index].rest = Some(part);
                         held.unfinished.push(index);
@@ -153,29 +168,29 @@ impl Held {
     }
 
     /// `borrowed` arrays are the caller's memory: what is reserved for them is the copy to come.
-    fn add(&mut self, job: &Job, part: usize, rows: usize, arrays: Vec<ArrayRef>, borrowed: bool) {
+    fn add(&mut self, job: &Job, part: usize, rows: usize, chunks: Vec<Vec<ArrayRef>>, borrowed: bool) {
         if rows == 0 {
             return;
         }
-        let keys = &arrays[..self.key_columns];
-        let bytes: usize = arrays.iter().map(|array| physical_bytes(array)).sum();
+        let (keys, arrays) = (chunks[..self.key_columns].iter().flatten(), chunks.iter().flatten());
+        let bytes: usize = arrays.clone().map(|array| physical_bytes(array)).sum();
         let usage = &mut self.usage;
         usage.rows += rows;
-        usage.entries += keys.iter().map(|key| physical_len(key)).sum::<usize>().min(rows);
+        usage.entries += keys.clone().map(|key| physical_len(key)).sum::<usize>().min(rows);
         usage.bytes += bytes;
-        usage.key_bytes += keys.iter().map(|key| physical_bytes(key)).sum::<usize>();
+        usage.key_bytes += keys.map(|key| physical_bytes(key)).sum::<usize>();
         let mut reservation = job.budget.reservation();
         if borrowed {
             reservation.set(bytes);
         } else {
-            self.footprints.resize_with(arrays.len() + 1, Footprint::default);
-            usage.column_bytes.resize(arrays.len(), 0);
-            for (column, array) in arrays.iter().enumerate() {
-                usage.column_bytes[column] += self.footprints[column + 1].add(array);
+            self.footprints.resize_with(chunks.len() + 1, Footprint::default);
+            usage.column_bytes.resize(chunks.len(), 0);
+            for (column, own) in chunks.iter().enumerate() {
+                usage.column_bytes[column] += self.footprints[column + 1].add(&own[0]);
             }
-            reservation.set(arrays.iter().map(|array| self.footprints[0].add(array)).sum());
+            reservation.set(arrays.map(|array| self.footprints[0].add(array)).sum());
         }
-        self.parts[part].blocks.push_back(HeldBlock { rows, arrays, reservation });
+        self.parts[part].blocks.push_back(HeldBlock { rows, chunks, reservation });
     }
 
     fn drain(&mut self) -> impl Iterator<Item = (usize, VecDeque<HeldBlock>)> {
@@ -189,10 +204,10 @@ impl Held {
         let held = Mutex::new(self);
         job.workers.map(parts, |(index, blocks)| {
             for block in blocks {
-                let kept = sift(Block::new(block.rows, block.arrays))?;
-                let arrays = kept.arrays(kept.width())?;
-                drop(block.reservation);
-                held.lock().add(job, index, kept.rows(), arrays, false);
+                let kept = sift(block.block())?;
+                let chunks = kept.arrays(kept.width())?.into_iter().map(|array| vec![array]).collect();
+                drop(block);
+                held.lock().add(job, index, kept.rows(), chunks, false);
             }
             Ok(())
         })?;
@@ -200,19 +215,18 @@ impl Held {
     }
 
     pub fn blocks(&self) -> Vec<Block> {
-        self.parts
-            .iter()
-            .flat_map(|part| &part.blocks)
-            .map(|block| Block::new(block.rows, block.arrays.clone()))
-            .collect()
+        self.parts.iter().flat_map(|part| &part.blocks).map(HeldBlock::block).collect()
     }
 
     pub fn take(&mut self, job: &Job) -> (Block, Reservation) {
         let rows = self.usage.rows;
         let blocks: Vec<HeldBlock> = self.drain().flat_map(|(_, blocks)| blocks).collect();
         let bytes = blocks.iter().map(|block| block.reservation.bytes()).sum();
-        let block =
-            Block::concat(&self.schema, rows, blocks.into_iter().map(|block| block.arrays), &job.workers);
+        let mut chunks = vec![Vec::new(); self.schema.fields().len()];
+        for block in blocks {
+            chunks.iter_mut().zip(block.chunks).for_each(|(all, own)| all.extend(own));
+        }
+        let block = Block::of_chunks(&self.schema, rows, chunks, &job.workers);
         let mut reservation = job.budget.reservation();
         reservation.set(bytes);
         (block, reservation)

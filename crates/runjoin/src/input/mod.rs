@@ -11,7 +11,6 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, SchemaRef};
-use parking_lot::Mutex;
 
 pub use held::Usage;
 use held::{Held, HeldPart};
@@ -24,7 +23,6 @@ use crate::memory::{Reservation, RowLimit};
 use crate::plan::Weight;
 use crate::source::{Access, Block, Facts, Part, Scan, ScanColumn, ScanRequest, Source};
 use crate::spill::{Piece, Spool};
-use crate::workers::Workers;
 
 /// The columns of a side's blocks.
 #[derive(Clone, Debug)]
@@ -260,7 +258,7 @@ impl Input {
         }
         let columns = self.columns.clone();
         let writer = job.spool_writer(&columns.schema, job.sizes.block_bytes, job.spool_share());
-        let pieces = each_part(&job.workers, self.into_parts(job, Vec::new())?, |mut part| {
+        let pieces = job.workers.map_as_they_come(self.into_parts(job, Vec::new())?, |mut part| {
             let mut pieces = Vec::new();
             while let Some(block) = part.next()? {
                 pieces.extend(writer.write(&block, &crate::gather::Selection::range(0..block.rows()))?);
@@ -269,29 +267,4 @@ impl Input {
         })?;
         Self::of_pieces(&columns, pieces.concat())
     }
-}
-
-/// Applies `work` to every part that `next` gives, in parallel, and returns the results in the parts' order.
-pub fn each_part<T: Send>(
-    workers: &Workers,
-    next: impl FnMut() -> Result<Option<Box<dyn Part>>> + Send,
-    work: impl Fn(Box<dyn Part>) -> Result<T> + Sync,
-) -> Result<Vec<T>> {
-    let queue = Mutex::new((0, next));
-    let claim = || {
-        let (count, next) = &mut *queue.lock();
-        *count += 1;
-        Ok::<_, crate::Error>(next()?.map(|part| (*count, part)))
-    };
-    let done = workers.each(|| {
-        let mut done = Vec::new();
-        while let Some((position, part)) = claim()? {
-            workers.check()?;
-            done.push((position, work(part)?));
-        }
-        Ok(done)
-    })?;
-    let mut done: Vec<(usize, T)> = done.into_iter().flatten().collect();
-    done.sort_unstable_by_key(|(position, _)| *position);
-    Ok(done.into_iter().map(|(_, value)| value).collect())
 }

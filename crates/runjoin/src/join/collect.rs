@@ -30,7 +30,7 @@ impl Sink for BatchSink {
 
 impl Lane for BatchSink {
     fn push(&mut self, recipe: Recipe, out: &mut dyn Outbox) -> Result<()> {
-        recipe.batches(|batch| {
+        recipe.batches_with(&out.idle(), |batch| {
             let receive = self.0.clone();
             out.send(
                 batch.columns().iter().map(|column| rough_bytes(column)).sum(),

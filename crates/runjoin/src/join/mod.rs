@@ -20,7 +20,7 @@ pub(crate) use names::{position, unknown_column};
 pub use stream::JoinStream;
 
 use crate::error::{Error, Result};
-use crate::output::Sink;
+use crate::output::{OutputColumns, Sink};
 use crate::plan::Sizes;
 use crate::report::Report;
 use crate::source::Source;
@@ -121,15 +121,20 @@ impl Join {
     /// The same join with each output column in the layout that `layout` gives for its position and type, such
     /// as [`crate::encoding::type_without_runs`]. The values must stay of the same type.
     pub fn with_layouts(&self, layout: impl Fn(usize, &DataType) -> DataType) -> Self {
+        let schema = self.schema();
+        let types =
+            schema.fields().iter().enumerate().map(|(column, field)| layout(column, field.data_type()));
+        self.with_columns(self.0.bound.layout.with_types(types))
+    }
+
+    /// The same join with each output column under the name that `name` gives for its position.
+    pub fn with_names(&self, name: impl Fn(usize) -> String) -> Self {
+        self.with_columns(self.0.bound.layout.with_names(name))
+    }
+
+    fn with_columns(&self, columns: OutputColumns) -> Self {
         let Prepared { sources, options, bound, unmatched } = &*self.0;
-        let types = bound
-            .layout
-            .schema
-            .fields()
-            .iter()
-            .enumerate()
-            .map(|(column, field)| layout(column, field.data_type()));
-        let bound = bind::Bound { layout: Arc::new(bound.layout.with_types(types)), ..bound.clone() };
+        let bound = bind::Bound { layout: Arc::new(columns), ..bound.clone() };
         Self(Arc::new(Prepared {
             sources: sources.clone(),
             options: options.clone(),

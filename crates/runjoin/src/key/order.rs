@@ -68,7 +68,8 @@ impl Keys {
                 &tied,
                 #[inline(always)]
                 |own, next| {
-                    let order = bytes::compare(own, next);
+                    let order =
+                        if bytes::same(own, next) { Ordering::Equal } else { bytes::compare(own, next) };
                     bytes_fall |= order.is_gt();
                     order.is_ne()
                 },

@@ -1,6 +1,7 @@
 //! One column of comparable values.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::types::{Int32Type, Int64Type, UInt32Type};
@@ -197,34 +198,32 @@ impl Part {
         )
     }
 
-    /// Like [`Self::still_tied`], asking `differs` of a byte string and the next, even under nulls.
+    /// Like [`Self::still_tied`], asking `differs` of a byte string and the next unless they are known to be equal. That
+    /// includes those under nulls.
     #[inline(always)]
     pub(super) fn ties_by(
         &self,
         tied: &BooleanBuffer,
         mut differs: impl FnMut(&[u8], &[u8]) -> bool,
     ) -> BooleanBuffer {
-        let mut where_bytes_differ = |unsure: &BooleanBuffer| {
-            let last = self.len() - 1;
-            let mut words = vec![0u64; last / 64 + 1];
-            for ((word, mut unsure), base) in
-                words.iter_mut().zip(unsure.slice(0, last).bit_chunks().iter_padded()).zip((0..).step_by(64))
-            {
-                while unsure != 0 {
-                    let entry = base + unsure.trailing_zeros() as usize;
-                    *word |= (u64::from(differs(self.bytes(entry), self.bytes(entry + 1))) << (entry % 64))
-                        .to_le();
-                    unsure &= unsure - 1;
-                }
-            }
-            words[last / 64] |= (1u64 << (last % 64)).to_le();
-            BooleanBuffer::new(Buffer::from_vec(words), 0, self.len())
-        };
         let lasts = match &self.values {
             Values::Narrow(words) => bits::last_bits(words),
             Values::Word(words) => bits::last_bits(words),
-            Values::Coded(codes, _) => where_bytes_differ(&(tied & &bits::last_bits(codes))),
-            _ => where_bytes_differ(tied),
+            Values::Bytes(texts) => where_differing(
+                tied,
+                |entries| are_all_same(texts, entries),
+                #[inline(always)]
+                |entry| differs(texts.value(entry), texts.value(entry + 1)),
+            ),
+            values => where_differing(
+                &match values {
+                    Values::Coded(codes, _) => tied & &bits::last_bits(codes),
+                    _ => tied.clone(),
+                },
+                |_| false,
+                #[inline(always)]
+                |entry| differs(self.bytes(entry), self.bytes(entry + 1)),
+            ),
         };
         tied & &!&bits::last_bits_with_nulls(lasts, self.nulls.as_ref())
     }
@@ -287,4 +286,41 @@ impl Part {
         }
         out.extend([0, 0]);
     }
+}
+
+/// A bit for the last entry, and for each that is `unsure` and `differs` from the next.
+#[inline(always)]
+fn where_differing(
+    unsure: &BooleanBuffer,
+    are_all_same: impl Fn(Range<usize>) -> bool,
+    mut differs: impl FnMut(usize) -> bool,
+) -> BooleanBuffer {
+    let last = unsure.len() - 1;
+    let (mut words, mut before) = (vec![0u64; last / 64 + 1], 0u64);
+    for ((word, mut unsure), base) in
+        words.iter_mut().zip(unsure.slice(0, last).bit_chunks().iter_padded()).zip((0..).step_by(64))
+    {
+        let may_be_one_run = unsure == u64::MAX && before.count_ones() <= 1;
+        if may_be_one_run && are_all_same(base..base + 65) {
+            continue;
+        }
+        before = 0;
+        while unsure != 0 {
+            let bit = unsure.trailing_zeros();
+            before |= u64::from(differs(base + bit as usize)) << bit;
+            unsure &= unsure - 1;
+        }
+        *word = before.to_le();
+    }
+    words[last / 64] |= (1u64 << (last % 64)).to_le();
+    BooleanBuffer::new(Buffer::from_vec(words), 0, last + 1)
+}
+
+/// Strings of one length are all the same if their bytes equal those one string further on.
+fn are_all_same(texts: &BinaryArray, entries: Range<usize>) -> bool {
+    let offsets = &texts.value_offsets()[entries.start..=entries.end];
+    let (len, bytes) =
+        (offsets[1] - offsets[0], &texts.value_data()[offsets[0] as usize..offsets[entries.len()] as usize]);
+    offsets.iter().zip(&offsets[1..]).fold(true, |all, (start, end)| all & (end - start == len))
+        && bytes[len as usize..] == bytes[..bytes.len() - len as usize]
 }

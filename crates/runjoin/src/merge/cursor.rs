@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use arrow_schema::Schema;
+
 use crate::error::Result;
 use crate::key::Bound;
 use crate::sort::{Ordered, Span, Walk};
@@ -47,6 +49,17 @@ impl<'a> Cursor<'a> {
 
     pub fn advance(&mut self) {
         self.at += 1;
+    }
+
+    /// Moves on from the `current` block if the rows with `key` do.
+    pub fn advance_within(&mut self, current: &Span, key: &Bound) -> Result<bool> {
+        let goes_on = current.last == *key && self.next_starts_with(key)?;
+        self.at += usize::from(goes_on);
+        Ok(goes_on)
+    }
+
+    pub fn schema(&self) -> &'a Schema {
+        &self.side.columns.schema
     }
 
     /// Whether the block after the current one starts with `key`.

@@ -9,6 +9,7 @@ mod search;
 mod streams;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow_buffer::BooleanBuffer;
 use cursor::Cursor;
@@ -16,13 +17,15 @@ pub use streams::join_as_they_arrive;
 
 use crate::emit::{Emitter, Outlet, Output, Passed};
 use crate::error::Result;
-use crate::gather::NO_ROW;
+use crate::gather::{Allowance, NO_ROW, Selection, Shape};
 use crate::input::Input;
 use crate::job::Job;
 use crate::key::Bound;
 use crate::matches::{Entries, Matches, Settled};
 use crate::sort::{self, Ordered, Share, Span, Stretch};
+use crate::source::Block;
 use crate::spec::{Order, Side, Sides};
+use crate::workers::Workers;
 
 /// What a survey of a side found, if there has been one.
 pub type Surveyed = Option<Option<Vec<Stretch>>>;
@@ -220,6 +223,26 @@ impl Merger<'_> {
         self.emitter.matches(out, &span.block, &loaded.block, matches, None, |_| ())
     }
 
+    /// The loaded rows with `key`, unless they are too many for a block.
+    fn rows_in_one_block(&mut self, key: &Bound) -> Result<Option<Block>> {
+        let (schema, sizes) = (self.cursor.schema(), &self.job.sizes);
+        let (mut chunks, mut rows, mut bytes) = (Vec::new(), 0, 0);
+        self.cursor.seek(Some(key));
+        while let Some(loaded) = self.cursor.current()? {
+            let own = Selection::new(Shape::Range(loaded.rows_with(key)));
+            // The blocks themselves stay in memory for as long as these slices do.
+            (rows, bytes) = (rows + own.len(), bytes + loaded.block.bytes()?);
+            if rows > sizes.block_rows || bytes > 2 * sizes.block_bytes {
+                return Ok(None);
+            }
+            chunks.push(loaded.block.take(schema, &own, &mut Allowance::unlimited())?);
+            if !self.cursor.advance_within(&loaded, key)? {
+                break;
+            }
+        }
+        Ok(Some(Block::concat(schema, rows, chunks, &Workers::default())))
+    }
+
     /// Joins `entries`, which all have `key`, with that key's rows in several loaded blocks.
     fn join_across(
         &mut self,
@@ -245,11 +268,21 @@ impl Merger<'_> {
         }
         // In left order, a row's matches must all come before the next row's.
         let step = if pairs && out.keeps_row_order() { 1 } else { rows.len() };
+        if step < rows.len()
+            && passed.is_none()
+            && let Some(theirs) = self.rows_in_one_block(key)?
+        {
+            let count = theirs.rows() as u32;
+            self.count(self.emitter.streamed.other(), if is_new { count.into() } else { 0 });
+            let end = [rows.end];
+            let matches = Matches::of_rows(rows, Some(&end), vec![0]).in_groups(|_| 0..count);
+            return self.emitter.matches(out, &span.block, &Arc::new(theirs), matches, None, |_| ());
+        }
         for start in rows.clone().step_by(step).take(if pairs || is_new { usize::MAX } else { 0 }) {
             self.cursor.seek(Some(key));
             while let Some(loaded) = self.cursor.current()? {
                 self.job.workers.check()?;
-                let theirs = loaded.keys.rows_of(loaded.keys.first_from(key)..loaded.keys.first_after(key));
+                let theirs = loaded.rows_with(key);
                 self.count(self.emitter.streamed.other(), if is_new { theirs.len() as u64 } else { 0 });
                 if pairs {
                     let end = [start + step as u32];
@@ -269,10 +302,9 @@ impl Merger<'_> {
                         }
                     }
                 }
-                if loaded.last != *key || !self.cursor.next_starts_with(key)? {
+                if !self.cursor.advance_within(&loaded, key)? {
                     break;
                 }
-                self.cursor.advance();
             }
             is_new = false;
         }

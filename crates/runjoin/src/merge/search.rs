@@ -56,23 +56,37 @@ pub fn find(streamed: &Keys, entries: Range<usize>, loaded: &Keys) -> Found {
     }
 }
 
-/// Most keys are at the place of the one before or at the next, and one comparison tells a place and a hit.
+/// Most keys are at the place of the one before or at the next, and one comparison tells a place and a hit. Where one
+/// side keeps moving and the other does not, it gallops.
 /// `order_at` tells how the key at one of `len` places compares with an entry's.
 fn step_through(entries: Range<usize>, len: usize, order_at: impl Fn(usize, usize) -> Ordering) -> Found {
-    let (mut places, mut hits, mut place) = (vec![0; entries.len()], vec![NO_ROW; entries.len()], 0);
-    for ((found, hit), entry) in places.iter_mut().zip(&mut hits).zip(entries) {
+    const STEPS_IN_PLACE: usize = 6;
+    let (mut places, mut hits) = (vec![len as u32; entries.len()], vec![NO_ROW; entries.len()]);
+    let (mut at, mut place, mut steps_in_place) = (0, 0, 0);
+    while at < places.len() {
         let far = place + 2;
-        while place < len {
-            match order_at(entry, place) {
-                Ordering::Less if place < far => place += 1,
-                Ordering::Less => place = gallop(place + 1..len, |place| order_at(entry, place).is_lt()),
-                order => {
-                    *hit = if order.is_eq() { place as u32 } else { NO_ROW };
-                    break;
-                }
+        let order = loop {
+            if place == len {
+                return Found { places, hits };
             }
+            match order_at(entries.start + at, place) {
+                Ordering::Less if place < far => place += 1,
+                Ordering::Less => {
+                    place = gallop(place + 1..len, |place| order_at(entries.start + at, place).is_lt())
+                }
+                order => break order,
+            }
+            steps_in_place = 0;
+        };
+        let hit = if order.is_eq() { place as u32 } else { NO_ROW };
+        (places[at], hits[at]) = (place as u32, hit);
+        (at, steps_in_place) = (at + 1, steps_in_place + 1);
+        if steps_in_place > STEPS_IN_PLACE {
+            let alike = at..gallop(at..places.len(), |at| order_at(entries.start + at, place) == order);
+            places[alike.clone()].fill(place as u32);
+            hits[alike.clone()].fill(hit);
+            at = alike.end;
         }
-        *found = place as u32;
     }
     Found { places, hits }
 }

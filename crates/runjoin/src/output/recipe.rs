@@ -1,10 +1,11 @@
 //! How to make some output rows, and making them as Arrow.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions, StringArray};
-use arrow_schema::{DataType, Schema, SchemaRef};
+use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef};
 
 use super::DecodingLog;
 use crate::encoding;
@@ -15,6 +16,9 @@ use crate::size::physical_bytes;
 use crate::source::Block;
 use crate::spec::{Side, Sides};
 use crate::workers::{Idle, Workers};
+
+/// Gathering this many bytes takes about as long as decoding a value does.
+const BYTES_LIKE_A_VALUE: usize = 16;
 
 /// Where an output column's values come from. Numbers are positions in a side's blocks.
 #[derive(Clone, Debug)]
@@ -71,14 +75,22 @@ impl OutputColumns {
 
     /// The same columns in other layouts.
     pub fn with_types(&self, types: impl IntoIterator<Item = DataType>) -> Self {
-        let fields = self
-            .schema
-            .fields()
-            .iter()
-            .zip(types)
-            .map(|(field, data_type)| encoding::retyped(field, data_type));
-        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-        Self { schema, origins: self.origins.clone(), kept_types: self.kept_types.clone() }
+        let fields = self.schema.fields().iter().zip(types);
+        self.with_fields(fields.map(|(field, data_type)| encoding::retyped(field, data_type)).collect())
+    }
+
+    /// The same columns under other names.
+    pub fn with_names(&self, name: impl Fn(usize) -> String) -> Self {
+        let fields = self.schema.fields().iter().enumerate();
+        self.with_fields(fields.map(|(column, field)| Field::clone(field).with_name(name(column))).collect())
+    }
+
+    fn with_fields(&self, fields: Fields) -> Self {
+        Self {
+            schema: Arc::new(Schema::new(fields)),
+            origins: self.origins.clone(),
+            kept_types: self.kept_types.clone(),
+        }
     }
 }
 
@@ -180,15 +192,33 @@ impl Recipe {
 
     /// Makes the rows as record batches of bounded size, in order.
     pub fn batches(&self, each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
-        self.make_batches(false, each)
+        self.batches_with(&Idle::default(), each)
+    }
+
+    /// Like [`Self::batches`], with the help of any `idle` threads.
+    pub fn batches_with(&self, idle: &Idle, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+        let seams = self.streamed().and_then(|pick| match pick.rows.shape() {
+            Shape::Range(rows) => Some((rows.start, pick.block.seams_within(rows))),
+            _ => None,
+        });
+        let Some((first, seams @ [_, ..])) = seams else { return self.make_batches(false, idle, each) };
+        let mut start = 0;
+        seams.iter().map(|seam| (seam - first) as usize).chain([self.rows()]).try_for_each(|end| {
+            self.slice(std::mem::replace(&mut start, end)..end).make_batches(false, idle, &mut each)
+        })
     }
 
     /// Like [`Self::batches`], in the form to serialise: see [`Allowance::compact`].
     pub fn compact_batches(&self, each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
-        self.make_batches(true, each)
+        self.make_batches(true, &Idle::default(), each)
     }
 
-    fn make_batches(&self, compact: bool, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+    fn make_batches(
+        &self,
+        compact: bool,
+        idle: &Idle,
+        mut each: impl FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<()> {
         let width = self.layout.origins.len();
         // Starting from the columns' average widths spares most attempts that would be refused.
         let mut row_bytes = 0.0;
@@ -204,13 +234,32 @@ impl Recipe {
         }
         let pieces = (1.1 * row_bytes * self.rows() as f64 / self.batch_bytes as f64).ceil().max(1.0);
         self.in_pieces_of(self.rows().div_ceil(pieces as usize), compact, |piece, allowance| {
-            let columns = (0..width)
-                .map(|column| piece.make(column, piece.data_type(column), !compact, allowance))
-                .collect::<Gathered<_>>()?;
+            let columns = piece.make_all(idle, (row_bytes * piece.rows() as f64) as usize, allowance)?;
             let options = RecordBatchOptions::new().with_row_count(Some(piece.rows()));
             let batch = RecordBatch::try_new_with_options(self.layout.schema.clone(), columns, &options);
             Ok(each(batch.map_err(crate::Error::from)?)?)
         })
+    }
+
+    /// Makes every column. They are expected to take `bytes`.
+    fn make_all(&self, idle: &Idle, bytes: usize, allowance: &mut Allowance) -> Gathered<Vec<ArrayRef>> {
+        let (spent, terms) = (AtomicUsize::new(0), *allowance);
+        let make = |column: usize| {
+            let mut own = terms;
+            own.spend(spent.load(Relaxed))?;
+            let before = own.bytes;
+            let made = self.make(column, self.data_type(column), !terms.compact, &mut own);
+            // After a refusal, the other columns are not begun.
+            spent.update(Relaxed, Relaxed, |all| {
+                made.as_ref().map_or(usize::MAX, |_| all.saturating_add(before - own.bytes))
+            });
+            made
+        };
+        let made =
+            idle.map(bytes / BYTES_LIKE_A_VALUE, 0..self.layout.origins.len(), |column| Ok(make(column)))?;
+        let columns = made.into_iter().collect::<Gathered<_>>()?;
+        allowance.spend(spent.into_inner())?;
+        Ok(columns)
     }
 
     /// Calls `attempt` on consecutive pieces of this recipe, with the allowance for one batch. A piece that

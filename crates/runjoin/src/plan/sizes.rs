@@ -44,6 +44,8 @@ pub struct Demands<'a> {
 pub struct Sizes {
     pub row_limit: RowLimit,
     pub threads: usize,
+    /// More that may be used, though the inputs have too few rows to give them any.
+    pub spare_threads: usize,
     pub block_rows: usize,
     pub block_bytes: usize,
     pub lane_bytes: usize,
@@ -129,6 +131,7 @@ impl Sizes {
         Ok(Self {
             row_limit,
             threads,
+            spare_threads: asked - wanted,
             block_rows: options.stress.batch_rows.unwrap_or(BLOCK_ROWS.min(block_bytes / 32)).max(1),
             block_bytes,
             lane_bytes,

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::{PartKeys, Stretch, chain};
 use crate::error::Result;
-use crate::input::{Input, each_part};
+use crate::input::Input;
 use crate::job::Job;
 use crate::key::{Bound, KeyReader, Keys, NullRule};
 use crate::source::Access;
@@ -28,7 +28,7 @@ pub fn survey(job: &Job, input: &Input) -> Result<Survey> {
     // Keys in memory are checked far faster than a thread starts.
     let rows = input.facts.rows.filter(|_| input.facts.access == Access::InMemory).unwrap_or(u64::MAX);
     let workers = job.workers.at_most((rows / job.sizes.block_rows as u64) as usize);
-    let parts = each_part(&workers, next, |mut part| {
+    let parts = workers.map_as_they_come(next, |mut part| {
         let mut extremes = None;
         while let Some(block) = part.next()? {
             job.workers.check()?;

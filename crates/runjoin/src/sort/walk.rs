@@ -27,6 +27,10 @@ impl Span {
         let keys = reader.read(&block)?.with_long_runs()?;
         Ok(Self { block, first: keys.bound(0), last: keys.bound(keys.len() - 1), keys, starts_part })
     }
+
+    pub fn rows_with(&self, key: &Bound) -> std::ops::Range<u32> {
+        self.keys.rows_of(self.keys.first_from(key)..self.keys.first_after(key))
+    }
 }
 
 /// A position in one stretch.

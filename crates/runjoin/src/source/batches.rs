@@ -1,5 +1,6 @@
 //! A table that is already in memory as a source, and record batches as blocks.
 
+use std::cell::OnceCell;
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -8,8 +9,9 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{Schema, SchemaRef};
 
 use super::{Access, Block, Facts, Part, Scan, ScanColumn, ScanRequest, Source};
+use crate::encoding::plain_type;
 use crate::error::{Error, Result};
-use crate::gather::{Allowance, Column, Selection, in_pieces};
+use crate::gather::{Allowance, Column, Gathered, Refusal, Selection};
 use crate::runs::physical_len;
 use crate::size::{physical_bytes, rough_bytes};
 use crate::workers::Workers;
@@ -18,9 +20,10 @@ use crate::workers::Workers;
 pub(super) const PART_ROWS: Range<usize> = 1 << 13..1 << 16;
 /// A table of some size has at least this many parts.
 const PARTS: usize = 32;
-/// Batches of fewer rows are copied together if their columns are this small on average: each block costs some
-/// microseconds a column, here and in whatever reads the output.
+/// Batches of fewer rows make one block together: each block costs some microseconds a column, here and in whatever
+/// reads the output.
 pub(super) const SMALL_BATCH_ROWS: usize = 1 << 12;
+/// Copying a column of this size costs as much.
 const SMALL_COLUMN_BYTES: usize = 16 << 10;
 
 pub(super) fn check_columns(schema: &Schema, batch: &RecordBatch) -> Result<()> {
@@ -146,73 +149,103 @@ struct TableScan {
 
 impl Scan for TableScan {
     fn part(&self, index: usize) -> Result<Option<Box<dyn Part>>> {
-        Ok(self.parts.get(index).map(|batches| BatchPart::boxed(batches.clone(), &self.request)))
+        Ok(self.parts.get(index).map(|batches| BatchPart::boxed(batches, &self.request)))
     }
 }
 
-/// Batches, cut or copied together into blocks of the size requested.
+/// Batches, cut or put together into blocks of the size requested.
 pub(super) struct BatchPart {
-    batches: Vec<RecordBatch>,
-    blocks: VecDeque<(usize, Vec<ArrayRef>)>,
+    pieces: VecDeque<Piece>,
     request: Arc<ScanRequest>,
 }
 
-impl BatchPart {
-    pub(super) fn boxed(batches: Vec<RecordBatch>, request: &Arc<ScanRequest>) -> Box<dyn Part> {
-        Box::new(Self { batches, blocks: VecDeque::new(), request: request.clone() })
+/// The wanted columns of a batch.
+struct Piece {
+    rows: usize,
+    arrays: Vec<ArrayRef>,
+    bytes: OnceCell<usize>,
+}
+
+impl Piece {
+    fn new(rows: usize, arrays: impl Iterator<Item = ArrayRef>) -> Self {
+        Self { rows, arrays: arrays.collect(), bytes: OnceCell::new() }
     }
 
-    fn prepare(&mut self) -> Result<()> {
-        let (batches, ScanRequest { columns, block_rows, block_bytes, .. }) =
-            (std::mem::take(&mut self.batches), &*self.request);
-        let wanted =
-            |batch: &RecordBatch| columns.iter().map(|column| batch.column(column.index).clone()).collect();
-        let most_bytes = (SMALL_COLUMN_BYTES * columns.len()).min(block_bytes / batches.len().max(1));
-        let is_small = |batch: &RecordBatch| {
-            batches.len() > 1
-                && batch.num_rows() < SMALL_BATCH_ROWS.min(*block_rows)
-                && columns.iter().map(|column| physical_bytes(batch.column(column.index))).sum::<usize>()
-                    < most_bytes
+    fn bytes(&self) -> usize {
+        *self.bytes.get_or_init(|| self.arrays.iter().map(|array| physical_bytes(array)).sum())
+    }
+}
+
+impl BatchPart {
+    pub(super) fn boxed(batches: &[RecordBatch], request: &Arc<ScanRequest>) -> Box<dyn Part> {
+        let piece = |batch: &RecordBatch| {
+            Piece::new(
+                batch.num_rows(),
+                request.columns.iter().map(|column| batch.column(column.index).clone()),
+            )
         };
-        let mut rest = &batches[..];
-        while let Some(first) = rest.first() {
-            let count = rest.iter().take_while(|batch| is_small(batch)).count();
-            let group = rest.split_off(..count.max(1)).expect("they were counted");
-            if count <= 1 {
-                self.blocks.extend((first.num_rows() > 0).then(|| (first.num_rows(), wanted(first))));
-                continue;
+        let pieces = batches.iter().filter(|batch| batch.num_rows() > 0).map(piece).collect();
+        Box::new(Self { pieces, request: request.clone() })
+    }
+
+    /// How many of the next pieces are small, and fit one block.
+    fn count_small(&self) -> usize {
+        let (mut rows, mut bytes) = (0, 0);
+        let fits = |piece: &&Piece| {
+            (rows, bytes) = (rows + piece.rows, bytes + piece.bytes());
+            rows <= self.request.block_rows && bytes <= self.request.block_bytes.min(i32::MAX as usize)
+        };
+        self.pieces.iter().take_while(|piece| piece.rows < SMALL_BATCH_ROWS).take_while(fits).count()
+    }
+
+    /// The next `count` pieces as one block. Its keys are copied together, and so are runs and dictionaries, which may
+    /// prove too many for one array. Other columns wait, since few of their rows may be wanted.
+    fn join(&self, count: usize) -> Gathered<Block> {
+        let pieces = || self.pieces.iter().take(count);
+        let (rows, width) = (pieces().map(|piece| piece.rows).sum(), self.request.columns.len());
+        let column = |index: usize| {
+            let chunks = pieces().map(|piece| piece.arrays[index].clone()).collect();
+            let data_type = self.pieces[0].arrays[index].data_type();
+            let column = Column::concat(data_type, chunks, &Workers::default());
+            if index >= self.request.key_columns && &plain_type(data_type) == data_type {
+                return Ok(column);
             }
-            let columns = columns.iter().map(|wanted| {
-                let chunks = group.iter().map(|batch| batch.column(wanted.index).clone()).collect();
-                Column::concat(group[0].column(wanted.index).data_type(), chunks, &Workers::default())
-            });
-            let columns: Vec<Column> = columns.collect();
-            let rows = group.iter().map(RecordBatch::num_rows).sum();
-            in_pieces(rows, rows, Allowance::unlimited(), |piece, allowance| {
-                let selection = Selection::range(piece);
-                let arrays = columns.iter().map(|column| column.take(&selection, allowance));
-                self.blocks.push_back((selection.len(), arrays.collect::<Result<_, _>>()?));
-                Ok(())
-            })?;
+            column.take(&Selection::range(0..rows), &mut Allowance::unlimited()).map(Column::new)
+        };
+        let block = Block::of_columns(rows, (0..width).map(column).collect::<Gathered<Vec<_>>>()?);
+        if pieces().map(Piece::bytes).sum::<usize>() < SMALL_COLUMN_BYTES * width * count {
+            return Ok(block);
         }
-        Ok(())
+        let ends = pieces().scan(0, |end, piece| {
+            *end += piece.rows as u32;
+            Some(*end)
+        });
+        Ok(block.with_seams(ends.collect()))
     }
 }
 
 impl Part for BatchPart {
     fn next(&mut self) -> Result<Option<Block>> {
-        self.prepare()?;
-        while let Some((rows, arrays)) = self.blocks.pop_front() {
-            let bytes: usize = arrays.iter().map(|array| physical_bytes(array)).sum();
-            let count = steps(arrays[..self.request.key_columns].iter(), rows)
-                .div_ceil(self.request.block_rows)
-                .max(bytes.div_ceil(self.request.block_bytes));
-            if count <= 1 || rows == 1 {
-                return Ok(Some(Block::new(rows, arrays)));
+        let mut count = self.count_small();
+        while count > 1 {
+            match self.join(count) {
+                Err(Refusal::TooLarge) => count /= 2,
+                block => {
+                    self.pieces.drain(..count);
+                    return Ok(Some(block?));
+                }
             }
-            for piece in cut(rows, count).collect::<Vec<_>>().into_iter().rev() {
-                let sliced = arrays.iter().map(|array| array.slice(piece.start, piece.len()));
-                self.blocks.push_front((piece.len(), sliced.collect()));
+        }
+        while let Some(piece) = self.pieces.pop_front() {
+            let count = steps(piece.arrays[..self.request.key_columns].iter(), piece.rows)
+                .div_ceil(self.request.block_rows)
+                .max(piece.bytes().div_ceil(self.request.block_bytes));
+            if count <= 1 || piece.rows == 1 {
+                return Ok(Some(Block::new(piece.rows, piece.arrays)));
+            }
+            for rows in cut(piece.rows, count).collect::<Vec<_>>().into_iter().rev() {
+                let sliced = piece.arrays.iter().map(|array| array.slice(rows.start, rows.len()));
+                self.pieces.push_front(Piece::new(rows.len(), sliced));
             }
         }
         Ok(None)

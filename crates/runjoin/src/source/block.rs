@@ -1,6 +1,8 @@
 //! A batch of rows whose columns are decoded on demand.
 
 use std::any::Any;
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use arrow_array::{ArrayRef, Int64Array};
@@ -26,6 +28,10 @@ pub struct Block {
     deferred: Option<Box<dyn Deferred>>,
     /// If the last column numbers the rows, its first value.
     first_number: Option<i64>,
+    /// Where the batches that it is made of end, if they are too large to be worth copying together.
+    seams: Vec<u32>,
+    /// How many rows have been cut at them.
+    rows_cut: AtomicUsize,
 }
 
 impl Block {
@@ -53,11 +59,33 @@ impl Block {
         for arrays in blocks {
             chunks.iter_mut().zip(arrays).for_each(|(chunks, array)| chunks.push(array));
         }
+        Self::of_chunks(schema, rows, chunks, workers)
+    }
+
+    /// A block of `rows` from the chunks of each column, which have the types in `schema`.
+    pub(crate) fn of_chunks(
+        schema: &Schema,
+        rows: usize,
+        chunks: Vec<Vec<ArrayRef>>,
+        workers: &Workers,
+    ) -> Self {
         let columns = schema.fields().iter().zip(chunks);
         Self::of_columns(
             rows,
             columns.map(|(field, chunks)| Column::concat(field.data_type(), chunks, workers)),
         )
+    }
+
+    /// The same block, whose rows pass through without a copy if they are cut at `seams`.
+    pub(super) fn with_seams(self, seams: Vec<u32>) -> Self {
+        Self { seams, ..self }
+    }
+
+    /// Where to cut `rows`, which are about to be given. Rows that are given again and again are better copied once.
+    pub(crate) fn seams_within(&self, rows: &Range<u32>) -> &[u32] {
+        let before = |row: u32| self.seams.partition_point(|&seam| seam < row);
+        let seams = self.seams.get(before(rows.start + 1)..before(rows.end)).unwrap_or_default();
+        if seams.is_empty() || self.rows_cut.fetch_add(rows.len(), Relaxed) < self.rows { seams } else { &[] }
     }
 
     /// Adds a column that counts up from `first`.
@@ -66,12 +94,14 @@ impl Block {
         Self { first_number: Some(first), ..self }
     }
 
-    fn of_columns(rows: usize, columns: impl IntoIterator<Item = Column>) -> Self {
+    pub(crate) fn of_columns(rows: usize, columns: impl IntoIterator<Item = Column>) -> Self {
         Self {
             rows,
             columns: columns.into_iter().map(|column| OnceLock::from(Ok(column))).collect(),
             deferred: None,
             first_number: None,
+            seams: Vec::new(),
+            rows_cut: AtomicUsize::new(0),
         }
     }
 

@@ -98,7 +98,7 @@ impl StreamScan {
                 break;
             }
         }
-        Ok((rows > 0).then(|| BatchPart::boxed(batches, &self.request)))
+        Ok((rows > 0).then(|| BatchPart::boxed(&batches, &self.request)))
     }
 }
 

@@ -34,6 +34,8 @@ impl Debug for Condition {
 pub enum OutputColumn {
     /// The column at this position in a source.
     Of(Side, usize),
+    /// The key at this position in [`super::JoinOptions::on`], from whichever side has the row.
+    Key(usize),
     /// A Boolean: whether the row has a match.
     Mark,
 }

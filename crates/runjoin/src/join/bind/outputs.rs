@@ -58,6 +58,13 @@ impl Binder<'_> {
             OutputColumn::Mark => {
                 Ok(Planned { field: Field::new("mark", DataType::Boolean, false), from: From::Mark })
             }
+            OutputColumn::Key(key) => {
+                let column =
+                    self.equal_keys().get(key).and_then(|(indices, pair)| self.key_column(*indices, pair));
+                column
+                    .filter(|_| kind.gives_pairs())
+                    .ok_or_else(|| Error::Usage(format!("no column can hold key {key} of both sides")))
+            }
             OutputColumn::Of(Side::Right, _) if !kind.gives_pairs() => {
                 Err(Error::Usage(format!("a {kind} join has no right columns")))
             }

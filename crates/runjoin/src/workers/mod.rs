@@ -1,11 +1,9 @@
 //! Threads and their cancellation.
-//!
-//! Threads are scoped to one step of one join rather than pooled: a worker may block on a slow consumer,
-//! which may itself be another join, and a shared pool would deadlock there.
+
+mod helpers;
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, LazyLock};
 use std::thread;
 use std::time::Duration;
@@ -96,7 +94,8 @@ impl Workers {
         self.cancel.check()
     }
 
-    /// Runs `work` once on each thread. The error returned is the cause, not a cancellation that followed.
+    /// Runs `work` on this thread, and on each other that is ready before this one has finished. The error returned is
+    /// the cause, not a cancellation that followed.
     pub fn each<T: Send>(&self, work: impl Fn() -> Result<T> + Sync) -> Result<Vec<T>> {
         let guarded = || {
             let mut guard = CancelOnDrop(Some(&self.cancel));
@@ -107,24 +106,15 @@ impl Workers {
         if self.threads == 1 {
             return Ok(vec![guarded()?]);
         }
-        let mut results: Vec<Result<T>> = thread::scope(|scope| {
-            let (sender, outcomes) = mpsc::channel();
-            let spawn = |sender: mpsc::Sender<_>| {
-                let run = move || drop(sender.send(panic::catch_unwind(AssertUnwindSafe(guarded))));
-                thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, run).ok()
-            };
-            // Where the system refuses a thread, fewer threads do the same work.
-            let others = std::iter::repeat_n(sender, self.threads - 1).map_while(spawn).count();
-            let mut results = vec![guarded()];
-            while results.len() <= others {
-                match outcomes.recv_timeout(PATIENCE) {
-                    Ok(outcome) => results.push(outcome.unwrap_or_else(|cause| panic::resume_unwind(cause))),
-                    Err(RecvTimeoutError::Timeout) => drop(self.check()),
-                    Err(RecvTimeoutError::Disconnected) => unreachable!("every thread sends its outcome"),
-                }
-            }
-            results
-        });
+        let outcomes = Mutex::new(Vec::new());
+        let run = || {
+            let outcome = panic::catch_unwind(AssertUnwindSafe(guarded));
+            outcomes.lock().push(outcome);
+        };
+        helpers::run(self.threads - 1, &run, || drop(self.check()));
+        let outcomes = outcomes.into_inner().into_iter();
+        let mut results: Vec<_> =
+            outcomes.map(|outcome| outcome.unwrap_or_else(|cause| panic::resume_unwind(cause))).collect();
         results.sort_by_key(|result| matches!(result, Err(Error::Cancelled)));
         results.into_iter().collect()
     }
@@ -140,17 +130,34 @@ impl Workers {
         }
         let items: Vec<I> = items.into_iter().collect();
         let workers = self.at_most(items.len());
-        let queue = Mutex::new(items.into_iter().enumerate());
-        let next = || queue.lock().next();
-        let done = workers.each(|| {
+        let mut items = items.into_iter();
+        workers.map_as_they_come(|| Ok(items.next()), work)
+    }
+
+    /// Like [`Self::map`] for the items that `next` gives, to one thread at a time. It is not called again after it
+    /// has ended or failed.
+    pub fn map_as_they_come<I, T: Send>(
+        &self,
+        next: impl FnMut() -> Result<Option<I>> + Send,
+        work: impl Fn(I) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let queue = Mutex::new((0, Some(next)));
+        let claim = || {
+            let (count, open) = &mut *queue.lock();
+            let Some(mut next) = open.take() else { return Ok(None) };
+            let item = next()?;
+            (*count, *open) = (*count + 1, item.is_some().then_some(next));
+            Ok::<_, Error>(item.map(|item| (*count, item)))
+        };
+        let done = self.each(|| {
             let mut done = Vec::new();
-            while let Some((position, item)) = next() {
+            while let Some((position, item)) = claim()? {
                 self.check()?;
                 done.push((position, work(item)?));
             }
             Ok(done)
         })?;
-        let mut done: Vec<_> = done.into_iter().flatten().collect();
+        let mut done: Vec<(usize, T)> = done.into_iter().flatten().collect();
         done.sort_unstable_by_key(|(position, _)| *position);
         Ok(done.into_iter().map(|(_, value)| value).collect())
     }

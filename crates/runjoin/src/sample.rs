@@ -20,6 +20,8 @@ pub const WINDOWS: usize = 32;
 pub const WINDOW_ROWS: usize = 512;
 /// The most that a sample holds, which must be small beside the least memory limit.
 const MOST_BYTES: usize = 4 << 20;
+/// No budget watches over sampling, and each thread may hold as much as a sample does.
+pub const MOST_THREADS: usize = 2;
 /// The rows of an output batch, for the share of the size that each batch's metadata takes.
 const BATCH_ROWS: f64 = 65_536.0;
 
@@ -45,7 +47,7 @@ impl Sample {
         columns: &[ScanColumn],
         key_columns: usize,
         schema: &Schema,
-        row_limit: RowLimit,
+        (row_limit, workers): (RowLimit, &Workers),
         window_rows: usize,
     ) -> Result<Option<Self>> {
         let facts = source.facts(columns)?;
@@ -75,6 +77,9 @@ impl Sample {
                 && let Some(block) = part.next()?
             {
                 while start < block.rows() && windows > 0 {
+                    workers
+                        .at_most(if in_memory { 1 } else { MOST_THREADS })
+                        .map(0..block.width(), |column| block.column(column).map(drop))?;
                     let rows_taken = start..block.rows().min(start + window);
                     let selection = Selection::range(rows_taken.clone());
                     let arrays = block.take(
@@ -158,8 +163,7 @@ impl Sample {
         Ok(profile)
     }
 
-    /// The distinct values of the whole source, from the value of each sampled run. Those seen just once or
-    /// twice tell how many were not seen at all (Chao's estimator).
+    /// The distinct values of the whole source, from the value of each sampled run.
     fn estimate_distinct(&self, values: &ArrayRef) -> Result<f64> {
         let (firsts, codes) = encoding::distinct_values(values)?;
         let mut counts = vec![0u32; firsts.len().max(1)];
@@ -167,11 +171,19 @@ impl Sample {
         for (row, &code) in codes.iter().enumerate() {
             counts[code as usize] += u32::from(nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)));
         }
-        let seen = |times: u32| counts.iter().filter(|&&count| count == times).count() as f64;
-        let unseen = seen(1) * (seen(1) - 1.0).max(0.0) / (2.0 * (seen(2) + 1.0));
-        Ok((firsts.len() as f64 + unseen)
+        Ok(with_unseen(counts[..firsts.len()].iter().map(|&count| count as usize))
             .min(firsts.len() as f64 * self.of_rows / self.block.rows().max(1) as f64))
     }
+}
+
+/// How many different values there are, given how often a sample has each of those that it has. Those seen just once or
+/// twice tell how many were not seen at all (Chao's estimator).
+pub fn with_unseen(counts: impl Iterator<Item = usize>) -> f64 {
+    let (mut seen, mut once, mut twice) = (0.0, 0.0, 0.0);
+    for count in counts {
+        (seen, once, twice) = (seen + 1.0, once + f64::from(count == 1), twice + f64::from(count == 2));
+    }
+    seen + once * (once - 1.0f64).max(0.0) / (2.0 * (twice + 1.0))
 }
 
 fn each_piece(

@@ -35,6 +35,7 @@ pub async fn open(
 ) -> Result<Table> {
     let (place, reading, workers) = (location.clone(), reading.clone(), workers.clone());
     let source = blocking(move || place.open(&reading, &workers)).await?;
-    let provider = parquet::or_else(&location.path(), source::SourceTable::new(location, source.clone()), state);
+    let provider =
+        parquet::or_else(&location.path(), source::SourceTable::new(location, source.clone()), state);
     Ok(Table { provider, source })
 }

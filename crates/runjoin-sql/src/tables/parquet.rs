@@ -57,10 +57,14 @@ struct Files {
 pub fn or_else(path: &Path, fallback: SourceTable, state: &SessionState) -> Arc<dyn TableProvider> {
     let is_parquet = |Listed { path, .. }: &Listed| {
         let mut magic = [0; 4];
-        path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && &magic == b"PAR1"
+        path.is_file()
+            && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
+            && &magic == b"PAR1"
     };
     let listed = (!fallback.is_text() && path != Path::new("-")).then(|| files_at(path)).flatten();
-    let Some(listed) = listed.filter(|listed| listed.first().is_some_and(is_parquet)) else { return Arc::new(fallback) };
+    let Some(listed) = listed.filter(|listed| listed.first().is_some_and(is_parquet)) else {
+        return Arc::new(fallback);
+    };
     let mut schema = Schema::new(fallback.schema().fields().clone());
     if format(state).force_view_types() {
         schema = transform_schema_to_view(&schema);
@@ -74,7 +78,8 @@ impl Files {
         let store = &state.runtime_env().object_store(ObjectStoreUrl::local_filesystem()).ok()?;
         let format = &format(state);
         let footer = async |path: &Path| {
-            let place = object_store::path::Path::from_filesystem_path(path).ok().filter(|_| path.is_file())?;
+            let place =
+                object_store::path::Path::from_filesystem_path(path).ok().filter(|_| path.is_file())?;
             let object = store.head(&place).await.ok()?;
             Some((format.infer_schema(state, store, std::slice::from_ref(&object)).await.ok()?, object))
         };
@@ -92,7 +97,11 @@ impl Files {
             });
             let values = values.collect::<Option<_>>()?;
             let statistics = Arc::new(format.infer_stats(state, store, own.clone(), &object).await.ok()?);
-            Some(PartitionedFile::new_from_meta(object).with_partition_values(values).with_statistics(statistics))
+            Some(
+                PartitionedFile::new_from_meta(object)
+                    .with_partition_values(values)
+                    .with_statistics(statistics),
+            )
         };
         let mut each = Vec::new();
         for some in listed.chunks(OPEN_AT_ONCE) {
@@ -146,7 +155,8 @@ impl TableProvider for ParquetTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let Some(files) = self.files.get_or_init(|| Files::of(&self.listed, &self.schema, state)).await else {
+        let Some(files) = self.files.get_or_init(|| Files::of(&self.listed, &self.schema, state)).await
+        else {
             let plan = self.fallback.scan(state, projection, filters, limit).await?;
             return conformed(plan, &*project_schema(&self.schema, projection)?);
         };

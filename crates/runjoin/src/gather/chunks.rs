@@ -1,4 +1,4 @@
-//! Taking rows from a column's chunks where they lie, for when copying the chunks together would cost more.
+//! Taking rows from a column's chunks where they lie, for when checking all of them and copying them together would cost more.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -19,7 +19,7 @@ use crate::check;
 const ASCENDING_BYTES: usize = 24;
 const SCATTERED_BYTES: usize = 128;
 
-/// Two or more arrays, none of them empty.
+/// Arrays, none of them empty.
 #[derive(Debug)]
 pub(super) struct Chunks {
     pub arrays: Vec<ArrayRef>,
@@ -61,14 +61,18 @@ impl Chunks {
         (&self.arrays[chunk], self.starts[chunk]..self.starts[chunk + 1])
     }
 
-    /// The selected rows, unless the column, of `bytes`, had better be copied together. Types that are not handled here
-    /// have little to copy but their children, which come here in turn.
-    pub fn take(
+    /// The selected rows, unless the column, of `bytes`, had better be copied together.
+    pub fn take_if_few(
         &self,
         rows: &Selection,
         bytes: usize,
         allowance: &mut Allowance,
     ) -> Option<Gathered<ArrayRef>> {
+        self.are_worth_finding(rows, bytes).then(|| self.take(rows, allowance))?
+    }
+
+    /// `None` for types that have little to copy but their children, which come here in turn.
+    pub fn take(&self, rows: &Selection, allowance: &mut Allowance) -> Option<Gathered<ArrayRef>> {
         type Copier = fn(&[Visit], usize, &mut Allowance) -> Gathered<Vec<Buffer>>;
         macro_rules! of_values {
             ($type:ty) => {
@@ -84,11 +88,11 @@ impl Chunks {
             DataType::LargeBinary => copy_strings::<LargeBinaryType>,
             _ => return None,
         };
-        self.are_worth_finding(rows, bytes).then(|| {
-            let visits = self.visits(rows.indices());
-            let out = ArrayData::builder(data_type.clone()).len(rows.len()).nulls(nulls(&visits, rows.len()));
-            Ok(make_array(kernels::finish(out.buffers(copy(&visits, rows.len(), allowance)?))))
-        })
+        let visits = self.visits(rows.indices());
+        Some(copy(&visits, rows.len(), allowance).map(|buffers| {
+            let out = ArrayData::builder(data_type.clone()).len(rows.len()).buffers(buffers);
+            make_array(kernels::finish(out.nulls(nulls(&visits, rows.len()))))
+        }))
     }
 
     /// Nobody knows how many more rows will be asked for. Narrow rows cost far more to find than to copy, so the

@@ -1,6 +1,7 @@
 //! A column, and the store of each layout that its rows are taken from.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use arrow_array::{Array, ArrayRef, make_array, new_empty_array};
@@ -20,6 +21,9 @@ use crate::runs::value_type;
 use crate::size::rough_bytes;
 use crate::workers::Workers;
 
+/// Checking this many offsets at once costs as much as checking one string's by themselves.
+const OFFSETS_LIKE_A_ROW: usize = 32;
+
 /// A column of one or more chunks, from which rows are taken by number.
 ///
 /// Nothing is read until rows are gathered. Then a lone chunk is used where it lies, and so are several for as long as
@@ -33,6 +37,7 @@ pub struct Column {
     chunks: Mutex<Option<Arc<Chunks>>>,
     workers: Option<Workers>,
     bytes: OnceLock<usize>,
+    rows_checked: AtomicUsize,
     store: OnceLock<Result<Store>>,
     derived: OnceLock<Option<Box<Column>>>,
 }
@@ -74,6 +79,7 @@ impl Column {
             chunks: Mutex::default(),
             workers: None,
             bytes: OnceLock::new(),
+            rows_checked: AtomicUsize::new(0),
             store: OnceLock::new(),
             derived: OnceLock::new(),
         }
@@ -92,6 +98,7 @@ impl Column {
             bytes: OnceLock::from(chunks.iter().map(|chunk| rough_bytes(chunk)).sum::<usize>()),
             chunks: Mutex::new(Some(Arc::new(Chunks::new(chunks)))),
             workers: Some(workers.clone()),
+            rows_checked: AtomicUsize::new(0),
             store: OnceLock::new(),
             derived: OnceLock::new(),
         }
@@ -158,7 +165,12 @@ impl Column {
         if matches!(self.data_type, DataType::Null) || rows.is_all_missing() {
             return nulls_of(&self.data_type, rows.len(), allowance);
         }
-        if let Some(taken) = chunks.and_then(|chunks| chunks.take(rows, self.bytes(), allowance)) {
+        if let Some(taken) = chunks.and_then(|chunks| chunks.take_if_few(rows, self.bytes(), allowance)) {
+            return taken;
+        }
+        if let Some(lone) = self.lone.as_ref().filter(|_| self.spares_a_check(rows))
+            && let Some(taken) = Chunks::new(vec![lone.clone()]).take(rows, allowance)
+        {
             return taken;
         }
         let store = self.store()?;
@@ -169,6 +181,15 @@ impl Column {
         }
         let own = store.nulls.as_ref().map(|nulls| NullBuffer::new(bits::select_bits(nulls.inner(), rows)));
         Ok(make_array(kernels::finish(out.nulls(NullBuffer::union(own.as_ref(), rows.present())))))
+    }
+
+    /// Whether so few strings have been asked for that checking their own offsets costs less than checking all.
+    fn spares_a_check(&self, rows: &Selection) -> bool {
+        matches!(
+            self.data_type,
+            DataType::Utf8 | DataType::LargeUtf8 | DataType::Binary | DataType::LargeBinary
+        ) && self.store.get().is_none()
+            && self.rows_checked.fetch_add(rows.len(), Relaxed) + rows.len() <= self.len / OFFSETS_LIKE_A_ROW
     }
 
     /// Like [`Self::take`], for a column that may have runs or a dictionary where `data_type` has none.

@@ -21,8 +21,8 @@ use crate::spec::{Side, Sides};
 
 /// How many of the heaviest keys are named.
 const KEYS_NAMED: usize = 5;
-/// Up to this many ids, each thread counts by itself, since they would all contend for the same few counters.
-const MOST_PRIVATE_IDS: usize = 1 << 14;
+/// Each thread counts this many ids at a time by itself, since all would contend for the counters of frequent keys.
+const PRIVATE_IDS: usize = 1 << 10;
 
 /// What the keys that count add up to: those that match, or those that repeat.
 #[derive(Default)]
@@ -134,8 +134,14 @@ impl Counter<'_> {
     ) -> Result<Vec<u64>> {
         let (reader, ids) = (streamed.columns.keys.clone(), loaded.table.groups.ids);
         let counts: Vec<AtomicU64> = (0..ids).map(|_| AtomicU64::new(0)).collect();
+        let share = |(id, rows): (usize, u64)| {
+            if rows > 0 {
+                counts[id].fetch_add(rows, Relaxed);
+            }
+        };
         self.job.workers.map_as_they_come(streamed.into_parts(self.job, Vec::new())?, |mut part| {
             let mut finder = Finder::new(self.job, &loaded.table, &reader);
+            let mut own = vec![(0, 0); PRIVATE_IDS];
             while let Some(block) = part.next()?.map(Arc::new) {
                 self.job.workers.check()?;
                 let (matches, here) = finder.find_or_divert(&block, elsewhere)?;
@@ -143,16 +149,17 @@ impl Counter<'_> {
                 let hits = matched
                     .set_indices()
                     .map(|entry| (matches.first[entry] as usize, entries.rows(entry).len() as u64));
-                if ids <= MOST_PRIVATE_IDS.min(matched.len()) {
-                    let mut own = vec![0; ids];
-                    hits.for_each(|(id, rows)| own[id] += rows);
-                    counts.iter().zip(own).for_each(|(count, rows)| _ = count.fetch_add(rows, Relaxed));
-                } else {
-                    hits.for_each(|(id, rows)| _ = counts[id].fetch_add(rows, Relaxed));
+                for (id, rows) in hits {
+                    let slot = &mut own[id % PRIVATE_IDS];
+                    if slot.0 != id {
+                        share(std::mem::replace(slot, (id, 0)));
+                    }
+                    slot.1 += rows;
                 }
                 self.observe(&Settled { side, block: &block, entries, matched, here: here.as_ref() })?;
                 self.job.meter.matched(side, here.map_or(block.rows() as u64, |here| entries.count(&here)));
             }
+            own.into_iter().for_each(share);
             Ok(())
         })?;
         Ok(counts.into_iter().map(AtomicU64::into_inner).collect())

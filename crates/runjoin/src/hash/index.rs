@@ -56,9 +56,14 @@ impl Index {
     /// The most memory that an index and its filter take for each key.
     pub const BYTES_PER_KEY: usize = size_of::<Bucket>().div_ceil(KEYS_PER_BUCKET) + Filter::BYTES_PER_KEY;
 
-    /// Room for `keys` codes, all below `span`.
+    /// Whether `entries` codes below `span` are best kept in an array, whose size does not depend on their repeats.
+    pub fn is_dense(entries: usize, span: u64) -> bool {
+        span <= DENSE_SPAN_PER_KEY * entries as u64 + 4096
+    }
+
+    /// Room for `keys` different codes, all below `span`.
     pub fn new(keys: usize, span: u64, workers: &Workers) -> Result<Self> {
-        let slots = match span <= DENSE_SPAN_PER_KEY * keys as u64 + 4096 {
+        let slots = match Self::is_dense(keys, span) {
             true => Slots::Dense(zeroed(span as usize + 1, workers)?),
             false => {
                 // Within the cache, an overflow costs more than all the rest of a lookup.

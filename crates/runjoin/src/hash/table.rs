@@ -1,6 +1,7 @@
 //! The lookup of a loaded side: from a key to the id of the first entry that has it.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::groups::{Chunk, Groups};
 use super::index::{Index, VECTOR};
@@ -9,8 +10,13 @@ use crate::gather::kernels::prefetch;
 use crate::gather::{self, NO_ROW, Selection};
 use crate::input::Usage;
 use crate::job::Job;
-use crate::key::{Coder, KeyReader, Keys, NO_CODE, Packing};
+use crate::key::{Coder, KeyReader, Keys, NO_CODE, Packing, mix, scale};
+use crate::sample::with_unseen;
 use crate::source::Block;
+use crate::workers::Workers;
+
+/// An index for fewer keys than there are entries has room for this many times the estimate, which skew makes too low.
+const SPARE_ROOM: usize = 3;
 
 /// How a key becomes one word.
 enum Coding {
@@ -53,23 +59,19 @@ impl Table {
                 Coding::Hashed { loaded: Keys::concat(&keys, &workers)?, mask: job.hash_mask() >> 1 },
             ),
         };
-        let index = Index::new(entries, span, &workers)?;
-        workers.map(&mut chunks, |chunk| {
-            let (mut codes, Chunk { keys, first_id, ids, .. }) = ([0; VECTOR], chunk);
-            let coded = coding.codes(keys);
-            for vector in vectors(keys.len()) {
-                let codes = coded.get(vector.clone(), &mut codes);
-                let same = |i: usize, id: u32| match &coding {
-                    Coding::Packed(_) => true,
-                    Coding::Hashed { loaded, .. } => keys.same(vector.start + i, loaded, id as usize),
-                };
-                index.insert(codes, *first_id + vector.start as u32, same, |i, existing| {
-                    ids.get_or_insert_with(|| (*first_id..).take(keys.len()).collect())[vector.start + i] =
-                        existing;
-                });
-            }
-            Ok(())
-        })?;
+        // Where keys repeat, an index for the different ones is far smaller. Should the estimate prove low, it is made anew.
+        let may_shrink = entries >= 2 * job.sizes.block_rows && !Index::is_dense(entries, span);
+        let longest = chunks.iter().map(|chunk| chunk.keys.len().min(VECTOR)).max().unwrap_or(0);
+        let room = may_shrink.then(|| estimate_distinct(&chunks, entries, &workers)).transpose()?;
+        let room = room
+            .map(|distinct| SPARE_ROOM * distinct + workers.threads() * longest)
+            .filter(|&room| 2 * room <= entries);
+        let mut index = Index::new(room.unwrap_or(entries), span, &workers)?;
+        if !fill(&index, room, &coding, &mut chunks, &workers)? {
+            drop(index);
+            index = Index::new(entries, span, &workers)?;
+            fill(&index, None, &coding, &mut chunks, &workers)?;
+        }
         Ok(Self { coding, index, groups: Groups::new(chunks, entries, with_rows, &workers)? })
     }
 
@@ -98,6 +100,62 @@ impl Table {
         }
         ids
     }
+}
+
+/// Inserts the keys of `chunks`, and gives whether they fitted the `room`, if that is for fewer than all.
+fn fill(
+    index: &Index,
+    room: Option<usize>,
+    coding: &Coding,
+    chunks: &mut [Chunk],
+    workers: &Workers,
+) -> Result<bool> {
+    // A vector counts whole until its repeats are known, so that the index is never full.
+    let taken = AtomicUsize::new(0);
+    let fitted = workers.map(chunks, |Chunk { keys, first_id, ids, .. }| {
+        if room.is_some_and(|room| taken.load(Relaxed) > room) {
+            return Ok(false);
+        }
+        let (mut codes, coded) = ([0; VECTOR], coding.codes(keys));
+        *ids = None;
+        for vector in vectors(keys.len()) {
+            let codes = coded.get(vector.clone(), &mut codes);
+            if room.is_some_and(|room| taken.fetch_add(codes.len(), Relaxed) + codes.len() > room) {
+                return Ok(false);
+            }
+            let same = |i: usize, id: u32| match coding {
+                Coding::Packed(_) => true,
+                Coding::Hashed { loaded, .. } => keys.same(vector.start + i, loaded, id as usize),
+            };
+            let mut repeats = 0;
+            index.insert(codes, *first_id + vector.start as u32, same, |i, existing| {
+                ids.get_or_insert_with(|| (*first_id..).take(keys.len()).collect())[vector.start + i] =
+                    existing;
+                repeats += 1;
+            });
+            if room.is_some() {
+                taken.fetch_sub(repeats + codes.iter().filter(|&&code| code == NO_CODE).count(), Relaxed);
+            }
+        }
+        Ok(true)
+    })?;
+    Ok(!fitted.contains(&false))
+}
+
+/// About how many different keys `chunks` have, from how often a random sample of their `entries` meets one twice.
+fn estimate_distinct(chunks: &[Chunk], entries: usize, workers: &Workers) -> Result<usize> {
+    // Enough for 18 meetings if no key repeats.
+    let draws = 6 * entries.isqrt();
+    let mut ids: Vec<u32> = (0..draws).map(|draw| scale(mix(mix(draw as u64)), entries) as u32).collect();
+    ids.sort_unstable();
+    let hashes = workers.map(chunks, |Chunk { keys, first_id, .. }| {
+        let place = |id: u32| ids.partition_point(|&drawn| drawn < id);
+        let own = ids[place(*first_id)..place(first_id + keys.len() as u32)].iter().map(|id| id - first_id);
+        Ok(keys.take(&Selection::of_rows(own.collect()))?.hashes(0))
+    })?;
+    let mut hashes = hashes.concat();
+    hashes.sort_unstable();
+    Ok(with_unseen(hashes.chunk_by(u64::eq).map(<[u64]>::len)) as usize)
 }
 
 impl Coding {

@@ -45,7 +45,8 @@ struct HeldBlock {
 
 impl HeldBlock {
     fn block(&self) -> Block {
-        let column = |own: &Vec<ArrayRef>| Column::concat(own[0].data_type(), own.clone(), &Workers::default());
+        let column =
+            |own: &Vec<ArrayRef>| Column::concat(own[0].data_type(), own.clone(), &Workers::default());
         Block::of_columns(self.rows, self.chunks.iter().map(column))
     }
 }

@@ -15,7 +15,7 @@ use crate::memory::RowLimit;
 use crate::output::Origin;
 use crate::plan::{Situation, Weight};
 use crate::runs::value_type;
-use crate::sample::{Output, Sample, WINDOW_ROWS, WINDOWS};
+use crate::sample::{MOST_THREADS, Output, Sample, WINDOW_ROWS, WINDOWS};
 use crate::source::Source;
 use crate::spec::{Encoding, JoinOptions, Order, Side, Sides, Strategy};
 use crate::workers::{Cancel, Workers, cores};
@@ -30,8 +30,6 @@ const USES_A_LOOKUP: f64 = 16.0;
 const MOST_REPEATS: usize = 256;
 /// Fewer sampled values are measured in less time than it takes to start a thread.
 const VALUES_A_THREAD: usize = 1 << 14;
-/// No budget watches over a rehearsal, and each thread may hold as much as a sample does.
-const MOST_THREADS: usize = 2;
 
 /// The type of each output column.
 pub fn output_types(
@@ -44,10 +42,10 @@ pub fn output_types(
         Encoding::Keep => Ok(kept.cloned().collect()),
         Encoding::Plain => Ok(kept.map(plain_type).collect()),
         Encoding::Auto => {
-            let rehearsal = Rehearsal::new(sources, options, bound)?;
+            let workers = Workers::new(options.threads.unwrap_or_else(cores), &Cancel::default());
+            let rehearsal = Rehearsal::new(sources, options, bound, &workers)?;
             let columns = bound.layout.schema.fields().iter().zip(&bound.layout.origins);
             let values = rehearsal.outputs.left.rows.len() * columns.len();
-            let workers = Workers::new(options.threads.unwrap_or_else(cores), &Cancel::default());
             workers.at_most((values / VALUES_A_THREAD).min(MOST_THREADS)).map(columns, |(field, origin)| {
                 match field.extension_type_name() {
                     // Readers refuse an extension type whose storage is not the one that it names.
@@ -112,7 +110,12 @@ impl Grouped {
 }
 
 impl Rehearsal {
-    fn new(sources: Sides<&dyn Source>, options: &JoinOptions, bound: &Bound) -> Result<Self> {
+    fn new(
+        sources: Sides<&dyn Source>,
+        options: &JoinOptions,
+        bound: &Bound,
+        workers: &Workers,
+    ) -> Result<Self> {
         let weights = Sides::try_from_fn(|side| Ok(Weight::of(&sources[side].facts(&bound.wanted[side])?)))?;
         let situation = Situation {
             options,
@@ -141,7 +144,7 @@ impl Rehearsal {
                 wanted,
                 columns.key_columns,
                 &columns.schema.project(&(0..wanted.len()).collect::<Vec<_>>())?,
-                RowLimit::new(options.memory, options.threads),
+                (RowLimit::new(options.memory, options.threads), workers),
                 if side == streamed { window_rows } else { WINDOW_ROWS },
             )
         })?;

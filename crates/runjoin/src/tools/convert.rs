@@ -20,7 +20,7 @@ use crate::output::{OutputColumns, OutputInfo, Sink};
 use crate::report::{Decoded, format_count};
 use crate::sample::{Sample, WINDOW_ROWS};
 use crate::source::{ReadAs, ScanColumn, Source};
-use crate::workers::Cancel;
+use crate::workers::{Cancel, Workers, cores};
 
 crate::word_option! {
     /// The layout that a conversion gives each column.
@@ -207,7 +207,8 @@ fn output_types(
         // Keys come in blocks of any length where they have runs, but are decoded even between the windows.
         let as_keys =
             if kept.fields().iter().any(|field| has_runs(field.data_type())) { columns.len() } else { 0 };
-        Sample::of(source, columns, as_keys, kept, row_limit, WINDOW_ROWS)?
+        let workers = Workers::new(options.resources.threads.unwrap_or_else(cores), &Cancel::default());
+        Sample::of(source, columns, as_keys, kept, (row_limit, &workers), WINDOW_ROWS)?
     } else {
         None
     };

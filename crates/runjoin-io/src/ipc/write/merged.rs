@@ -24,6 +24,14 @@ const STEP: usize = 1 << 12;
 /// What the map spends on an entry apart from its bytes, when it has just doubled.
 const ENTRY_OVERHEAD: usize = 96;
 
+/// Equal only for identical entries.
+enum Identity {
+    /// Most are this short, and are then compared without a visit to other memory.
+    Word(u64),
+    /// `None` for a null.
+    Bytes(Option<Box<[u8]>>),
+}
+
 /// The file's dictionaries, by id.
 pub struct Merged {
     dictionaries: Vec<Mutex<Dictionary>>,
@@ -33,7 +41,8 @@ pub struct Merged {
 
 #[derive(Default)]
 struct Dictionary {
-    /// The code of each entry, by its [`Merged::identity`].
+    /// The code of each entry, by its [`Identity`].
+    words: HashMap<u64, u32>,
     codes: HashMap<Option<Box<[u8]>>, u32>,
     len: usize,
     inner_id: usize,
@@ -73,10 +82,15 @@ impl Merged {
         } else {
             let (_, rows) = gather::entries(coded.array)?;
             let rows = rows.indices();
-            let is_new = |&entry: &u32| renumbering.codes.get(entry as usize) == Some(&NO_ROW);
-            let mut new: Vec<u32> = rows.iter().copied().filter(is_new).collect();
+            let mut new = Vec::new();
+            for &entry in rows {
+                if let Some(code @ &mut NO_ROW) = renumbering.codes.get_mut(entry as usize) {
+                    // Any code marks it as listed, until it is given its own.
+                    *code = 0;
+                    new.push(entry);
+                }
+            }
             new.sort_unstable();
-            new.dedup();
             self.add(&coded, &new, &mut renumbering, output)?;
             let codes =
                 rows.iter().map(|&entry| renumbering.codes.get(entry as usize).map_or(0, |&code| code));
@@ -125,12 +139,18 @@ impl Merged {
             let dictionary = &mut *self.dictionaries[coded.id].lock();
             let mut new = Vec::new();
             for (&entry, identity) in entries.iter().zip(identities) {
-                let bytes = ENTRY_OVERHEAD + identity.as_ref().map_or(0, |bytes| bytes.len());
-                renumbering.codes[entry as usize] = *dictionary.codes.entry(identity).or_insert_with(|| {
+                let mut add = |bytes: usize| {
                     new.push(entry);
-                    dictionary.held_bytes += bytes;
+                    dictionary.held_bytes += ENTRY_OVERHEAD + bytes;
                     (dictionary.len + new.len() - 1) as u32
-                });
+                };
+                renumbering.codes[entry as usize] = *match identity {
+                    Identity::Word(word) => dictionary.words.entry(word).or_insert_with(|| add(0)),
+                    Identity::Bytes(bytes) => dictionary
+                        .codes
+                        .entry(bytes)
+                        .or_insert_with_key(|bytes| add(bytes.as_deref().map_or(0, <[u8]>::len))),
+                };
             }
             dictionary.len += new.len();
             if dictionary.len > capacity(code_type) {
@@ -149,29 +169,29 @@ impl Merged {
                 self.write(coded.id, dictionary, output)?;
                 // Wide codes have room for an entry that comes again. Narrow ones keep the map small.
                 if code_type.primitive_width() >= Some(4) {
-                    dictionary.codes = HashMap::default();
+                    (dictionary.words, dictionary.codes) = Default::default();
                 }
             }
         }
         Ok(())
     }
 
-    /// Bytes that are equal only for identical entries; `None` for a null.
-    fn identity(
-        &self,
-        coded: &Coded,
-        of: &Renumbering,
-        entry: u32,
-        output: &Output,
-    ) -> Result<Option<Box<[u8]>>> {
+    fn identity(&self, coded: &Coded, of: &Renumbering, entry: u32, output: &Output) -> Result<Identity> {
         use DataType::*;
         let (entries, row) = (coded.entries(), entry as usize);
         if entries.is_null(row) {
-            return Ok(None);
+            return Ok(Identity::Bytes(None));
         }
-        Ok(Some(match (entries.data_type(), entries.data_type().primitive_width()) {
+        Ok(Identity::Bytes(Some(match (entries.data_type(), entries.data_type().primitive_width()) {
             (_, Some(width)) => {
-                of.entries.buffers()[0][(of.entries.offset() + row) * width..][..width].into()
+                match &of.entries.buffers()[0][(of.entries.offset() + row) * width..][..width] {
+                    bytes if width <= 8 => {
+                        return Ok(Identity::Word(
+                            bytes.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+                        ));
+                    }
+                    bytes => bytes.into(),
+                }
             }
             (Utf8, _) => entries.as_string::<i32>().value(row).as_bytes().into(),
             (LargeUtf8, _) => entries.as_string::<i64>().value(row).as_bytes().into(),
@@ -184,7 +204,7 @@ impl Merged {
                 let bytes = body.buffers.iter().flat_map(|buffer| buffer.as_slice());
                 nodes.chain(lens.to_byte_slice().iter().chain(bytes).copied()).collect()
             }
-        }))
+        })))
     }
 
     fn body(&self, entries: &ArrayRef, inner_id: usize, output: &Output) -> Result<Body> {

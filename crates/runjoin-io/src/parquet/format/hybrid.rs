@@ -117,6 +117,11 @@ impl Decoder {
         Ok(Self { bytes, width, run: (0, 0), groups: 0, unpacked: Vec::new(), taken: 0 })
     }
 
+    /// A decoder of bits that are packed with no header, as plain booleans are.
+    pub fn of_bits(bytes: Bytes) -> Self {
+        Self { groups: bytes.len(), bytes, width: 1, run: (0, 0), ..Self::zeros() }
+    }
+
     /// A decoder of nothing but zeros, for levels that are not stored.
     pub fn zeros() -> Self {
         Self {

@@ -1,12 +1,13 @@
 //! A cursor over a flat, wholly dictionary-encoded chunk, which gives its runs and codes rather than values.
+//! Booleans are read as codes too, into a dictionary of false and true.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, DictionaryArray, UInt32Array, new_empty_array};
+use arrow_array::{ArrayRef, BooleanArray, DictionaryArray, UInt32Array, new_empty_array};
 use arrow_schema::{DataType, Field};
 use parquet::arrow::FieldLevels;
-use parquet::basic::{Encoding, Repetition};
+use parquet::basic::{Encoding, Repetition, Type as Physical};
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -20,7 +21,7 @@ use super::general::GeneralCursor;
 use super::levels::OpenPage;
 use crate::parquet::format::Decoded;
 use crate::parquet::format::hybrid::{Decoder, Stretch, width_of};
-use crate::parquet::format::page::{PageInfo, Pages};
+use crate::parquet::format::page::{PageInfo, Pages, encoding};
 
 /// Codes are read as runs where their pages are this many times smaller than packed codes would be.
 const RUN_COMPRESSION: usize = 3;
@@ -83,9 +84,13 @@ struct CodePage {
 impl CodedCursor {
     /// Whether a column of `data_type` with these pages can be read this way.
     pub fn can_read(data_type: &DataType, pages: &Pages) -> bool {
-        !data_type.is_nested()
-            && !matches!(data_type, DataType::Dictionary(..) | DataType::Null | DataType::Boolean)
-            && pages.data.iter().all(PageInfo::is_coded)
+        match data_type {
+            DataType::Boolean => {
+                pages.data.iter().all(|page| matches!(page.encoding, encoding::PLAIN | encoding::RLE))
+            }
+            DataType::Dictionary(..) | DataType::Null => false,
+            _ => !data_type.is_nested() && pages.data.iter().all(PageInfo::is_coded),
+        }
     }
 
     /// A cursor over `chunk`, which is of the file's column `column`.
@@ -134,7 +139,7 @@ impl CodedCursor {
     fn open_page(&self, file: &ParquetFile, chunk: &ColumnChunkMetaData, row: usize) -> Decoded<CodePage> {
         let index = self.pages.holding(&(row..row + 1)).start;
         let page = OpenPage::new(file.page(chunk, &self.pages.data[index])?, chunk.column_descr())?;
-        let codes = page.codes()?;
+        let codes = if chunk.column_type() == Physical::BOOLEAN { page.booleans() } else { page.codes() }?;
         let definitions = (chunk.column_descr().max_def_level() > 0).then_some(page.definitions);
         Ok(CodePage { rows: self.pages.rows_of(index), definitions, codes })
     }
@@ -244,6 +249,9 @@ fn decode_dictionary(
     pages: &Pages,
 ) -> Decoded<ArrayRef> {
     let (data_type, known) = (file.schema.field(column).data_type(), &file.columns[column].entry_levels);
+    if data_type == &DataType::Boolean {
+        return Ok(Arc::new(BooleanArray::from(vec![false, true])));
+    }
     let Some(info) = pages.dictionary.filter(|info| info.values > 0) else {
         return Ok(new_empty_array(data_type));
     };

@@ -41,10 +41,7 @@ impl OpenPage {
             let bytes = match len {
                 Some(len) => take(&mut values, len as usize)?,
                 None if width == 0 => Bytes::new(),
-                None if encoding == Encoding::RLE => {
-                    let len = u32::from_le_bytes(*take(&mut values, 4)?.first_chunk().ok_or(CUT_SHORT)?);
-                    take(&mut values, len as usize)?
-                }
+                None if encoding == Encoding::RLE => take_with_length(&mut values)?,
                 None => repack(&take(&mut values, (count * usize::from(width)).div_ceil(8))?, count, width),
             };
             if width == 0 { Ok(Decoder::zeros()) } else { Decoder::new(bytes, width) }
@@ -58,6 +55,21 @@ impl OpenPage {
     pub fn codes(&self) -> Decoded<Decoder> {
         Decoder::new(self.values.slice(self.values.len().min(1)..), self.values.first().copied().unwrap_or(0))
     }
+
+    /// The values of a page of booleans, as 0 and 1.
+    pub fn booleans(&self) -> Decoded<Decoder> {
+        match self.encoding {
+            Encoding::RLE if !self.values.is_empty() => {
+                Decoder::new(take_with_length(&mut self.values.clone())?, 1)
+            }
+            _ => Ok(Decoder::of_bits(self.values.clone())),
+        }
+    }
+}
+
+fn take_with_length(bytes: &mut Bytes) -> Decoded<Bytes> {
+    let len = u32::from_le_bytes(*take(bytes, 4)?.first_chunk().ok_or(CUT_SHORT)?);
+    take(bytes, len as usize)
 }
 
 fn take(bytes: &mut Bytes, len: usize) -> Decoded<Bytes> {

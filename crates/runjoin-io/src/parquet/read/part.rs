@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use arrow_array::ArrayRef;
-use arrow_schema::FieldRef;
+use arrow_schema::{DataType, FieldRef};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use runjoin::Result;
@@ -216,7 +216,10 @@ impl OpenPart {
     pub fn codes(&self, column: usize, block: usize) -> Result<Option<Codes>> {
         let mut reading = self.columns[column].reading.lock();
         self.file().guard(|| {
-            if !self.is_coded(column)? || !self.open(column, &mut reading)? {
+            if self.field(column).data_type() == &DataType::Boolean
+                || !self.is_coded(column)?
+                || !self.open(column, &mut reading)?
+            {
                 return Ok(None);
             }
             Ok(match self.read_open(column, block, &mut reading)? {

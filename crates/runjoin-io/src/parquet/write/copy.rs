@@ -18,7 +18,7 @@ use crate::parquet::format::{Decoded, hybrid};
 use crate::parquet::read::{OpenPage, OpenPart, ParquetFile, StoredBlock};
 
 /// A row group with fewer rows and bytes is better merged with its neighbours than copied.
-const WORTHWHILE_ROWS: usize = 1 << 14;
+const WORTHWHILE_ROWS: usize = 8000;
 const WORTHWHILE_BYTES: i64 = 4 << 20;
 /// Beginning a copy ends the row group before it, so a few rows that happen to be consecutive do not.
 const PROMISING_ROWS: usize = 64;

@@ -93,3 +93,31 @@ def test_generators_as_inputs_do_not_deadlock(script, read):
         print({read})
     """
     assert script(source) == "50000"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_threads_end_soon_after_a_join(script):
+    source = """
+        keys = pa.table({"k": range(300_000)})
+        before = len(os.listdir("/proc/self/task"))
+        print(len(runjoin.join(keys, keys, on="k", threads=4).to_arrow()))
+        while len(os.listdir("/proc/self/task")) > before:
+            time.sleep(0.01)
+    """
+    assert script(source) == "300000"
+
+
+def test_a_forked_process_joins_on_threads_of_its_own(script):
+    source = """
+        import warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        keys = pa.table({"k": range(300_000)})
+        rows = lambda: len(runjoin.join(keys, keys, on="k", threads=4).to_arrow())
+        for _ in range(20):
+            rows()
+            if not (child := os.fork()):
+                os._exit(rows() != 300_000)
+            assert os.waitpid(child, 0)[1] == 0
+        print(rows())
+    """
+    assert script(source) == "300000"

@@ -95,7 +95,7 @@ impl DirectJoin {
                         self.sources[side].schema().field(key[side]).data_type().clone()
                     });
                     both == [OutputColumn::Of(Side::Left, key.left), OutputColumn::Of(Side::Right, key.right)]
-                        && types.left == types.right
+                        && (types.left == types.right || (types.left.is_string() && types.right.is_string()))
                 };
                 let is_filled = self.kind == JoinKind::Full && **condition == Expr::IsNotNull(own.clone());
                 self.keys.iter().position(is_key).filter(|_| is_filled).map(OutputColumn::Key)

@@ -1,5 +1,6 @@
 //! Joins with known answers, each under every strategy and build side.
 
+mod batches;
 mod encoding;
 mod faults;
 mod keys;

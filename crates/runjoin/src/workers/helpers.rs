@@ -170,3 +170,60 @@ pub fn run(count: usize, work: Work<'_>, meanwhile: impl Fn()) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+    use std::sync::Barrier;
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+    use super::*;
+
+    /// The threads of a step that cannot end before `count` helpers have come.
+    fn threads_of_step(count: usize) -> HashSet<thread::ThreadId> {
+        let (all_came, threads) = (Barrier::new(count + 1), Mutex::new(HashSet::new()));
+        let work = || {
+            threads.lock().unwrap().insert(thread::current().id());
+            all_came.wait();
+        };
+        run(count, &work, || ());
+        threads.into_inner().unwrap()
+    }
+
+    #[test]
+    fn helpers_serve_again_and_are_replaced_once_they_have_ended() {
+        assert!((0..50).any(|_| threads_of_step(3) == threads_of_step(3)));
+        let before = threads_of_step(3);
+        let have_ended =
+            |helpers: &mut Vec<Helper>| helpers.iter().all(|helper| matches!(*helper.0.lock(), State::Ended));
+        while Crew::with(have_ended) == Some(false) {
+            thread::sleep(LINGER);
+        }
+        assert_eq!(threads_of_step(3).intersection(&before).count(), 1);
+    }
+
+    #[test]
+    fn a_step_within_a_step_has_helpers_of_its_own() {
+        let all_came = Barrier::new(3);
+        let work = || {
+            all_came.wait();
+            threads_of_step(2);
+        };
+        run(2, &work, || ());
+        assert_eq!(Crew::with(|helpers| helpers.len()), Some(4));
+    }
+
+    #[test]
+    fn no_work_runs_after_its_step() {
+        static RUNNING: AtomicUsize = AtomicUsize::new(0);
+        for _ in 0..2000 {
+            let work = || {
+                RUNNING.fetch_add(1, SeqCst);
+                thread::yield_now();
+                RUNNING.fetch_sub(1, SeqCst);
+            };
+            run(3, &work, || ());
+            assert_eq!(RUNNING.load(SeqCst), 0);
+        }
+    }
+}

@@ -13,7 +13,7 @@ use crate::output::DecodingLog;
 use crate::plan::Sizes;
 use crate::spec::{Condition, JoinOptions, Side, Sides};
 use crate::spill::{SpillArea, SpoolWriter};
-use crate::workers::{Cancel, Workers};
+use crate::workers::{Cancel, Idle, Workers};
 
 /// A condition, and for each column that it reads: its side, its position in that side's blocks, and its type.
 #[derive(Clone, Debug)]
@@ -29,6 +29,8 @@ pub struct Job<'a> {
     /// The working memory.
     pub budget: Budget,
     pub workers: Workers,
+    /// Those of them that have run out of tasks in the current step.
+    pub idle: Idle,
     pub spill: Arc<SpillArea>,
     pub matched_rows: Sides<AtomicU64>,
     pub sorted_rows: AtomicU64,
@@ -41,6 +43,7 @@ pub struct Job<'a> {
 
 impl<'a> Job<'a> {
     pub fn new(options: &'a JoinOptions, sizes: Sizes, cancel: &Cancel) -> Self {
+        let workers = Workers::new(sizes.threads, cancel);
         Self {
             options,
             condition: None,
@@ -48,7 +51,8 @@ impl<'a> Job<'a> {
                 Some(host) => Budget::lent(host, sizes.fixed, sizes.working),
                 None => Budget::new(sizes.working),
             },
-            workers: Workers::new(sizes.threads, cancel),
+            idle: Idle::among(&workers),
+            workers,
             spill: SpillArea::new(options),
             matched_rows: Sides::default(),
             sorted_rows: AtomicU64::new(0),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_array::types::Int32Type;
+use arrow_array::types::{Int32Type, Int64Type};
 use arrow_array::*;
 use bytes::Bytes;
 use parquet::basic::Encoding;
@@ -114,6 +114,26 @@ fn a_pattern_that_breaks_anywhere_loses_no_row() {
         check_statistics(&metadata, &source.schema(), &expected);
         Ok(())
     });
+}
+
+#[test]
+fn lists_larger_than_memory_are_copied_or_else_set_aside() {
+    let list = |row: usize| (row % 7 > 0).then(|| (0..row % 80).map(move |item| Some(scrambled(row + item))));
+    let lists = ListArray::from_iter_primitive::<Int64Type, _, _>((0..GROUP_ROWS).map(list));
+    let batch = table([("list", Arc::new(lists))]);
+    let plain = snappy().set_dictionary_enabled(false).set_encoding(Encoding::DELTA_BINARY_PACKED);
+    let source = open(&written_by_crate(&batch, plain)).unwrap();
+    for left_out in [0, 1] {
+        let mut writer = Writer::new(source.schema(), Compression::Snappy, 0).unwrap();
+        let blocks = parts(&source, &request(&source, 1000, AMPLE)).unwrap().concat();
+        for (number, block) in blocks.iter().enumerate() {
+            let skipped = if number + 1 == blocks.len() { left_out } else { 0 };
+            writer.push(block, Selection::range(0..block.rows() - skipped)).unwrap();
+        }
+        let (batches, metadata) = read_by_crate(&writer.finish().unwrap());
+        assert_eq!(whole(&batches), batch.slice(0, GROUP_ROWS - left_out));
+        assert_eq!((metadata.num_row_groups(), copied_groups(&metadata)), (1, 1 - left_out));
+    }
 }
 
 #[test]

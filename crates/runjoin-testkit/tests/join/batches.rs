@@ -79,6 +79,37 @@ fn a_key_across_two_blocks_is_not_given_a_row_at_a_time_in_left_order() {
     assert!(batches.len() < 5, "{} batches", batches.len());
 }
 
+#[test]
+fn a_short_side_that_leads_a_merge_is_shared_out_by_the_keys_of_the_other() {
+    let (own, theirs) = (|| (1000..250_000).step_by(77), || (0..300_000).map(|row| row / 3 * 2));
+    let (left, right) = (table([("k", ints(own()))], 1 << 16), table([("k", ints(theirs()))], 1 << 16));
+    for kind in [JoinKind::Left, JoinKind::Semi, JoinKind::Anti, JoinKind::Full] {
+        let options = JoinOptions {
+            kind,
+            strategy: Strategy::Merge,
+            order: Order::Key,
+            threads: Some(3),
+            ..JoinOptions::on(["k"])
+        };
+        let join = Join::new(left.clone(), right.clone(), options).unwrap();
+        let (batches, report) = join.collect(&Cancel::default()).unwrap();
+        let matches = |key: &i64| key % 2 == 0 && *key < 200_000;
+        let (matched, unmatched): (Vec<_>, Vec<_>) = own().partition(matches);
+        assert_eq!(
+            (report.left.matched_rows, report.right.matched_rows),
+            (matched.len() as u64, 3 * matched.len() as u64)
+        );
+        let mut expected = match kind {
+            JoinKind::Left => [matched.repeat(3), unmatched].concat(),
+            JoinKind::Semi => matched,
+            JoinKind::Anti => unmatched,
+            _ => theirs().chain(unmatched).collect(),
+        };
+        expected.sort_unstable();
+        assert!(numbers(&batches, 0) == expected, "{kind}");
+    }
+}
+
 /// A sample of the first shows how few its keys are. One of the second hides how many.
 #[test]
 fn every_key_is_found_however_its_repeats_look_in_a_sample() {

@@ -31,7 +31,6 @@ pub struct Output<'a> {
     pub ordered: bool,
     lanes: Mutex<Vec<Lanes>>,
     turns: Turns,
-    idle: Idle,
     tasks: AtomicU64,
     rows: AtomicU64,
 }
@@ -60,7 +59,6 @@ impl<'a> Output<'a> {
             ordered,
             lanes: Mutex::default(),
             turns,
-            idle: Idle::among(&job.workers),
             tasks: AtomicU64::new(0),
             rows: AtomicU64::new(0),
         }
@@ -96,8 +94,8 @@ impl<'a> Output<'a> {
             Ok::<_, crate::Error>(next()?.map(|task| (task, self.tasks.fetch_add(1, Relaxed))))
         };
         // Spare threads have no memory set aside, and so only help to gather a batch.
-        self.idle.set(if self.main.sink.shares_columns() { self.job.sizes.spare_threads } else { 0 });
-        self.job.workers.each(|| {
+        self.job.idle.set(if self.main.sink.shares_columns() { self.job.sizes.spare_threads } else { 0 });
+        let states = self.job.workers.each(|| {
             let mut state = new_state();
             let idle = self.lanes.lock().pop();
             let mut outlet = Outlet {
@@ -114,24 +112,26 @@ impl<'a> Output<'a> {
                 }
             }
             self.lanes.lock().push(outlet.lanes);
-            self.idle.join();
+            self.job.idle.join();
             Ok(state)
-        })
+        });
+        self.job.idle.set(0);
+        states
     }
 
     /// Empties the lanes, and returns the number of rows given.
     pub fn close(self) -> Result<u64> {
         let lanes = std::mem::take(&mut *self.lanes.lock());
-        self.idle.set(0);
         // Such lanes hold nothing back that would be worth a thread.
         let is_quick = self.ordered || self.main.sink.shares_columns();
         self.job.workers.at_most(if is_quick { 1 } else { lanes.len() }).map(lanes, |mut lanes| {
             lanes.each(|lane| lane.flush(&mut Turn { output: &self, task: None }))?;
             if !is_quick {
-                self.idle.join();
+                self.job.idle.join();
             }
             Ok(())
         })?;
+        self.job.idle.set(0);
         Ok(self.rows.into_inner())
     }
 }
@@ -165,7 +165,7 @@ impl Outbox for Turn<'_> {
     }
 
     fn idle(&self) -> Idle {
-        self.output.idle.clone()
+        self.output.job.idle.clone()
     }
 }
 

@@ -15,7 +15,7 @@ use crate::plan::Weight;
 use crate::runs::physical_len;
 use crate::size::{Footprint, physical_bytes};
 use crate::source::{Block, Part, Scan};
-use crate::workers::{Idle, Workers};
+use crate::workers::Workers;
 
 /// Measures of the held rows. The memory that they take themselves is already reserved.
 #[derive(Clone, Debug, Default)]
@@ -110,7 +110,7 @@ impl Held {
         let schema = self.schema.clone();
         let held = Mutex::new(self);
         let claim = || held.lock().claim(scan, enough);
-        let idle = Idle::among(workers);
+        let idle = &job.idle;
         workers.each(|| {
             while let Some((index, mut part)) = claim()? {
                 while let Some(block) = part.next()? {
@@ -148,6 +148,7 @@ impl Held {
             idle.join();
             Ok(())
         })?;
+        idle.set(0);
         Ok(())
     }
 

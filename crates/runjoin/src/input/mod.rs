@@ -111,6 +111,7 @@ impl Input {
             block_bytes,
             useful_keys,
             extra_part_bytes: (self.facts.extra_part_bytes as f64 * extra_part_share).round() as usize,
+            idle: job.idle.clone(),
             spill_dir: job.options.spill_dir.clone(),
         };
         let scan = self.source.scan(&request)?;

@@ -70,7 +70,7 @@ fn pass(job: &Job, out: &Output, sides: &Sides<Ordered>, emitter: Emitter, count
     let (own, loaded) = (&sides[emitter.streamed], &sides[emitter.streamed.other()]);
     let mut reservation = job.budget.reservation();
     reservation.set(job.sizes.threads * (own.walk_bytes() + loaded.walk_bytes()));
-    let mut shares = own.shares(Some(loaded), job.sizes.threads).into_iter();
+    let mut shares = own.shares_of_search(loaded, job.sizes.threads).into_iter();
     let new_merger = || Merger {
         job,
         emitter,
@@ -125,12 +125,17 @@ impl Merger<'_> {
             self.job.meter.matched(self.emitter.streamed, rows);
             Ok(())
         })?;
-        if share.through.is_none() && self.keeps_loaded() {
+        if self.keeps_loaded() && (share.through.is_none() || self.settled != share.through) {
             self.cursor.seek(self.settled.as_ref());
             while let Some(loaded) = self.cursor.current()? {
-                let rest = self.first_unsettled(&loaded)..loaded.keys.len();
+                let end =
+                    share.through.as_ref().map_or(loaded.keys.len(), |last| loaded.keys.first_after(last));
+                let rest = self.first_unsettled(&loaded).min(end)..end;
                 let none = BooleanBuffer::new_unset(rest.len());
                 self.emitter.lone_rows(out, &self.loaded_rows(&loaded, rest, &none))?;
+                if end < loaded.keys.len() {
+                    break;
+                }
                 self.cursor.advance();
             }
         }

@@ -21,6 +21,10 @@ use crate::job::Job;
 use crate::key::Bound;
 use crate::source::Scan;
 
+/// A side with this many times fewer rows than the other costs little to read again for each share.
+const LOPSIDED: u64 = 16;
+const SHARES_A_THREAD: usize = 4;
+
 /// A part of a scan, or several in a row, whose keys ascend.
 #[derive(Clone, Debug)]
 pub struct PartKeys {
@@ -51,6 +55,8 @@ pub struct Ordered {
     pub columns: Columns,
     scan: Arc<dyn Scan>,
     stretches: Vec<Stretch>,
+    /// About how many, or 0.
+    rows: u64,
     /// The memory that each stretch takes in each thread's walk.
     stretch_bytes: usize,
     _reservation: crate::memory::Reservation,
@@ -59,9 +65,9 @@ pub struct Ordered {
 /// A share of an [`Ordered`] side for one thread: the keys after `after`, or exactly some parts.
 #[derive(Clone, Debug)]
 pub struct Share {
-    /// The last key of the share before this one.
+    /// Where the share before this one ends.
     pub after: Option<Bound>,
-    /// This share's last key; `None` for the last share.
+    /// The greatest key that it may have; `None` for the last share.
     pub through: Option<Bound>,
     /// Where the side is one stretch, so that one key's rows can be shared out too.
     parts: Option<Range<usize>>,
@@ -87,6 +93,7 @@ impl Ordered {
             columns: input.columns.clone(),
             scan: input.scan_freely(job, block_bytes)?,
             stretches,
+            rows: input.facts.rows.unwrap_or(0),
             stretch_bytes: input.facts.part_bytes + external::COPIES_IN_A_WALK * block_bytes,
             _reservation: reservation,
         })
@@ -99,8 +106,7 @@ impl Ordered {
 
     /// Cuts the side into shares, in order. They are long enough to be worth a search of `other`.
     pub fn shares(&self, other: Option<&Self>, threads: usize) -> Vec<Share> {
-        let mut lasts: Vec<&Bound> = self.stretches.iter().flatten().map(|part| &part.last).collect();
-        lasts.sort();
+        let lasts = self.lasts();
         // A search reads up to a part of each stretch in vain.
         let extra_stretches: usize =
             other.into_iter().chain([self]).map(|side| side.stretches.len().saturating_sub(1)).sum();
@@ -113,6 +119,38 @@ impl Ordered {
             parts: (self.stretches.len() <= 1).then(|| share * step..lasts.len().min((share + 1) * step)),
         };
         (0..count).map(share).collect()
+    }
+
+    /// Like [`Self::shares`]. A side that is too short to keep the threads busy is cut at keys of `other` instead,
+    /// if that is where the work is.
+    pub fn shares_of_search(&self, other: &Self, threads: usize) -> Vec<Share> {
+        let own = self.shares(Some(other), threads);
+        if own.len() >= threads || other.rows / LOPSIDED < self.rows {
+            return own;
+        }
+        let (first, last) =
+            (self.stretches.iter().flatten().map(|part| &part.first).min(), self.lasts().pop());
+        let mut cuts = other.lasts();
+        cuts.retain(|&cut| first <= Some(cut) && Some(cut) < last);
+        cuts.dedup();
+        if cuts.len() < own.len() {
+            return own;
+        }
+        let step = cuts.len().div_ceil(SHARES_A_THREAD * threads);
+        let (ends, mut after) = (cuts.into_iter().step_by(step).cloned().map(Some).chain([None]), None);
+        ends.map(|through| Share {
+            after: std::mem::replace(&mut after, through.clone()),
+            through,
+            parts: None,
+        })
+        .collect()
+    }
+
+    /// The last key of each part, in order.
+    fn lasts(&self) -> Vec<&Bound> {
+        let mut lasts: Vec<&Bound> = self.stretches.iter().flatten().map(|part| &part.last).collect();
+        lasts.sort();
+        lasts
     }
 
     /// A key that the side has, less than `bound` and as near to it as is known without reading.

@@ -19,6 +19,7 @@ pub use stream::{Batches, StreamSource};
 
 use crate::error::Result;
 use crate::memory::RowLimit;
+use crate::workers::Idle;
 
 /// One input of a join.
 pub trait Source: Send + Sync {
@@ -146,6 +147,8 @@ pub struct ScanRequest {
     pub useful_keys: Vec<Option<RangeInclusive<i64>>>,
     /// How much of [`Facts::extra_part_bytes`] each open part may take.
     pub extra_part_bytes: usize,
+    /// The threads that a part may borrow.
+    pub idle: Idle,
     /// The folder for temporary files; [`crate::memory::default_spill_dir`] if `None`.
     pub spill_dir: Option<PathBuf>,
 }
@@ -161,6 +164,7 @@ impl ScanRequest {
             row_limit: RowLimit::default(),
             useful_keys: Vec::new(),
             extra_part_bytes: 0,
+            idle: Idle::default(),
             spill_dir: None,
         }
     }

@@ -182,6 +182,11 @@ impl Idle {
     /// Fewer values are handled in less time than it takes to start a thread.
     const WORTHWHILE_VALUES: usize = 1 << 14;
 
+    /// `threads` that the caller knows to be idle.
+    pub fn of(threads: usize) -> Self {
+        Self { cancel: Cancel::default(), count: Arc::new(threads.into()) }
+    }
+
     pub(crate) fn among(workers: &Workers) -> Self {
         Self { cancel: workers.cancel.clone(), count: Arc::default() }
     }
@@ -203,13 +208,21 @@ impl Idle {
         work: impl Fn(I) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         let useful = (values / Self::WORTHWHILE_VALUES).min(cores() - 1);
-        let helpers = self
-            .count
-            .update(Ordering::Relaxed, Ordering::Relaxed, |idle| idle.saturating_sub(useful))
-            .min(useful);
-        let done = Workers { threads: helpers + 1, cancel: self.cancel.clone() }.map(items, work);
+        let (mut items, mut done) = (items.into_iter(), Vec::new());
+        // A thread may become idle at any time.
+        let take = |idle: usize| (useful > 0 && idle > 0).then(|| idle.saturating_sub(useful));
+        let helpers = loop {
+            if let Ok(idle) = self.count.try_update(Ordering::Relaxed, Ordering::Relaxed, take) {
+                break idle.min(useful);
+            }
+            let Some(item) = items.next() else { return Ok(done) };
+            self.cancel.check()?;
+            done.push(work(item)?);
+        };
+        let rest = Workers { threads: helpers + 1, cancel: self.cancel.clone() }.map(items, work);
         self.count.fetch_add(helpers, Ordering::Relaxed);
-        done
+        done.extend(rest?);
+        Ok(done)
     }
 }
 

@@ -25,6 +25,8 @@ pub(super) enum Fault {
     Beyond(String),
     /// The system refused to read them.
     Io(io::Error),
+    /// The file has been blamed already, on another thread.
+    Blamed(Error),
 }
 
 /// The result of decoding.
@@ -37,6 +39,7 @@ impl Fault {
             Self::Invalid(cause) => Error::Data(format!("{name} is not a valid Parquet file: {cause}")),
             Self::Beyond(limit) => Error::Data(format!("{name}: {limit}")),
             Self::Io(cause) => Error::io(format_args!("cannot read {name}"), &cause),
+            Self::Blamed(error) => error,
         }
     }
 }

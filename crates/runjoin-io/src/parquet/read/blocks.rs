@@ -6,12 +6,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use parquet::file::metadata::ColumnChunkMetaData;
+use runjoin::workers::Idle;
 
 use super::file::{ParquetFile, Width};
 use super::measure::Ruler;
-use crate::parquet::format::Decoded;
 use crate::parquet::format::page::{PageInfo, Pages, encoding};
+use crate::parquet::format::{Decoded, Fault};
 
 /// Blocks are made up to this many times shorter than the average row allows, to avoid measuring.
 const CAUTION: usize = 4;
@@ -86,6 +88,7 @@ pub fn cut(
     wanted: &[Range<usize>],
     columns: &[Varying],
     mut limits: Limits,
+    idle: &Idle,
 ) -> Decoded<Blocks> {
     let mut blocks = Blocks::default();
     let (Some(first), Some(last)) = (wanted.first(), wanted.last()) else { return Ok(blocks) };
@@ -120,13 +123,22 @@ pub fn cut(
         step = step * 3 / 4;
     }
 
-    let mut sizes = Sizes::new(span.clone());
+    let mut measured = Vec::new();
     for (column, ceilings) in columns.iter().zip(&ceilings) {
         match ceilings.spans.iter().map(|span| span.row).max() {
             Some(row) if row <= SHORT_ROW => limits.row_bytes += row,
-            _ => sizes.add(&Ruler::new(file, column.chunk, &column.pages, column.width)?)?,
+            _ => measured.push(column),
         }
     }
+    let sizes = Mutex::new(Sizes::new(span.clone()));
+    let measure = |column: &Varying| {
+        let own = Sizes::of(span.clone(), &Ruler::new(file, column.chunk, &column.pages, column.width)?)?;
+        sizes.lock().add(&own);
+        Ok(())
+    };
+    idle.map(span.len() * measured.len(), measured, |column| file.guard(|| measure(column)))
+        .map_err(Fault::Blamed)?;
+    let sizes = sizes.into_inner();
     wanted.iter().for_each(|rows| sizes.cut(rows.clone(), limits, &mut blocks));
     Ok(blocks)
 }
@@ -218,15 +230,19 @@ impl Sizes {
         Self { rows, shift, totals: zeros.clone(), largest: zeros }
     }
 
-    fn add(&mut self, column: &Ruler) -> Decoded<()> {
-        let mut largest = vec![0; self.largest.len()];
-        column.rows(self.rows.clone(), |row, bytes| {
-            let granule = (row - self.rows.start) >> self.shift;
-            self.totals[granule] += bytes;
-            largest[granule] = bytes.max(largest[granule]);
+    fn of(rows: Range<usize>, column: &Ruler) -> Decoded<Self> {
+        let mut sizes = Self::new(rows.clone());
+        column.rows(rows.clone(), |row, bytes| {
+            let granule = (row - rows.start) >> sizes.shift;
+            sizes.totals[granule] += bytes;
+            sizes.largest[granule] = bytes.max(sizes.largest[granule]);
         })?;
-        self.largest.iter_mut().zip(largest).for_each(|(sum, largest)| *sum += largest);
-        Ok(())
+        Ok(sizes)
+    }
+
+    fn add(&mut self, column: &Self) {
+        let sums = self.totals.iter_mut().chain(&mut self.largest);
+        sums.zip(column.totals.iter().chain(&column.largest)).for_each(|(sum, own)| *sum += own);
     }
 
     fn bytes(&self, rows: Range<usize>) -> usize {

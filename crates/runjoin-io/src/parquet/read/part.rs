@@ -164,7 +164,7 @@ impl OpenPart {
         }
         let limits =
             Limits { rows: request.block_rows, bytes: request.block_bytes, row_bytes: row_bits.div_ceil(8) };
-        part.blocks = blocks::cut(file, &wanted, &varying, limits)?;
+        part.blocks = blocks::cut(file, &wanted, &varying, limits, &request.idle)?;
         Ok(part)
     }
 

@@ -9,8 +9,9 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::statistics::Statistics as StoredStatistics;
 
 use crate::parquet::format::Decoded;
-use crate::parquet::format::page::{Pages, byte_range};
+use crate::parquet::format::page::{PageInfo, Pages, byte_range};
 use crate::parquet::format::page_index::read_column_index;
+use crate::parquet::format::scratch::Scratch;
 use crate::parquet::format::storage::Storage;
 
 /// Some of a chunk's bytes.
@@ -22,6 +23,21 @@ pub enum Piece {
         storage: Storage,
         range: Range<u64>,
     },
+}
+
+impl Piece {
+    /// Moves the bytes to `scratch`, if they are in memory.
+    pub fn set_aside(&mut self, scratch: &mut Scratch) -> runjoin::Result<()> {
+        let range = match self {
+            Self::Memory(bytes) => scratch.append(bytes)?,
+            Self::Stored { storage: Storage::Memory(bytes), range, .. } => {
+                scratch.append(&bytes[range.start as usize..range.end as usize])?
+            }
+            Self::Stored { .. } => return Ok(()),
+        };
+        *self = Self::Stored { name: "a temporary file".into(), storage: scratch.storage(), range };
+        Ok(())
+    }
 }
 
 #[derive(Default)]
@@ -82,6 +98,26 @@ impl Chunk {
             column_index,
             bloom_filter: byte_range(chunk.bloom_filter_offset(), chunk.bloom_filter_length()).map(piece),
         })
+    }
+
+    /// These pages and then those of `next`, which has no dictionary. Their bounds are dropped.
+    pub fn followed_by(mut self, next: Self) -> Self {
+        let sum = |own: Option<u64>, theirs: Option<u64>| Some(own? + theirs?);
+        let Pages { data, has_rows, rows, .. } = &mut self.pages;
+        data.extend(
+            next.pages.data.iter().map(|&page| PageInfo { first_row: *rows + page.first_row, ..page }),
+        );
+        (*rows, *has_rows) = (*rows + next.pages.rows, *has_rows && next.pages.has_rows);
+        self.pieces.extend(next.pieces);
+        Self {
+            statistics: Statistics {
+                nulls: sum(self.statistics.nulls, next.statistics.nulls),
+                ..Default::default()
+            },
+            text_bytes: sum(self.text_bytes, next.text_bytes),
+            column_index: None,
+            ..self
+        }
     }
 
     /// The memory that it holds.

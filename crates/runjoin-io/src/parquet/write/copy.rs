@@ -70,14 +70,7 @@ fn is_stored_alike(a: &ColumnDescriptor, b: &ColumnDescriptor) -> bool {
 
 impl Copying {
     /// Begins a copy if `recipe` starts a row group of which some columns could be copied.
-    ///
-    /// Should the copy have to be given up, the general writer must hold its columns' chunks in `memory`.
-    pub fn begin(
-        recipe: &Recipe,
-        columns: &Columns,
-        compression: Compression,
-        mut memory: usize,
-    ) -> Option<Self> {
+    pub fn begin(recipe: &Recipe, columns: &Columns, compression: Compression) -> Option<Self> {
         let (StoredBlock { part, .. }, 0) = streamed_range(recipe)? else { return None };
         if recipe.rows() < PROMISING_ROWS.min(part.rows_of(0).len()) {
             return None;
@@ -100,10 +93,6 @@ impl Copying {
                 || !chunks.iter().zip(column.leaves.clone()).all(is_alike)
             {
                 return None;
-            }
-            if column.flat.is_none() {
-                memory =
-                    memory.checked_sub(chunks.iter().map(|chunk| chunk.compressed_size() as usize).sum())?;
             }
             Some(source)
         });

@@ -15,6 +15,7 @@ use super::compress::codec_of;
 use super::schema::{cannot_write, unexpected_null};
 use crate::Compression;
 use crate::parquet::format::page::Pages;
+use crate::parquet::format::scratch::Scratch;
 use crate::parquet::format::storage::Storage;
 
 const NAME: &str = "the output";
@@ -22,7 +23,16 @@ const NAME: &str = "the output";
 /// The chunks of one column of a row group.
 pub struct GeneralEncoder {
     schema: SchemaRef,
+    properties: WriterProperties,
     writer: ArrowWriter<Vec<u8>>,
+    /// For each leaf, the pages that have been set aside.
+    earlier: Vec<Chunk>,
+}
+
+fn open(schema: &SchemaRef, properties: WriterProperties) -> Result<ArrowWriter<Vec<u8>>> {
+    let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
+    let writer = ArrowWriter::try_new_with_options(Vec::new(), schema.clone(), options);
+    writer.map_err(|cause| cannot_write(schema.field(0), cause))
 }
 
 impl GeneralEncoder {
@@ -33,12 +43,10 @@ impl GeneralEncoder {
             .set_data_page_size_limit(page_bytes)
             // Each row of an open page takes 8 bytes as a dictionary code, however small it is once encoded.
             .set_data_page_row_count_limit(page_bytes / 8)
-            .set_dictionary_page_size_limit(2 * page_bytes);
-        let options =
-            ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
+            .set_dictionary_page_size_limit(2 * page_bytes)
+            .build();
         let schema = Arc::new(Schema::new([field.clone()]));
-        let writer = ArrowWriter::try_new_with_options(Vec::new(), schema.clone(), options);
-        Ok(Self { writer: writer.map_err(|cause| cannot_write(field, cause))?, schema })
+        Ok(Self { writer: open(&schema, properties.clone())?, schema, properties, earlier: Vec::new() })
     }
 
     pub fn push(&mut self, array: ArrayRef) -> Result<()> {
@@ -56,7 +64,36 @@ impl GeneralEncoder {
         self.writer.memory_size() + self.writer.in_progress_size()
     }
 
+    /// Moves the pages so far out of memory. A chunk has one dictionary at most, so those that follow are plain.
+    pub fn set_pages_aside(&mut self, scratch: &mut Scratch) -> Result<()> {
+        let mut chunks = self.all_pages()?;
+        chunks
+            .iter_mut()
+            .flat_map(|chunk| &mut chunk.pieces)
+            .try_for_each(|piece| piece.set_aside(scratch))?;
+        self.earlier = chunks;
+        let plain = self.properties.clone().into_builder().set_dictionary_enabled(false);
+        self.writer = open(&self.schema, plain.build())?;
+        Ok(())
+    }
+
     pub fn finish(mut self) -> Result<Vec<Chunk>> {
+        self.all_pages()
+    }
+
+    fn all_pages(&mut self) -> Result<Vec<Chunk>> {
+        let earlier = std::mem::take(&mut self.earlier);
+        if self.writer.in_progress_rows() == 0 {
+            return Ok(earlier);
+        }
+        let latest = self.close_writer()?;
+        if earlier.is_empty() {
+            return Ok(latest);
+        }
+        Ok(earlier.into_iter().zip(latest).map(|(earlier, latest)| earlier.followed_by(latest)).collect())
+    }
+
+    fn close_writer(&mut self) -> Result<Vec<Chunk>> {
         let size = self.writer.in_progress_size();
         self.writer.inner_mut().reserve(size);
         let metadata = self.writer.finish().map_err(|cause| cannot_write(self.schema.field(0), cause))?;

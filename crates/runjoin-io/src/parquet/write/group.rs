@@ -285,6 +285,7 @@ impl GroupWriter {
                     .expect("it was opened")
                     .push(Input::Values(values), &self.compressors)?;
                 self.free_memory()?;
+                self.free_general_memory()?;
             }
         }
         Ok(())
@@ -304,9 +305,26 @@ impl GroupWriter {
         if self.group.copy.is_some() || is_small {
             self.free_memory()?;
         }
+        if self.group.copy.is_some() {
+            self.free_general_memory()?;
+        }
         // Giving up a copy costs far more memory than the page index that has outgrown its share.
         let most = self.group_bytes + if self.group.copy.is_some() { self.group_bytes / 2 } else { 0 };
         if self.memory() > most { self.close(send) } else { Ok(()) }
+    }
+
+    /// The last resort of a row group that cannot end, since these columns then lose their statistics.
+    fn free_general_memory(&mut self) -> Result<()> {
+        if self.memory() <= self.group_bytes {
+            return Ok(());
+        }
+        let share = self.group_bytes / self.group.encoders.iter().flatten().count();
+        self.group.encoders.iter_mut().flatten().try_for_each(|encoder| match encoder {
+            Encoder::General(encoder) if encoder.memory() > share / 2 => {
+                encoder.set_pages_aside(&mut self.scratch)
+            }
+            _ => Ok(()),
+        })
     }
 
     /// Gets back within the limit without ending the row group, as far as the flat columns allow.

@@ -61,7 +61,7 @@ impl Lane for GroupLane {
         }
         let (output, shares) = (self.output.clone(), self.output.shares);
         let columns = output.columns(Some(&recipe))?;
-        let copy = Copying::begin(&recipe, &columns, output.compression, shares.group / 4);
+        let copy = Copying::begin(&recipe, &columns, output.compression);
         let copy = copy.filter(|copy| self.last_copied.as_ptr() != Arc::as_ptr(&copy.part));
         if let Some(copy) = &copy {
             self.last_copied = Arc::downgrade(&copy.part);
@@ -116,8 +116,9 @@ impl Lane for GroupLane {
         let Some(held) = held.filter(|held| held.rows > 0) else { return Ok(()) };
         let (output, columns) = (self.output.clone(), columns.clone());
         let append = move || {
-            let open =
-                || GroupWriter::new(&output, columns.clone(), output.shares.common, 0, Idle::default());
+            // The other lanes have ended by now, or will soon wait for this commit.
+            let idle = Idle::of(output.lanes.saturating_sub(1));
+            let open = || GroupWriter::new(&output, columns.clone(), output.shares.common, 0, idle);
             output.file.lock().append_rows(&columns, held.batches, open)
         };
         out.send(held.bytes, Box::new(append))

@@ -54,6 +54,7 @@ pub struct ParquetSink {
 struct Output {
     schema: SchemaRef,
     compression: Compression,
+    lanes: usize,
     shares: Shares,
     spill_dir: Option<PathBuf>,
     /// Fixed by the first recipe, which shows how the streamed input stores its decimals.
@@ -126,6 +127,7 @@ impl Sink for ParquetSink {
         let output = Output {
             schema: info.schema.clone(),
             compression: self.compression,
+            lanes: info.lanes,
             shares,
             spill_dir: info.spill_dir.clone(),
             columns: OnceLock::new(),

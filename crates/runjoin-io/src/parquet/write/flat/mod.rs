@@ -294,12 +294,7 @@ impl FlatEncoder {
             self.chunk.pieces.iter().rev().take_while(|piece| matches!(piece, Piece::Memory(_))).count();
         let earlier = self.chunk.pieces.len() - latest;
         let (earlier, latest) = self.chunk.pieces.split_at_mut(earlier);
-        for piece in earlier.iter_mut().take(1).chain(latest) {
-            if let Piece::Memory(bytes) = piece {
-                let range = scratch.append(bytes)?;
-                *piece = Piece::Stored { name: "a temporary file".into(), storage: scratch.storage(), range };
-            }
-        }
+        earlier.iter_mut().take(1).chain(latest).try_for_each(|piece| piece.set_aside(scratch))?;
         self.page_memory = 0;
         Ok(())
     }

@@ -1,42 +1,91 @@
 //! Making dictionaries.
 
-use std::hash::Hash;
+use std::hash::{Hash, Hasher};
 
-use arrow_array::{Array, ArrayRef, UInt32Array, make_array};
-use arrow_buffer::ScalarBuffer;
+use arrow_array::{Array, ArrayRef, UInt32Array, cast::AsArray, make_array};
+use arrow_buffer::{ArrowNativeType, ScalarBuffer};
 use arrow_schema::DataType;
 use foldhash::HashMap;
 
 use crate::error::Result;
 use crate::gather::{Allowance, Column, Gathered, Refusal, Selection, kernels};
+use crate::{bytes, check};
 
 /// Numbers the distinct values of a flat array in the order first seen. Returns the first row of each, and
 /// the number of each row, which is 0 for a null. Floats go by their bits.
 pub fn distinct_values(array: &ArrayRef) -> Result<(Vec<u32>, Vec<u32>)> {
-    fn number<K: Hash + Eq>(array: &dyn Array, key: impl Fn(usize) -> K) -> (Vec<u32>, Vec<u32>) {
-        let (mut known, mut firsts, nulls) = (HashMap::default(), Vec::new(), array.logical_nulls());
-        // Growing costs more than the lookups, and room that is not used is not touched.
-        known.reserve(array.len().min(1 << 19));
-        let codes = (0..array.len()).map(|row| match &nulls {
-            Some(nulls) if nulls.is_null(row) => 0,
-            _ => *known.entry(key(row)).or_insert_with(|| {
-                firsts.push(row as u32);
-                firsts.len() as u32 - 1
-            }),
-        });
-        let codes = codes.collect();
-        (firsts, codes)
-    }
-    if array.data_type().primitive_width() == Some(8) && !matches!(array.data_type(), DataType::Interval(_)) {
+    fn words<T: ArrowNativeType + Hash + Eq>(array: &dyn Array) -> (Vec<u32>, Vec<u32>) {
         let data = array.to_data();
-        let words = ScalarBuffer::<u64>::new(data.buffers()[0].clone(), data.offset(), data.len());
-        return Ok(number(array, |row| words[row]));
+        let words = ScalarBuffer::<T>::new(data.buffers()[0].clone(), data.offset(), data.len());
+        number(array, |row| words[row])
     }
-    if array.is_empty() || array.data_type() == &DataType::Null {
-        return Ok((Vec::new(), vec![0; array.len()]));
+    Ok(match (array.data_type(), array.data_type().primitive_width()) {
+        _ if array.is_empty() || array.data_type() == &DataType::Null => (Vec::new(), vec![0; array.len()]),
+        (DataType::Utf8, _) => {
+            check::references(array)?;
+            let texts = array.as_string::<i32>();
+            number(array, |row| Text(texts.value(row).as_bytes()))
+        }
+        (DataType::Utf8View, _) => {
+            check::references(array)?;
+            let texts = array.as_string_view();
+            number(array, |row| Text(texts.value(row).as_bytes()))
+        }
+        (_, Some(4)) => words::<u32>(array),
+        (other, Some(8)) if !matches!(other, DataType::Interval(_)) => words::<u64>(array),
+        _ => {
+            let column = Column::new(array.clone());
+            let identity = column.identities()?;
+            number(array, |row| identity(row).map(Text))
+        }
+    })
+}
+
+fn number<K: Hash + Eq>(array: &dyn Array, key: impl Fn(usize) -> K) -> (Vec<u32>, Vec<u32>) {
+    const GLANCE: usize = 1 << 10;
+    let (mut firsts, mut codes) = (Vec::new(), vec![0; array.len()]);
+    let mut known = HashMap::with_capacity_and_hasher(array.len().min(GLANCE), Default::default());
+    let mut add = |known: &mut HashMap<K, u32>, row: usize| {
+        let key = key(row);
+        codes[row] = known.get(&key).copied().unwrap_or_else(|| {
+            known.insert(key, firsts.len() as u32);
+            firsts.push(row as u32);
+            firsts.len() as u32 - 1
+        });
+    };
+    let nulls = array.logical_nulls();
+    for rows in [0..array.len().min(GLANCE), array.len().min(GLANCE)..array.len()] {
+        // Growing costs more than the lookups, but so does a table that is too large for the cache.
+        if known.len() > GLANCE / 16 * 15 {
+            known.reserve(rows.len().min(1 << 16));
+        }
+        match &nulls {
+            Some(nulls) => nulls
+                .slice(rows.start, rows.len())
+                .valid_indices()
+                .for_each(|row| add(&mut known, rows.start + row)),
+            None => rows.for_each(|row| add(&mut known, row)),
+        }
     }
-    let column = Column::new(array.clone());
-    Ok(number(array, column.identities()?))
+    (firsts, codes)
+}
+
+/// Bytes that are compared without a call.
+#[derive(Eq)]
+struct Text<'a>(&'a [u8]);
+
+impl PartialEq for Text<'_> {
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        bytes::same(self.0, other.0)
+    }
+}
+
+impl Hash for Text<'_> {
+    #[inline(always)]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        hasher.write(self.0);
+    }
 }
 
 /// `values` as the dictionary type `to`.

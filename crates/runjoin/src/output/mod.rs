@@ -3,6 +3,7 @@
 //! A join hands a [`Sink`] a [`Recipe`] for each output batch rather than the batch, so that each format can
 //! follow it in its own best way.
 
+mod columns;
 mod decoding;
 mod recipe;
 
@@ -10,8 +11,8 @@ use std::path::PathBuf;
 
 use arrow_schema::SchemaRef;
 
+pub(crate) use columns::{Origin, OutputColumns};
 pub(crate) use decoding::DecodingLog;
-pub(crate) use recipe::{Origin, OutputColumns};
 pub use recipe::{Pick, Recipe};
 
 use crate::error::Result;

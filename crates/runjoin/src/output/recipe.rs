@@ -5,9 +5,9 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions, StringArray};
-use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef};
+use arrow_schema::{DataType, SchemaRef};
 
-use super::DecodingLog;
+use super::{DecodingLog, Origin, OutputColumns};
 use crate::encoding;
 use crate::error::Result;
 use crate::gather::{self, Allowance, Column, Gathered, NO_ROW, Selection, Shape, in_pieces};
@@ -19,80 +19,6 @@ use crate::workers::{Idle, Workers};
 
 /// Gathering this many bytes takes about as long as decoding a value does.
 const BYTES_LIKE_A_VALUE: usize = 16;
-
-/// Where an output column's values come from. Numbers are positions in a side's blocks.
-#[derive(Clone, Debug)]
-pub(crate) enum Origin {
-    Column(Side, usize),
-    /// A key, from the left wherever it has the row and else from the right.
-    Key {
-        columns: Sides<usize>,
-        /// Whether keys that match are identical in type and value, so that either side can give them.
-        interchangeable: bool,
-    },
-    Indicator {
-        /// Whether a left row by itself is one that matched, as in a semi join.
-        left_rows_match: bool,
-    },
-    /// Whether the row has both sides, as a Boolean.
-    Mark,
-}
-
-/// The output's columns.
-#[derive(Debug)]
-pub(crate) struct OutputColumns {
-    pub schema: SchemaRef,
-    pub origins: Vec<Origin>,
-    /// Each column's type before it is given another layout.
-    pub kept_types: Vec<DataType>,
-}
-
-impl OutputColumns {
-    pub fn new(schema: SchemaRef, origins: Vec<Origin>) -> Self {
-        Self {
-            kept_types: schema.fields().iter().map(|field| field.data_type().clone()).collect(),
-            schema,
-            origins,
-        }
-    }
-
-    /// The first columns of the left block.
-    pub fn of_block(schema: SchemaRef) -> Self {
-        let origins = (0..schema.fields().len()).map(|column| Origin::Column(Side::Left, column)).collect();
-        Self::new(schema, origins)
-    }
-
-    /// Whether the order of pairs decides how long some column's runs are: those that are made, and those that are
-    /// gathered from the `loaded` side.
-    pub fn has_runs_of_pairs(&self, loaded: Side) -> bool {
-        let has_runs = |data_type: &DataType| matches!(data_type, DataType::RunEndEncoded(..));
-        let mut columns = self.schema.fields().iter().zip(&self.kept_types).zip(&self.origins);
-        columns.any(|((field, kept), origin)| {
-            let is_loaded = matches!(origin, Origin::Column(side, _) if *side == loaded);
-            has_runs(field.data_type()) && (is_loaded || !has_runs(kept))
-        })
-    }
-
-    /// The same columns in other layouts.
-    pub fn with_types(&self, types: impl IntoIterator<Item = DataType>) -> Self {
-        let fields = self.schema.fields().iter().zip(types);
-        self.with_fields(fields.map(|(field, data_type)| encoding::retyped(field, data_type)).collect())
-    }
-
-    /// The same columns under other names.
-    pub fn with_names(&self, name: impl Fn(usize) -> String) -> Self {
-        let fields = self.schema.fields().iter().enumerate();
-        self.with_fields(fields.map(|(column, field)| Field::clone(field).with_name(name(column))).collect())
-    }
-
-    fn with_fields(&self, fields: Fields) -> Self {
-        Self {
-            schema: Arc::new(Schema::new(fields)),
-            origins: self.origins.clone(),
-            kept_types: self.kept_types.clone(),
-        }
-    }
-}
 
 /// Some rows of one side.
 #[derive(Clone, Debug)]

@@ -1,25 +1,23 @@
-//! A table that is already in memory as a source, and record batches as blocks.
+//! Record batches as parts and blocks.
 
 use std::cell::OnceCell;
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::{Schema, SchemaRef};
+use arrow_schema::Schema;
 
-use super::{Access, Block, Facts, Part, Scan, ScanColumn, ScanRequest, Source};
+use super::{Block, Part, ScanRequest};
 use crate::encoding::plain_type;
 use crate::error::{Error, Result};
 use crate::gather::{Allowance, Column, Gathered, Refusal, Selection};
 use crate::runs::physical_len;
-use crate::size::{physical_bytes, rough_bytes};
+use crate::size::physical_bytes;
 use crate::workers::Workers;
 
 /// The rows in a part, which bounds how unevenly threads finish.
 pub(super) const PART_ROWS: Range<usize> = 1 << 13..1 << 16;
-/// A table of some size has at least this many parts.
-const PARTS: usize = 32;
 /// Batches of fewer rows make one block together: each block costs some microseconds a column, here and in whatever
 /// reads the output.
 pub(super) const SMALL_BATCH_ROWS: usize = 1 << 12;
@@ -65,92 +63,6 @@ pub(super) fn into_parts<'a>(
     cut(rows, count).map(|rows| {
         if rows.len() == batch.num_rows() { batch.clone() } else { batch.slice(rows.start, rows.len()) }
     })
-}
-
-/// Record batches that are already in memory. Only small ones are copied to be streamed. They can be read any number
-/// of times, and do not count against the memory limit.
-#[derive(Clone, Debug)]
-pub struct TableSource {
-    schema: SchemaRef,
-    batches: Vec<RecordBatch>,
-    /// The bytes of each column.
-    bytes: Vec<OnceLock<u64>>,
-}
-
-impl TableSource {
-    /// A table of `batches`, whose columns must have the types in `schema`.
-    pub fn new(schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<Self> {
-        batches.iter().try_for_each(|batch| check_columns(&schema, batch))?;
-        Ok(Self { bytes: vec![OnceLock::new(); schema.fields().len()], schema, batches })
-    }
-
-    fn bytes_of(&self, column: usize) -> u64 {
-        let measure = || self.batches.iter().map(|batch| rough_bytes(batch.column(column)) as u64).sum();
-        *self.bytes[column].get_or_init(measure)
-    }
-
-    fn parts(&self, request: &ScanRequest) -> Vec<Vec<RecordBatch>> {
-        let share = self.batches.iter().map(RecordBatch::num_rows).sum::<usize>() / PARTS;
-        let part_rows = share.clamp(PART_ROWS.start, PART_ROWS.end);
-        let mut parts: Vec<Vec<RecordBatch>> = Vec::new();
-        let mut gathered_rows = usize::MAX;
-        for piece in
-            self.batches.iter().flat_map(|batch| into_parts(batch, request, part_rows, share.max(part_rows)))
-        {
-            match parts.last_mut() {
-                Some(last) if piece.num_rows() < SMALL_BATCH_ROWS && gathered_rows < part_rows => {
-                    gathered_rows += piece.num_rows();
-                    last.push(piece);
-                }
-                _ => {
-                    gathered_rows =
-                        if piece.num_rows() < SMALL_BATCH_ROWS { piece.num_rows() } else { usize::MAX };
-                    parts.push(vec![piece]);
-                }
-            }
-        }
-        parts
-    }
-}
-
-impl From<RecordBatch> for TableSource {
-    fn from(batch: RecordBatch) -> Self {
-        Self::new(batch.schema(), vec![batch]).expect("a batch has the columns of its own schema")
-    }
-}
-
-impl Source for TableSource {
-    fn schema(&self) -> SchemaRef {
-        self.schema.clone()
-    }
-
-    fn facts(&self, columns: &[ScanColumn]) -> Result<Facts> {
-        Ok(Facts {
-            access: Access::InMemory,
-            rows: Some(self.batches.iter().map(|batch| batch.num_rows() as u64).sum()),
-            bytes: Some(columns.iter().map(|column| self.bytes_of(column.index)).sum()),
-            ..Facts::default()
-        })
-    }
-
-    fn batches(&self) -> Option<&[RecordBatch]> {
-        Some(&self.batches)
-    }
-
-    fn scan(&self, request: &ScanRequest) -> Result<Box<dyn Scan>> {
-        Ok(Box::new(TableScan { parts: self.parts(request), request: Arc::new(request.clone()) }))
-    }
-}
-
-struct TableScan {
-    parts: Vec<Vec<RecordBatch>>,
-    request: Arc<ScanRequest>,
-}
-
-impl Scan for TableScan {
-    fn part(&self, index: usize) -> Result<Option<Box<dyn Part>>> {
-        Ok(self.parts.get(index).map(|batches| BatchPart::boxed(batches, &self.request)))
-    }
 }
 
 /// Batches, cut or put together into blocks of the size requested.

@@ -6,6 +6,7 @@
 mod batches;
 mod block;
 mod stream;
+mod table;
 
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -13,9 +14,9 @@ use std::path::PathBuf;
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, SchemaRef};
 
-pub use batches::TableSource;
 pub use block::{Block, Deferred};
 pub use stream::{Batches, StreamSource};
+pub use table::TableSource;
 
 use crate::error::Result;
 use crate::memory::RowLimit;

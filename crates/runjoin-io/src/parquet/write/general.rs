@@ -1,13 +1,16 @@
 //! Nested and rare types, encoded by the crate's Arrow writer as a file of one column, whose chunks are kept.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::{FieldRef, Schema, SchemaRef};
-use parquet::arrow::ArrowWriter;
+use arrow_array::{ArrayRef, RecordBatch, make_array};
+use arrow_data::ArrayData;
+use arrow_schema::{DataType, FieldRef, Schema, SchemaRef};
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::file::properties::WriterProperties;
 use runjoin::Result;
+use runjoin::encoding::distinct_values;
 use runjoin::error::contain_panic;
 
 use super::chunk::Chunk;
@@ -24,19 +27,14 @@ const NAME: &str = "the output";
 pub struct GeneralEncoder {
     schema: SchemaRef,
     properties: WriterProperties,
-    writer: ArrowWriter<Vec<u8>>,
+    /// From the first rows on, and again after pages have been set aside.
+    writer: Option<ArrowWriter<Vec<u8>>>,
     /// For each leaf, the pages that have been set aside.
     earlier: Vec<Chunk>,
 }
 
-fn open(schema: &SchemaRef, properties: WriterProperties) -> Result<ArrowWriter<Vec<u8>>> {
-    let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
-    let writer = ArrowWriter::try_new_with_options(Vec::new(), schema.clone(), options);
-    writer.map_err(|cause| cannot_write(schema.field(0), cause))
-}
-
 impl GeneralEncoder {
-    pub fn new(field: &FieldRef, compression: Compression, page_bytes: usize) -> Result<Self> {
+    pub fn new(field: &FieldRef, compression: Compression, page_bytes: usize) -> Self {
         let properties = WriterProperties::builder()
             .set_compression(codec_of(compression).into())
             .set_max_row_group_row_count(None)
@@ -45,8 +43,22 @@ impl GeneralEncoder {
             .set_data_page_row_count_limit(page_bytes / 8)
             .set_dictionary_page_size_limit(2 * page_bytes)
             .build();
-        let schema = Arc::new(Schema::new([field.clone()]));
-        Ok(Self { writer: open(&schema, properties.clone())?, schema, properties, earlier: Vec::new() })
+        Self { schema: Arc::new(Schema::new([field.clone()])), properties, writer: None, earlier: Vec::new() }
+    }
+
+    /// A chunk has one dictionary at most, and none for a leaf whose `first` values hardly repeat.
+    fn open(&self, first: &ArrayRef) -> Result<ArrowWriter<Vec<u8>>> {
+        let refusal = |cause| cannot_write(self.schema.field(0), cause);
+        let mut properties = self.properties.clone().into_builder();
+        let leaves = ArrowSchemaConverter::new().convert(&self.schema).map_err(refusal)?;
+        for (leaf, values) in leaves.columns().iter().zip(leaves_of(first.to_data())) {
+            if !self.earlier.is_empty() || hardly_repeat(&values)? {
+                properties = properties.set_column_dictionary_enabled(leaf.path().clone(), false);
+            }
+        }
+        let options =
+            ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
+        ArrowWriter::try_new_with_options(Vec::new(), self.schema.clone(), options).map_err(refusal)
     }
 
     pub fn push(&mut self, array: ArrayRef) -> Result<()> {
@@ -54,17 +66,19 @@ impl GeneralEncoder {
         if !field.is_nullable() && array.null_count() > 0 {
             return Err(unexpected_null(field));
         }
-        let batch = RecordBatch::try_new(self.schema.clone(), vec![array])?;
-        let write = || self.writer.write(&batch).map_err(|cause| cannot_write(field, cause));
+        let writer = self.writer.take().map_or_else(|| self.open(&array), Ok)?;
+        let (writer, batch) =
+            (self.writer.insert(writer), RecordBatch::try_new(self.schema.clone(), vec![array])?);
+        let write = || writer.write(&batch).map_err(|cause| cannot_write(field, cause));
         contain_panic(format_args!("column {:?}", field.name()), write)
     }
 
     /// Its pages count twice, since they are copied together when it finishes.
     pub fn memory(&self) -> usize {
-        self.writer.memory_size() + self.writer.in_progress_size()
+        self.writer.as_ref().map_or(0, |writer| writer.memory_size() + writer.in_progress_size())
     }
 
-    /// Moves the pages so far out of memory. A chunk has one dictionary at most, so those that follow are plain.
+    /// Moves the pages so far out of memory.
     pub fn set_pages_aside(&mut self, scratch: &mut Scratch) -> Result<()> {
         let mut chunks = self.all_pages()?;
         chunks
@@ -72,8 +86,6 @@ impl GeneralEncoder {
             .flat_map(|chunk| &mut chunk.pieces)
             .try_for_each(|piece| piece.set_aside(scratch))?;
         self.earlier = chunks;
-        let plain = self.properties.clone().into_builder().set_dictionary_enabled(false);
-        self.writer = open(&self.schema, plain.build())?;
         Ok(())
     }
 
@@ -83,21 +95,19 @@ impl GeneralEncoder {
 
     fn all_pages(&mut self) -> Result<Vec<Chunk>> {
         let earlier = std::mem::take(&mut self.earlier);
-        if self.writer.in_progress_rows() == 0 {
-            return Ok(earlier);
-        }
-        let latest = self.close_writer()?;
+        let Some(writer) = self.writer.take() else { return Ok(earlier) };
+        let latest = self.close(writer)?;
         if earlier.is_empty() {
             return Ok(latest);
         }
         Ok(earlier.into_iter().zip(latest).map(|(earlier, latest)| earlier.followed_by(latest)).collect())
     }
 
-    fn close_writer(&mut self) -> Result<Vec<Chunk>> {
-        let size = self.writer.in_progress_size();
-        self.writer.inner_mut().reserve(size);
-        let metadata = self.writer.finish().map_err(|cause| cannot_write(self.schema.field(0), cause))?;
-        let storage = Storage::Memory(std::mem::take(self.writer.inner_mut()).into());
+    fn close(&self, mut writer: ArrowWriter<Vec<u8>>) -> Result<Vec<Chunk>> {
+        let size = writer.in_progress_size();
+        writer.inner_mut().reserve(size);
+        let metadata = writer.finish().map_err(|cause| cannot_write(self.schema.field(0), cause))?;
+        let storage = Storage::Memory(std::mem::take(writer.inner_mut()).into());
         let group = metadata.row_group(0);
         let chunks = group.columns().iter().enumerate().map(|(leaf, chunk)| {
             let pages = Pages::read(&storage, chunk, group.num_rows() as usize)?;
@@ -105,4 +115,25 @@ impl GeneralEncoder {
         });
         chunks.collect::<Result<_, _>>().map_err(|fault| fault.in_file(NAME))
     }
+}
+
+/// The arrays that hold the values of `data`, in the order of Parquet's columns.
+fn leaves_of(data: ArrayData) -> Vec<ArrayRef> {
+    match data.child_data() {
+        [] => vec![make_array(data)],
+        children => children.iter().cloned().flat_map(leaves_of).collect(),
+    }
+}
+
+/// Whether a dictionary of values like these would only fill up, and be given up.
+fn hardly_repeat(values: &ArrayRef) -> Result<bool> {
+    const SAMPLE: RangeInclusive<usize> = 400..=2048;
+    /// Among values drawn at random, that is about how many different ones there are.
+    const PAIRS_A_REPEAT: usize = 50_000;
+    let sample = values.slice(0, values.len().min(*SAMPLE.end()));
+    let count = sample.len() - sample.logical_null_count();
+    if count < *SAMPLE.start() || sample.data_type() == &DataType::Boolean {
+        return Ok(false);
+    }
+    Ok((count - distinct_values(&sample)?.0.len()) * PAIRS_A_REPEAT < count * count / 2)
 }

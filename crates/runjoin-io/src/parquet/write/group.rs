@@ -210,7 +210,7 @@ impl GroupWriter {
                     FlatEncoder::new(stored.clone(), layout, page_bytes, self.expected_rows()).into(),
                 ),
                 None => Encoder::General(
-                    GeneralEncoder::new(stored, self.compressors.compression, page_bytes)?.into(),
+                    GeneralEncoder::new(stored, self.compressors.compression, page_bytes).into(),
                 ),
             });
         }
@@ -234,7 +234,9 @@ impl GroupWriter {
             columns.reverse();
         }
         let (values, runs, spent) = (piece.rows() * columns.len(), KnownRuns::default(), AtomicUsize::new(0));
-        let inputs = self.idle.map(values, columns, |(column, encoder, streamed_codes)| {
+        // Gathering few rows of a block decodes all of them.
+        let decoded = piece.streamed().map_or(0, |pick| pick.block.rows() * columns.len());
+        let inputs = self.idle.map(values.max(decoded), columns, |(column, encoder, streamed_codes)| {
             let Some(bytes) = allowance.bytes.checked_sub(spent.load(Relaxed)) else { return Ok(None) };
             let mut own = Allowance { bytes, ..*allowance };
             let mut gatherer =

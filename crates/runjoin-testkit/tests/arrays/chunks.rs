@@ -58,3 +58,13 @@ fn offsets_that_are_followed_are_checked() {
         }
     }
 }
+
+#[test]
+fn a_short_stretch_does_not_keep_the_whole_column_in_memory() {
+    let chunk: ArrayRef = Arc::new(StringArray::from_iter_values((0..1000).map(|row| format!("{row:020}"))));
+    let column = Column::concat(&DataType::Utf8, vec![chunk; 100], &Workers::default());
+    let whole = column.array().unwrap();
+    let stretch = column.take_all(&Selection::range(900..1900)).unwrap();
+    assert_eq!(&stretch, &whole.slice(900, 1000));
+    assert!(stretch.get_buffer_memory_size() < whole.get_buffer_memory_size() / 50);
+}

@@ -1,4 +1,4 @@
-//! Taking rows from a column's chunks where they lie, for when checking all of them and copying them together would cost more.
+//! Taking rows from a column's chunks where they lie, which spares checking all rows and copying them together.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};

@@ -124,9 +124,9 @@ impl Column {
         *self.bytes.get_or_init(|| self.lone.as_deref().map_or(0, rough_bytes))
     }
 
-    /// Whether [`Self::take`] would only slice, without reading or copying anything.
+    /// Whether [`Self::take`] may only slice, without reading, checking or copying anything.
     pub fn passes_through(&self, rows: &Selection) -> bool {
-        self.lone.is_some() && matches!(rows.shape(), Shape::Range(_))
+        matches!(rows.shape(), Shape::Range(_)) && (self.lone.is_some() || self.chunks().is_some())
     }
 
     /// The whole column as one array: without a copy if it was made of one.

@@ -69,12 +69,17 @@ pub(super) fn concat<T: ArrowNativeType>(
     Ok(fill_parts(&lens, workers, |part, out| out.extend_from_slice(&parts[part]))?.into())
 }
 
+/// `rows`, if a slice of `len` values will do for them. A short one would keep all the rest in memory.
+fn shared_rows(rows: &Selection, len: usize, allowance: &Allowance) -> Option<std::ops::Range<usize>> {
+    allowance.may_share(rows).filter(|range| 2 * range.len() >= len)
+}
+
 fn select<T: ArrowNativeType>(
     values: &ScalarBuffer<T>,
     rows: &Selection,
     allowance: &mut Allowance,
 ) -> Gathered<Buffer> {
-    if let Some(range) = allowance.may_share(rows) {
+    if let Some(range) = shared_rows(rows, values.len(), allowance) {
         return Ok(values.slice(range.start, range.len()).into_inner());
     }
     allowance.spend(rows.len() * size_of::<T>())?;
@@ -205,7 +210,9 @@ impl<O: OffsetSizeTrait> Bytes<O> {
         rows: &Selection,
         allowance: &mut Allowance,
     ) -> Gathered<Vec<Buffer>> {
-        if let Some(range) = allowance.may_share(rows).filter(|_| Out::IS_LARGE == O::IS_LARGE) {
+        if let Some(range) =
+            shared_rows(rows, self.offsets.len() - 1, allowance).filter(|_| Out::IS_LARGE == O::IS_LARGE)
+        {
             return Ok(vec![
                 self.offsets.slice(range.start, range.len() + 1).into_inner(),
                 self.data.inner().clone(),

@@ -149,8 +149,9 @@ impl Gatherer<'_, '_> {
     /// Slices and views cost nothing to gather, but as much as any other values to encode.
     fn take(&mut self, column: &Column, rows: &Selection) -> Gathered<ArrayRef> {
         let before = self.allowance.bytes;
+        let is_unchecked = column.passes_through(rows);
         let array = column.take(rows, self.allowance)?;
-        if column.passes_through(rows) {
+        if is_unchecked {
             runjoin::check::references(&array)?;
         }
         let size = match array.data_type() == runjoin::runs::value_type(array.data_type()) {

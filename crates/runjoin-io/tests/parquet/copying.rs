@@ -118,7 +118,8 @@ fn a_pattern_that_breaks_anywhere_loses_no_row() {
 
 #[test]
 fn lists_larger_than_memory_are_copied_or_else_set_aside() {
-    let list = |row: usize| (row % 7 > 0).then(|| (0..row % 80).map(move |item| Some(scrambled(row + item))));
+    let list =
+        |row: usize| (row % 7 != 3).then(|| (0..row % 80).map(move |item| Some(scrambled(row + item))));
     let lists = ListArray::from_iter_primitive::<Int64Type, _, _>((0..GROUP_ROWS).map(list));
     let batch = table([("list", Arc::new(lists))]);
     let plain = snappy().set_dictionary_enabled(false).set_encoding(Encoding::DELTA_BINARY_PACKED);

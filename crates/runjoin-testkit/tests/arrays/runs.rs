@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, Int32Array, RunArray, StringArray};
+use arrow_array::cast::AsArray;
+use arrow_array::{
+    Array, ArrayRef, DictionaryArray, Int32Array, RunArray, StringArray, StructArray, new_empty_array,
+};
+use arrow_schema::{DataType, Field};
 use runjoin::gather::Column;
 use runjoin::runs::Runs;
 use runjoin::workers::Workers;
@@ -34,4 +38,15 @@ fn sliced_runs_concatenate() {
     let chunks = vec![encoded(&[6], &["a"]).slice(0, 2), encoded(&[1], &["b"])];
     let column = Column::concat(&chunks[0].data_type().clone(), chunks, &Workers::default());
     assert_runs(&column.array().unwrap(), &[2, 3], &["a", "b"]);
+}
+
+#[test]
+fn a_nested_dictionary_of_no_entries_is_cast_though_they_would_have_runs() {
+    let of = |inner: DataType| DataType::Struct(vec![Field::new("a", inner, true)].into());
+    let entries = of(runjoin::encoding::runs_type(&DataType::Date32));
+    let nulls = DictionaryArray::new(Int32Array::new_null(3), new_empty_array(&entries));
+    let keys = StructArray::try_from(vec![("a", Arc::new(nulls) as _)]).unwrap();
+    let cast = runjoin::encoding::cast(&keys, &of(entries.clone())).unwrap();
+    let inner = cast.as_struct().column(0);
+    assert_eq!((inner.data_type(), inner.null_count()), (&entries, 3));
 }

@@ -1,7 +1,7 @@
 //! Queries that are nothing but a join of two tables.
 //!
-//! Those go from the files to the output without DataFusion, as in `runjoin join`: columns of rows that match nothing
-//! are not decoded, Parquet chunks are copied, and sorted files are merged.
+//! Those go from the files to the output without DataFusion, as in `runjoin join`: blocks that match nothing have only
+//! their keys decoded, Parquet chunks are copied, and sorted files are merged.
 
 use std::sync::Arc;
 

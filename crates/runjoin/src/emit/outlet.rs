@@ -31,6 +31,8 @@ pub struct Output<'a> {
     pub ordered: bool,
     lanes: Mutex<Vec<Lanes>>,
     turns: Turns,
+    /// The threads that lanes may borrow.
+    idle: Idle,
     tasks: AtomicU64,
     rows: AtomicU64,
 }
@@ -59,6 +61,11 @@ impl<'a> Output<'a> {
             ordered,
             lanes: Mutex::default(),
             turns,
+            // Spare threads have no memory set aside, so they only gather batches, and no reader borrows them.
+            idle: match job.sizes.spare_threads {
+                spare @ 1.. if sink.shares_columns() => Idle::of(spare),
+                _ => job.idle.clone(),
+            },
             tasks: AtomicU64::new(0),
             rows: AtomicU64::new(0),
         }
@@ -93,8 +100,6 @@ impl<'a> Output<'a> {
             self.job.workers.check()?;
             Ok::<_, crate::Error>(next()?.map(|task| (task, self.tasks.fetch_add(1, Relaxed))))
         };
-        // Spare threads have no memory set aside, and so only help to gather a batch.
-        self.job.idle.set(if self.main.sink.shares_columns() { self.job.sizes.spare_threads } else { 0 });
         let states = self.job.workers.each(|| {
             let mut state = new_state();
             let idle = self.lanes.lock().pop();
@@ -165,7 +170,7 @@ impl Outbox for Turn<'_> {
     }
 
     fn idle(&self) -> Idle {
-        self.output.job.idle.clone()
+        self.output.idle.clone()
     }
 }
 

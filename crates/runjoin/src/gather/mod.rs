@@ -14,6 +14,8 @@ mod run_ends;
 mod selection;
 mod strings;
 
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
 use arrow_array::{Array, ArrayRef, new_null_array};
 use arrow_schema::DataType;
 
@@ -28,6 +30,7 @@ pub use selection::{NO_ROW, Repeats, Selection, Shape};
 use crate::check;
 use crate::error::{Error, Result};
 use crate::runs::value_type;
+use crate::workers::Idle;
 
 /// The terms of a gather.
 #[derive(Clone, Copy, Debug)]
@@ -43,6 +46,34 @@ impl Allowance {
     /// No limit but that of the type.
     pub fn unlimited() -> Self {
         Self { bytes: usize::MAX, compact: false }
+    }
+
+    /// Gathers each of `items` from this one allowance, as [`Idle::map`] would.
+    pub fn share_among<I: Send, T: Send>(
+        &mut self,
+        idle: &Idle,
+        values: usize,
+        items: impl IntoIterator<Item = I>,
+        gather: impl Fn(I, &mut Self) -> Gathered<T> + Sync,
+    ) -> Gathered<Vec<T>> {
+        let (terms, spent, is_refused) = (*self, AtomicUsize::new(0), AtomicBool::new(false));
+        let gathered = idle.map(values, items, |item| {
+            let left = terms.bytes.checked_sub(spent.load(Relaxed)).filter(|_| !is_refused.load(Relaxed));
+            let Some(bytes) = left else { return Ok(None) };
+            let mut own = Self { bytes, ..terms };
+            let outcome = gather(item, &mut own);
+            spent.fetch_add(bytes - own.bytes, Relaxed);
+            match outcome {
+                Ok(gathered) => Ok(Some(gathered)),
+                Err(Refusal::Failed(error)) => Err(error),
+                Err(Refusal::TooLarge) => {
+                    is_refused.store(true, Relaxed);
+                    Ok(None)
+                }
+            }
+        })?;
+        self.spend(spent.into_inner())?;
+        gathered.into_iter().collect::<Option<_>>().ok_or(Refusal::TooLarge)
     }
 
     /// The rows, if a slice will do for them.

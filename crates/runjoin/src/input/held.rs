@@ -224,10 +224,7 @@ impl Held {
         let rows = self.usage.rows;
         let blocks: Vec<HeldBlock> = self.drain().flat_map(|(_, blocks)| blocks).collect();
         let bytes = blocks.iter().map(|block| block.reservation.bytes()).sum();
-        let mut chunks = vec![Vec::new(); self.schema.fields().len()];
-        for block in blocks {
-            chunks.iter_mut().zip(block.chunks).for_each(|(all, own)| all.extend(own));
-        }
+        let chunks = blocks.into_iter().map(|block| block.chunks);
         let block = Block::of_chunks(&self.schema, rows, chunks, &job.workers);
         let mut reservation = job.budget.reservation();
         reservation.set(bytes);

@@ -1,6 +1,5 @@
 //! How to make some output rows, and making them as Arrow.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
@@ -160,32 +159,14 @@ impl Recipe {
         }
         let pieces = (1.1 * row_bytes * self.rows() as f64 / self.batch_bytes as f64).ceil().max(1.0);
         self.in_pieces_of(self.rows().div_ceil(pieces as usize), compact, |piece, allowance| {
-            let columns = piece.make_all(idle, (row_bytes * piece.rows() as f64) as usize, allowance)?;
+            let values = (row_bytes * piece.rows() as f64) as usize / BYTES_LIKE_A_VALUE;
+            let columns = allowance.share_among(idle, values, 0..width, |column, allowance| {
+                piece.make(column, piece.data_type(column), !compact, allowance)
+            })?;
             let options = RecordBatchOptions::new().with_row_count(Some(piece.rows()));
             let batch = RecordBatch::try_new_with_options(self.layout.schema.clone(), columns, &options);
             Ok(each(batch.map_err(crate::Error::from)?)?)
         })
-    }
-
-    /// Makes every column. They are expected to take `bytes`.
-    fn make_all(&self, idle: &Idle, bytes: usize, allowance: &mut Allowance) -> Gathered<Vec<ArrayRef>> {
-        let (spent, terms) = (AtomicUsize::new(0), *allowance);
-        let make = |column: usize| {
-            let mut own = terms;
-            own.spend(spent.load(Relaxed))?;
-            let before = own.bytes;
-            let made = self.make(column, self.data_type(column), !terms.compact, &mut own);
-            // After a refusal, the other columns are not begun.
-            spent.update(Relaxed, Relaxed, |all| {
-                made.as_ref().map_or(usize::MAX, |_| all.saturating_add(before - own.bytes))
-            });
-            made
-        };
-        let made =
-            idle.map(bytes / BYTES_LIKE_A_VALUE, 0..self.layout.origins.len(), |column| Ok(make(column)))?;
-        let columns = made.into_iter().collect::<Gathered<_>>()?;
-        allowance.spend(spent.into_inner())?;
-        Ok(columns)
     }
 
     /// Calls `attempt` on consecutive pieces of this recipe, with the allowance for one batch. A piece that

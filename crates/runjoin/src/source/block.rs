@@ -55,20 +55,20 @@ impl Block {
         blocks: impl IntoIterator<Item = Vec<ArrayRef>>,
         workers: &Workers,
     ) -> Self {
-        let mut chunks = vec![Vec::new(); schema.fields().len()];
-        for arrays in blocks {
-            chunks.iter_mut().zip(arrays).for_each(|(chunks, array)| chunks.push(array));
-        }
-        Self::of_chunks(schema, rows, chunks, workers)
+        Self::of_chunks(schema, rows, blocks.into_iter().map(|arrays| arrays.into_iter().map(Some)), workers)
     }
 
-    /// A block of `rows` from the chunks of each column, which have the types in `schema`.
+    /// Like [`Self::concat`], for blocks that have each column as any number of chunks.
     pub(crate) fn of_chunks(
         schema: &Schema,
         rows: usize,
-        chunks: Vec<Vec<ArrayRef>>,
+        blocks: impl Iterator<Item: IntoIterator<Item: IntoIterator<Item = ArrayRef>>>,
         workers: &Workers,
     ) -> Self {
+        let mut chunks = vec![Vec::new(); schema.fields().len()];
+        for columns in blocks {
+            chunks.iter_mut().zip(columns).for_each(|(all, own)| all.extend(own));
+        }
         let columns = schema.fields().iter().zip(chunks);
         Self::of_columns(
             rows,

@@ -49,10 +49,11 @@ impl GeneralEncoder {
     /// A chunk has one dictionary at most, and none for a leaf whose `first` values hardly repeat.
     fn open(&self, first: &ArrayRef) -> Result<ArrowWriter<Vec<u8>>> {
         let refusal = |cause| cannot_write(self.schema.field(0), cause);
-        let mut properties = self.properties.clone().into_builder();
+        let mut properties =
+            self.properties.clone().into_builder().set_dictionary_enabled(self.earlier.is_empty());
         let leaves = ArrowSchemaConverter::new().convert(&self.schema).map_err(refusal)?;
         for (leaf, values) in leaves.columns().iter().zip(leaves_of(first.to_data())) {
-            if !self.earlier.is_empty() || hardly_repeat(&values)? {
+            if hardly_repeat(&values)? {
                 properties = properties.set_column_dictionary_enabled(leaf.path().clone(), false);
             }
         }

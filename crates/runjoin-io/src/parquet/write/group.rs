@@ -5,7 +5,6 @@
 //! and give up dictionaries instead.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use arrow_array::RecordBatch;
@@ -233,28 +232,20 @@ impl GroupWriter {
         if self.is_reversed {
             columns.reverse();
         }
-        let (values, runs, spent) = (piece.rows() * columns.len(), KnownRuns::default(), AtomicUsize::new(0));
+        let (values, runs) = (piece.rows() * columns.len(), KnownRuns::default());
         // Gathering few rows of a block decodes all of them.
         let decoded = piece.streamed().map_or(0, |pick| pick.block.rows() * columns.len());
-        let inputs = self.idle.map(values.max(decoded), columns, |(column, encoder, streamed_codes)| {
-            let Some(bytes) = allowance.bytes.checked_sub(spent.load(Relaxed)) else { return Ok(None) };
-            let mut own = Allowance { bytes, ..*allowance };
-            let mut gatherer =
-                Gatherer { recipe: piece, runs: &runs, codings, streamed_codes, allowance: &mut own };
-            match gatherer.input(column, &self.columns.each[column], encoder) {
-                Ok(input) => {
-                    spent.fetch_add(bytes - own.bytes, Relaxed);
-                    Ok(Some((column, encoder, input)))
-                }
-                Err(Refusal::TooLarge) => {
-                    spent.fetch_max(allowance.bytes.saturating_add(1), Relaxed);
-                    Ok(None)
-                }
-                Err(Refusal::Failed(error)) => Err(error),
-            }
-        })?;
-        let inputs: Vec<_> = inputs.into_iter().collect::<Option<_>>().ok_or(Refusal::TooLarge)?;
-        allowance.bytes = allowance.bytes.saturating_sub(spent.into_inner());
+        let inputs = allowance.share_among(
+            &self.idle,
+            values.max(decoded),
+            columns,
+            |(column, encoder, streamed_codes), allowance| {
+                let mut gatherer =
+                    Gatherer { recipe: piece, runs: &runs, codings, streamed_codes, allowance };
+                let input = gatherer.input(column, &self.columns.each[column], encoder)?;
+                Ok((column, encoder, input))
+            },
+        )?;
         self.idle.map(values, inputs, |(column, encoder, input)| {
             let noted = self.columns.each[column].has_runs.then(|| (input.plain_bytes(), Instant::now()));
             encoder.push(input, &self.compressors)?;

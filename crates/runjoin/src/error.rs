@@ -31,6 +31,9 @@ pub enum Error {
     /// One of [`crate::spec::Guards`] does not hold. No row has been given.
     #[error("{0}")]
     Guard(String),
+    /// A fault in runjoin itself, rather than in what it was given.
+    #[error("internal error, which is a bug in runjoin: {0}")]
+    Internal(String),
     /// The caller stopped the join.
     #[error("the join was cancelled")]
     Cancelled,

@@ -10,6 +10,7 @@ mod input;
 mod listing;
 mod rearrange;
 mod spool;
+mod table;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -17,12 +18,10 @@ use std::sync::Arc;
 use runjoin::workers::Workers;
 use runjoin::{Error, Result, Side, Sides, Source};
 
-use self::files::Files;
-use self::folder::{FileOfPart, Folder};
 use self::input::Input;
 pub use self::listing::{Listed, Listing};
 use self::spool::Spool;
-use crate::csv::{CsvFile, CsvOptions, CsvSource};
+use crate::csv::CsvOptions;
 use crate::format::Wrapper;
 
 /// A table of more files than this opens each only while it is being read.
@@ -100,27 +99,6 @@ impl Found {
             let parts = (PARTS_A_THREAD * workers.threads()).div_ceil(inputs.len());
             inputs.iter_mut().for_each(|input| input.parts = parts);
         }
-        let (source, file_of_part): (Arc<dyn Source>, FileOfPart) = match &inputs[..] {
-            [first, ..] if first.format.is_text() => {
-                let files = inputs.into_iter().map(|input| CsvFile {
-                    name: input.name,
-                    file: input.bytes,
-                    row_limit: options.row_limit,
-                    spill_dir: options.spill_dir.clone(),
-                });
-                let source =
-                    Arc::new(CsvSource::open(files.collect(), &options.csv, options.typed, workers)?);
-                (source.clone(), Arc::new(move |part| source.file_of_part(part)))
-            }
-            [only] => (only.open_typed(&spool)?, Arc::new(|_| Some(0))),
-            _ => {
-                let source = Arc::new(Files::open(inputs, spool, workers)?);
-                (source.clone(), Arc::new(move |part| source.file_of_part(part)))
-            }
-        };
-        Ok(match listing {
-            Some(listing) => Arc::new(Folder::new(source, file_of_part, listing)),
-            None => source,
-        })
+        table::open(inputs, listing, spool, options, workers)
     }
 }

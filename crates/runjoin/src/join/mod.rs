@@ -2,6 +2,7 @@
 
 mod bind;
 mod collect;
+mod diagnose;
 mod guards;
 mod layouts;
 mod names;

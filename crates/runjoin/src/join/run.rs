@@ -7,7 +7,6 @@ use std::time::Instant;
 
 use super::planner::Planner;
 use super::{Prepared, guards, reorder};
-use crate::diagnosis::{KeyOrigins, Sampler, Samples, diagnose};
 use crate::emit::{Destination, Output};
 use crate::error::{Error, Result};
 use crate::input::{Input, Tally};
@@ -15,7 +14,6 @@ use crate::job::Job;
 use crate::output::{OutputInfo, Sink};
 use crate::plan::{Demands, Sizes};
 use crate::report::{Diagnosis, Report};
-use crate::runs::value_type;
 use crate::spec::{Order, Side, Sides, Stage, Strategy};
 use crate::workers::{Cancel, cores};
 
@@ -47,28 +45,12 @@ impl<'a> Run<'a> {
             Demands { inputs: Sides::from_fn(|side| &inputs[side].facts), lane_bytes, cores: cores() };
         let mut job = Job::new(options, Sizes::new(options, &demands)?, cancel);
         job.condition = bound.condition.clone();
-        if prepared.diagnoses() || options.guards.min_match.is_some() {
-            job.sampler =
-                Some(Sampler::new(Sides::from_fn(|side| &bound.columns[side].keys), job.sizes.working));
-        }
+        job.sampler = prepared.sampler(&job);
         Ok((Self { prepared, job, tallies, started }, inputs))
     }
 
     pub fn begin(&self, stage: Stage, inputs: &Sides<Input>) {
         self.job.meter.begin(stage, Sides::from_fn(|side| inputs[side].facts.rows));
-    }
-
-    pub fn samples(&self) -> Samples {
-        self.job.sampler.as_ref().map(Sampler::take).unwrap_or_default()
-    }
-
-    pub fn diagnosis(&self, samples: Samples) -> Diagnosis {
-        let Prepared { sources, options, bound, .. } = self.prepared;
-        if !self.prepared.diagnoses() {
-            return Diagnosis::default();
-        }
-        let origins = KeyOrigins::new(sources, bound.key_indices.clone(), options);
-        Diagnosis::new(move || diagnose(&origins, &samples))
     }
 
     fn report(
@@ -96,22 +78,6 @@ impl<'a> Run<'a> {
             seconds: self.started.elapsed().as_secs_f64(),
             ..Report::default()
         }
-    }
-}
-
-impl Prepared {
-    /// Whether a diagnosis is wanted and could find something: only text has spellings.
-    fn diagnoses(&self) -> bool {
-        let has_text = |&side: &Side| {
-            let columns = &self.bound.columns[side];
-            columns.schema.fields()[..columns.key_columns]
-                .iter()
-                .any(|key| value_type(key.data_type()).is_string())
-        };
-        self.options.diagnose
-            && self.options.asof.is_none()
-            && self.options.condition.is_none()
-            && Side::ALL.iter().any(has_text)
     }
 }
 

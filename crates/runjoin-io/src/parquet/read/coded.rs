@@ -6,18 +6,15 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, BooleanArray, DictionaryArray, UInt32Array, new_empty_array};
 use arrow_schema::{DataType, Field};
-use parquet::arrow::FieldLevels;
-use parquet::basic::{Encoding, Repetition, Type as Physical};
+use parquet::basic::{Encoding, Type as Physical};
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::schema::types::{ColumnDescriptor, Type};
 use runjoin::gather::{NO_ROW, Selection, Shape};
 use runjoin::runs::Runs;
 use runjoin::source::Block;
 
-use super::file::{ParquetFile, levels_of};
-use super::general::GeneralCursor;
+use super::file::ParquetFile;
 use super::levels::OpenPage;
 use crate::parquet::format::Decoded;
 use crate::parquet::format::hybrid::{Decoder, Stretch, width_of};
@@ -248,19 +245,12 @@ fn decode_dictionary(
     column: usize,
     pages: &Pages,
 ) -> Decoded<ArrayRef> {
-    let (data_type, known) = (file.schema.field(column).data_type(), &file.columns[column].entry_levels);
+    let data_type = file.schema.field(column).data_type();
     if data_type == &DataType::Boolean {
         return Ok(Arc::new(BooleanArray::from(vec![false, true])));
     }
     let Some(info) = pages.dictionary.filter(|info| info.values > 0) else {
         return Ok(new_empty_array(data_type));
-    };
-    let levels = match known.get() {
-        Some(levels) => levels,
-        None => {
-            let levels = entry_levels(chunk.column_descr(), data_type)?;
-            known.get_or_init(|| levels)
-        }
     };
     let page = Page::DataPage {
         buf: file.page(chunk, &info)?.buffer().clone(),
@@ -270,21 +260,7 @@ fn decode_dictionary(
         rep_level_encoding: Encoding::RLE,
         statistics: None,
     };
-    let entries = info.values as usize;
-    GeneralCursor::new(&file.metadata, levels, vec![Box::new(OnePage(Some(page)))], 0..entries, entries)?
-        .next()
-}
-
-fn entry_levels(column: &ColumnDescriptor, data_type: &DataType) -> Decoded<FieldLevels> {
-    let required = Type::primitive_type_builder("entry", column.physical_type())
-        .with_repetition(Repetition::REQUIRED)
-        .with_logical_type(column.logical_type_ref().cloned())
-        .with_converted_type(column.converted_type())
-        .with_length(column.type_length())
-        .with_precision(column.type_precision())
-        .with_scale(column.type_scale())
-        .build()?;
-    levels_of(required.into(), &Field::new("entry", data_type.clone(), false).into())
+    file.columns[column].assembly.entries(&file.metadata, Box::new(OnePage(Some(page))), info.values as usize)
 }
 
 struct OnePage(Option<Page>);

@@ -4,22 +4,19 @@ use std::fs::File;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
-use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels, parquet_to_arrow_schema};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use parquet::basic::Type as Physical;
 use parquet::column::page::{Page, PageReader};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
 use parquet::file::page_index::offset_index::PageLocation;
 use parquet::file::serialized_reader::SerializedPageReader;
-use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
+use runjoin::Result;
 use runjoin::error::contain_panic;
-use runjoin::{Error, Result};
 
 use super::checked::CheckedPages;
 use super::facts::Demand;
-use super::{footer, legacy};
-use crate::limits;
-use crate::parquet::format::annotations::with_extensions;
+use super::footer;
+use super::types::{self, Assembly};
 use crate::parquet::format::page::{PageInfo, Pages};
 use crate::parquet::format::storage::Storage;
 use crate::parquet::format::{Decoded, Fault};
@@ -51,12 +48,8 @@ pub struct FileColumn {
     pub leaves: Range<usize>,
     /// The decoded size of each of them.
     pub widths: Vec<Width>,
-    /// Why it cannot be read without changing values, if so.
-    pub unreadable: Option<&'static str>,
     pub demand: OnceLock<Demand>,
-    levels: OnceLock<FieldLevels>,
-    /// How the entries of its dictionaries are assembled.
-    pub entry_levels: OnceLock<FieldLevels>,
+    pub assembly: Assembly,
 }
 
 /// What a primitive column takes in Arrow, apart from the contents of byte arrays.
@@ -91,31 +84,17 @@ impl ParquetFile {
 
     fn new(name: String, storage: Storage, metadata: ParquetMetaData, least_parts: usize) -> Decoded<Self> {
         let descriptor = metadata.file_metadata().schema_descr_ptr();
-        let schema = parquet_to_arrow_schema(&descriptor, metadata.file_metadata().key_value_metadata())?;
-        limits::excess(schema.fields()).map_or(Ok(()), |limit| Err(Fault::Beyond(limit)))?;
         let (mut parts, part_rows) =
             (Vec::new(), (metadata.file_metadata().num_rows().max(0) as usize) / least_parts.max(1));
         let part_rows = if least_parts > 1 { part_rows.max(LEAST_PIECE_ROWS) } else { usize::MAX };
         for (group, row_group) in metadata.row_groups().iter().enumerate() {
             parts.extend(pieces(row_group, part_rows)?.map(|rows| PartPlace { group, rows }));
         }
-        let schema_metadata = schema.metadata().clone();
-        let mut fields = schema.fields().to_vec();
-        let mut file = Self { name, storage, metadata, schema: schema.into(), columns: Vec::new(), parts };
-
-        let all_leaves: Vec<usize> = (0..descriptor.num_columns()).collect();
-        let roots = all_leaves
-            .chunk_by(|&a, &b| descriptor.get_column_root_idx(a) == descriptor.get_column_root_idx(b));
-        for (leaves, field) in roots.zip(&mut fields) {
-            let leaves = leaves[0]..leaves[0] + leaves.len();
-            let unreadable = legacy::fit_types(&file, leaves.clone(), field)?;
-            let extended = with_extensions(field, &descriptor.columns()[leaves.clone()]);
-            // The crate cannot give some legacy layouts of lists in any type but the one that it infers.
-            if extended != *field
-                && levels_of(descriptor.get_column_root_ptr(leaves.start), &extended).is_ok()
-            {
-                *field = extended;
-            }
+        let schema = Schema::empty().into();
+        let mut file = Self { name, storage, metadata, schema, columns: Vec::new(), parts };
+        let (schema, assemblies) = types::describe(&file)?;
+        for (field, assembly) in schema.fields().iter().zip(assemblies) {
+            let leaves = assembly.leaves.clone();
             let mut widths = Vec::new();
             add_widths(field.data_type(), Some(1), 0, &mut widths);
             if widths.len() != leaves.len() {
@@ -125,10 +104,9 @@ impl ParquetFile {
             for (width, leaf) in widths.iter_mut().zip(leaves.clone()) {
                 width.is_text = descriptor.column(leaf).physical_type() == Physical::BYTE_ARRAY;
             }
-            let (demand, levels, entry_levels) = Default::default();
-            file.columns.push(FileColumn { leaves, widths, unreadable, demand, levels, entry_levels });
+            file.columns.push(FileColumn { leaves, widths, demand: OnceLock::new(), assembly });
         }
-        file.schema = Schema::new_with_metadata(fields, schema_metadata).into();
+        file.schema = schema.into();
         Ok(file)
     }
 
@@ -139,12 +117,7 @@ impl ParquetFile {
 
     /// Refuses a column whose values would be changed by reading them.
     pub fn check_readable(&self, column: usize) -> Result<()> {
-        self.columns[column].unreadable.map_or(Ok(()), |reason| {
-            let (file, column) = (&self.name, self.schema.field(column).name());
-            Err(Error::Data(format!(
-                "cannot read column {column:?} of {file}: {reason}; leave it out with --select"
-            )))
-        })
+        self.columns[column].assembly.check_readable(&self.name)
     }
 
     pub fn chunk(&self, group: usize, leaf: usize) -> &ColumnChunkMetaData {
@@ -192,17 +165,6 @@ impl ParquetFile {
             .get_next_page()?
             .ok_or("a page is missing".into())
     }
-
-    /// How the general reader assembles a column, as if it were the only one in the file.
-    pub fn levels(&self, column: usize) -> Decoded<&FieldLevels> {
-        let FileColumn { levels, leaves, .. } = &self.columns[column];
-        if let Some(levels) = levels.get() {
-            return Ok(levels);
-        }
-        let root = self.metadata.file_metadata().schema_descr().get_column_root_ptr(leaves.start);
-        let made = levels_of(root, &self.schema.fields()[column])?;
-        Ok(levels.get_or_init(|| made))
-    }
 }
 
 fn reader_of(
@@ -218,15 +180,6 @@ fn reader_of(
         .set_total_compressed_size((range.end - range.start) as i64)
         .build()?;
     Ok(SerializedPageReader::new(Arc::new(storage), &place, rows, locations)?)
-}
-
-/// How to assemble the Parquet field `root` as the Arrow field `field`.
-pub fn levels_of(root: TypePtr, field: &FieldRef) -> Decoded<FieldLevels> {
-    let schema = SchemaDescriptor::new(Type::group_type_builder("").with_fields(vec![root]).build()?.into());
-    // The crate does not take back as a hint every type that it infers from a legacy layout.
-    let is_inferred = parquet_to_arrow_schema(&schema, None)?.field(0).data_type() == field.data_type();
-    let hint = (!is_inferred).then(|| vec![field.clone()].into());
-    Ok(parquet_to_arrow_field_levels(&schema, ProjectionMask::all(), hint.as_ref())?)
 }
 
 fn pieces(group: &RowGroupMetaData, part_rows: usize) -> Decoded<impl Iterator<Item = Range<usize>> + use<>> {

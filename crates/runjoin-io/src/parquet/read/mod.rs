@@ -11,12 +11,12 @@ mod facts;
 mod file;
 mod footer;
 mod general;
-mod legacy;
 mod levels;
 mod measure;
 mod parked;
 mod part;
 mod skip;
+mod types;
 
 use std::fs::File;
 use std::sync::Arc;

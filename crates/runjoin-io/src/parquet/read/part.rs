@@ -324,8 +324,8 @@ impl OpenPart {
                 let leaves =
                     leaves.map(|(leaf, pages)| Ok(Box::new(file.page_reader(self.group, leaf, pages)?) as _));
                 let (leaves, rest) = (leaves.collect::<Decoded<_>>()?, rows.start..series.rows.end);
-                let levels = file.levels(self.scan.request.columns[column].index)?;
-                slot.insert(GeneralCursor::new(&file.metadata, levels, leaves, rest, series.step)?)
+                let assembly = &file.columns[self.scan.request.columns[column].index].assembly;
+                slot.insert(assembly.cursor(&file.metadata, leaves, rest, series.step)?)
             }
         };
         while cursor.rows.start < rows.start {

@@ -8,10 +8,9 @@ use std::ops::Range;
 use arrow_schema::{DataType, FieldRef, IntervalUnit, TimeUnit};
 use parquet::basic::{ConvertedType, Type as Physical};
 
-use super::file::ParquetFile;
-use super::levels::OpenPage;
 use crate::parquet::format::page::{encoding, kind};
 use crate::parquet::format::{Decoded, map_leaves};
+use crate::parquet::read::{OpenPage, ParquetFile};
 
 const JULIAN_DAY_OF_1970: i128 = 2_440_588;
 const NANOSECONDS_A_DAY: i128 = 86_400_000_000_000;

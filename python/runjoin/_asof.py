@@ -8,7 +8,7 @@ from runjoin._errors import ArgumentTypeError
 from runjoin._join import result_of
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Mapping, Sequence
     from datetime import timedelta
     from decimal import Decimal
     from os import PathLike
@@ -31,7 +31,8 @@ class SharedOptions(TypedDict, total=False):
     nulls_equal: bool | None
     trim: bool | None
     ignore_case: bool | None
-    key_type: str | None
+    normalize: bool | None
+    key_type: str | Mapping[str, str] | None
     unmatched_left: str | PathLike[str] | None
     overwrite: bool | None
     progress: bool | None

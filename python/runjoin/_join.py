@@ -9,7 +9,7 @@ from runjoin._native import Plan
 from runjoin._result import Result
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Mapping, Sequence
     from os import PathLike
 
     import polars as pl
@@ -37,7 +37,8 @@ def join(
     nulls_equal: bool | None = None,
     trim: bool | None = None,
     ignore_case: bool | None = None,
-    key_type: str | None = None,
+    normalize: bool | None = None,
+    key_type: str | Mapping[str, str] | None = None,
     validate: str | None = None,
     min_match: float | str | None = None,
     max_rows: int | None = None,
@@ -86,7 +87,8 @@ def join(
         encoding: The layout of the columns: keep, auto (the smallest for each) or plain.
         nulls_equal: Lets a null key match a null key.
         trim, ignore_case: Compare text keys without their outer spaces, or their case.
-        key_type: The type as which to compare the keys.
+        normalize: Compares text keys in Unicode NFKC, without zero-width characters or repeated spaces.
+        key_type: The type as which to compare the keys, or one for each: `"id:int,day:date"`, or a dict.
         validate: `"1:1"`, `"1:m"` or `"m:1"`: the sides on which no key may repeat.
         min_match, max_rows: The least share of left rows that must match; the most rows in the output.
             A guard that does not hold raises `GuardError` when the result is read, before any row is given.

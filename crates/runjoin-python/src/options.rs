@@ -1,12 +1,13 @@
 //! Maps keyword arguments onto the engine's options. `None` leaves the engine's default.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyInt, PyString};
 use runjoin::memory::parse_size;
-use runjoin::spec::parse_share;
+use runjoin::spec::{KeyTypes, parse_share};
 use runjoin::tools::Resources;
 use runjoin::{AsOf, Error, Guards, JoinKind, JoinOptions, KeyNames, Side, Sides};
 use runjoin_io::WriteOptions;
@@ -19,6 +20,7 @@ type Keywords<'py> = Bound<'py, PyDict>;
 /// The options of `runjoin.join`, or with `asof` those of `runjoin.join_asof`.
 pub fn join_options(given: &Keywords<'_>) -> PyResult<JoinOptions> {
     let default = JoinOptions::default();
+    let key_types = key_types(given)?;
     let (on, asof) = match flag(given, "asof")? {
         Some(true) => (key_names(given, "by")?.unwrap_or_default(), Some(asof(given)?)),
         _ => (keys(given)?, None),
@@ -36,10 +38,12 @@ pub fn join_options(given: &Keywords<'_>) -> PyResult<JoinOptions> {
         build: word(given, "build")?.unwrap_or(default.build),
         order: word(given, "order")?.unwrap_or(default.order),
         encoding: word(given, "encoding")?.unwrap_or(default.encoding),
-        key_type: word(given, "key_type")?.unwrap_or(default.key_type),
+        key_type: key_types.others,
+        key_types: key_types.named,
         nulls_equal: flag(given, "nulls_equal")?.unwrap_or(default.nulls_equal),
         trim: flag(given, "trim")?.unwrap_or(default.trim),
         ignore_case: flag(given, "ignore_case")?.unwrap_or(default.ignore_case),
+        normalize: flag(given, "normalize")?.unwrap_or(default.normalize),
         indicator: flag(given, "indicator")?.unwrap_or(default.indicator),
         select: texts(given, "select")?,
         suffix: text(given, "suffix")?.unwrap_or_else(|| default.suffix.clone()),
@@ -157,6 +161,16 @@ fn key_names(given: &Keywords<'_>, option: &str) -> PyResult<Option<Vec<KeyNames
         }
         _ => Err(either_way(option)),
     }
+}
+
+/// The command's words, or a dict from names to types.
+fn key_types(given: &Keywords<'_>) -> PyResult<KeyTypes> {
+    if !lookup(given, "key_type")?.is_some_and(|types| types.is_instance_of::<PyDict>()) {
+        return Ok(word(given, "key_type")?.unwrap_or_default());
+    }
+    let words: Option<BTreeMap<String, String>> = value(given, "key_type", "a dict from names to types")?;
+    let named = words.into_iter().flatten().map(|(name, word)| Ok((name, word.parse().map_err(to_python)?)));
+    Ok(KeyTypes { named: named.collect::<PyResult<_>>()?, ..KeyTypes::default() })
 }
 
 fn either_way(option: &str) -> PyErr {

@@ -1,9 +1,8 @@
 //! How keys compare, and lists of column names.
 
 use clap::Args;
-use runjoin::{JoinOptions, KeyType};
-
-use super::words;
+use runjoin::JoinOptions;
+use runjoin::spec::KeyTypes;
 
 #[derive(Args)]
 #[command(next_help_heading = "Comparing keys")]
@@ -20,15 +19,21 @@ pub struct KeyArgs {
     #[arg(long)]
     ignore_case: bool,
 
-    /// Compare keys as this type; the values written do not change
-    #[arg(long, value_name = "TYPE", default_value_t, value_parser = words!(KeyType), ignore_case = true)]
-    key_type: KeyType,
+    /// Ignore Unicode forms, zero-width characters and repeated white space in text keys
+    #[arg(long)]
+    normalize: bool,
+    /// Compare keys as text, int, decimal, date or timestamp; NAME:TYPE,... gives each key its own
+    #[arg(long, value_name = "TYPE")]
+    key_type: Vec<KeyTypes>,
 }
 
 impl KeyArgs {
     pub fn over(&self, base: JoinOptions) -> JoinOptions {
-        let Self { nulls_equal, trim, ignore_case, key_type } = *self;
-        JoinOptions { nulls_equal, trim, ignore_case, key_type, ..base }
+        let Self { nulls_equal, trim, ignore_case, normalize, .. } = *self;
+        let mut bare = self.key_type.iter().map(|types| types.others);
+        let key_type = bare.rfind(|&key_type| key_type != base.key_type).unwrap_or(base.key_type);
+        let key_types = self.key_type.iter().flat_map(|types| types.named.clone()).collect();
+        JoinOptions { nulls_equal, trim, ignore_case, normalize, key_type, key_types, ..base }
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, LargeStringArray, cast::AsArray};
-use arrow_buffer::OffsetBuffer;
+use arrow_array::{Array, ArrayRef, cast::AsArray};
 use arrow_schema::{DataType, Field, TimeUnit};
 
+use super::edits::Edits;
 use super::exact::{Counted, Family};
 use super::form::{Form, convert_entries};
 use super::{Part, Values};
@@ -32,8 +32,7 @@ pub struct KeyColumn {
     pub(super) converted: Option<DataType>,
     /// The text source that it comes from, which knows how its values are spelled.
     origin: Option<Origin>,
-    trim: bool,
-    ignore_case: bool,
+    edits: Edits,
     pub(super) form: Form,
     /// Present when either side's text is read as a type. One more part is then this value for unreadable
     /// text, and 0 for the rest. The sides' values differ, so unreadable text matches nothing.
@@ -94,8 +93,8 @@ impl KeyPair {
             let has_text = given[side].is_string() || compared[side].is_string();
             let stores_integers = given[side].is_signed_integer()
                 || matches!(given[side], DataType::Date32 | DataType::Timestamp(..));
-            let edits_text = has_text && (options.trim || options.ignore_case);
-            let source_reads = is_text[side] && changes && !edits_text;
+            let edits = if has_text { Edits::of(options) } else { Edits::default() };
+            let source_reads = is_text[side] && changes && edits.is_none();
             let unreadable_mark = (is_read.left || is_read.right).then_some(side as i32 + 1);
             KeyColumn {
                 read_as: match is_text[side] {
@@ -107,8 +106,7 @@ impl KeyPair {
                 text_position: None,
                 origin: None,
                 converted: (changes && !source_reads).then(|| compared[side].clone()),
-                trim: has_text && options.trim,
-                ignore_case: has_text && options.ignore_case,
+                edits,
                 is_stored_integer: stores_integers
                     && !changes
                     && unreadable_mark.is_none()
@@ -123,10 +121,7 @@ impl KeyPair {
     /// Whether values compare as they are, so that equal keys look alike and key order is their own order.
     pub fn is_literal(&self) -> bool {
         [&self.0.left, &self.0.right].iter().all(|column| {
-            column.converted.is_none()
-                && !column.trim
-                && !column.ignore_case
-                && !matches!(column.read_as, ReadAs::Type(_))
+            column.converted.is_none() && column.edits.is_none() && !matches!(column.read_as, ReadAs::Type(_))
         })
     }
 }
@@ -210,7 +205,7 @@ impl KeyColumn {
                     && nulls.as_ref().is_none_or(|n| n.is_valid(row))
             };
             let marks = match self.keeps_unreadable {
-                true => unreadable_texts(&self.edit(text.unwrap_or(given))?, is_unreadable)?,
+                true => unreadable_texts(&self.edits.apply(text.unwrap_or(given))?, is_unreadable)?,
                 false => Values::Narrow(
                     (0..given.len()).map(|row| if is_unreadable(row) { mark } else { 0 }).collect(),
                 ),
@@ -226,45 +221,21 @@ impl KeyColumn {
     }
 
     fn prepare(&self, given: &ArrayRef) -> Result<ArrayRef> {
-        if self.converted.is_none() && !self.trim && !self.ignore_case {
+        if self.converted.is_none() && self.edits.is_none() {
             return Ok(given.clone());
         }
         check::everything(given)?;
         match &self.converted {
             Some(to) if given.data_type().is_string() => match &self.origin {
                 Some(Origin { source, index, is_estimate: true }) => {
-                    source.guess_text(*index, &self.edit(given)?, to)
+                    source.guess_text(*index, &self.edits.apply(given)?, to)
                 }
-                Some(Origin { source, index, .. }) => source.read_text(*index, &self.edit(given)?, to),
-                None => text::read_as(&self.edit(given)?, to),
+                Some(Origin { source, index, .. }) => source.read_text(*index, &self.edits.apply(given)?, to),
+                None => text::read_as(&self.edits.apply(given)?, to),
             },
-            Some(to) => self.edit(&crate::encoding::cast(given, to)?),
-            None => self.edit(given),
+            Some(to) => self.edits.apply(&crate::encoding::cast(given, to)?),
+            None => self.edits.apply(given),
         }
-    }
-
-    fn edit(&self, array: &ArrayRef) -> Result<ArrayRef> {
-        if !array.data_type().is_string() || !(self.trim || self.ignore_case) {
-            return Ok(array.clone());
-        }
-        let large = arrow_cast::cast(array, &DataType::LargeUtf8)?;
-        let texts = large.as_string::<i64>();
-        let (mut bytes, mut ends) = (String::new(), Vec::with_capacity(texts.len() + 1));
-        ends.push(0);
-        for text in texts.iter().map(Option::unwrap_or_default) {
-            let text = if self.trim { text.trim() } else { text };
-            match self.ignore_case && !text.is_ascii() {
-                // Through upper case, so that letters with two lower-case forms agree.
-                true => bytes += &text.to_uppercase().to_lowercase(),
-                false => bytes += text,
-            }
-            ends.push(bytes.len() as i64);
-        }
-        if self.ignore_case {
-            bytes.make_ascii_lowercase();
-        }
-        let ends = OffsetBuffer::new(ends.into());
-        Ok(Arc::new(LargeStringArray::try_new(ends, bytes.into_bytes().into(), texts.nulls().cloned())?))
     }
 
     pub(super) fn part_count(&self) -> usize {

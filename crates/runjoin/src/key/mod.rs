@@ -5,9 +5,11 @@
 
 mod bind;
 mod common;
+mod edits;
 mod exact;
 mod form;
 mod hash;
+mod normalize;
 mod order;
 mod pack;
 mod part;

@@ -133,7 +133,12 @@ impl KeyPair {
             Side::ALL.iter().copied().find(|&side| given[side].is_integer() && compared[side].is_floating());
         let mixes_floats = compared.left.is_floating() != compared.right.is_floating()
             && !(compared.left.is_null() || compared.right.is_null());
-        let terms = JoinOptions { key_type: options.key_type, trim: options.trim, ..JoinOptions::default() };
+        let terms = JoinOptions {
+            key_type: options.key_type,
+            trim: options.trim,
+            normalize: options.normalize,
+            ..JoinOptions::default()
+        };
         let pair = Self::comparing(given, compared, is_text, &terms).ok_or_else(|| {
             refusal("convert one of them. --key-type timestamp takes a date as its midnight, and unzoned times as UTC")
         })?;

@@ -3,6 +3,7 @@
 mod asof;
 mod embedding;
 mod guards;
+mod key_types;
 mod progress;
 mod sides;
 mod words;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 pub use asof::{AsOf, Direction, Tolerance};
 pub use embedding::{Condition, Host, Nulls, OutputColumn, SpillSpace, Test};
 pub use guards::{Guards, Validate, parse_share};
+pub use key_types::KeyTypes;
 pub use progress::{Progress, Stage, Watcher};
 pub use sides::{KeyNames, Side, Sides};
 pub use words::{Build, Encoding, JoinKind, KeyType, Order, Strategy};
@@ -47,10 +49,15 @@ pub struct JoinOptions {
     pub nulls_equal: bool,
     /// What keys are compared as.
     pub key_type: KeyType,
+    /// What some keys are compared as instead, by their left names.
+    pub key_types: Vec<(String, KeyType)>,
     /// Whether text keys are compared without their outer white space.
     pub trim: bool,
     /// Whether text keys are compared without regard to letter case.
     pub ignore_case: bool,
+    /// Whether text keys are compared in Unicode NFKC, without zero-width characters, and with any run of white
+    /// space as one space.
+    pub normalize: bool,
     /// The output columns to keep, by their output names; all of them if `None`.
     pub select: Option<Vec<String>>,
     /// Added to a right column's name when the left has that name too.
@@ -122,8 +129,10 @@ impl Default for JoinOptions {
             encoding: Encoding::default(),
             nulls_equal: false,
             key_type: KeyType::default(),
+            key_types: Vec::new(),
             trim: false,
             ignore_case: false,
+            normalize: false,
             select: None,
             suffix: "_right".into(),
             indicator: false,

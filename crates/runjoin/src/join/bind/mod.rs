@@ -70,6 +70,7 @@ pub fn bind(
     if options.on.is_empty() && options.asof.is_none() {
         return Err(Error::Usage("name at least one key column with --on".into()));
     }
+    options.check_key_types()?;
     let schemas = Sides::from_fn(|side| schema_of(&*sources[side], options.keep_text));
     let is_text = Sides::from_fn(|side| sources[side].is_text());
     let find = |names: &KeyNames| {
@@ -77,21 +78,22 @@ pub fn bind(
     };
     let (mut time, mut time_scale, mut comparing) = (None, None, options.clone());
     if let Some(asof) = &options.asof {
+        let timing = options.of_key(&asof.on);
         let (indices, declared) = (find(&asof.on)?, Sides::from_fn(|side| sources[side].schema()));
         let fields = Sides::from_fn(|side| declared[side].field(indices[side]));
         let columns = Sides::try_from_fn(|side| {
             let has_no_type = is_text[side]
                 && fields[side].data_type().is_string()
-                && matches!(options.key_type, KeyType::Auto | KeyType::Text);
+                && matches!(timing.key_type, KeyType::Auto | KeyType::Text);
             let texts = has_no_type.then(|| texts::survey(&*sources[side], indices[side])).transpose()?;
             Ok(TimeColumn { field: fields[side], is_text: is_text[side], texts })
         })?;
-        let (pair, scale) = KeyPair::of_times(columns, options, asof.tolerance.as_ref())?;
-        // The key type is the time's wherever it can be meant for that, and otherwise the groups'.
+        let (pair, scale) = KeyPair::of_times(columns, &timing, asof.tolerance.as_ref())?;
+        // A key type without a name is the time's wherever it can be meant for that, and otherwise the groups'.
         let reads_time = Side::ALL.iter().any(|&side| value_type(fields[side].data_type()).is_string());
-        if matches!(options.key_type, KeyType::Date | KeyType::Timestamp)
-            || (reads_time && options.key_type != KeyType::Text)
-        {
+        let suits_time = matches!(options.key_type, KeyType::Date | KeyType::Timestamp)
+            || (reads_time && options.key_type != KeyType::Text);
+        if suits_time && options.named_key_type(&asof.on).is_none() {
             comparing.key_type = KeyType::Auto;
         }
         (time, time_scale) = (Some((indices, pair)), Some(scale));
@@ -100,7 +102,11 @@ pub fn bind(
         let indices = find(names)?;
         Ok((
             indices,
-            KeyPair::new(Sides::from_fn(|side| schemas[side].field(indices[side])), is_text, &comparing)?,
+            KeyPair::new(
+                Sides::from_fn(|side| schemas[side].field(indices[side])),
+                is_text,
+                &comparing.of_key(names),
+            )?,
         ))
     });
     let keys = keys.chain(time.map(Ok)).collect::<Result<_>>()?;

@@ -25,6 +25,8 @@ pub mod text;
 pub mod gather;
 
 pub mod encoding;
+pub mod meaning;
+
 pub mod source;
 
 mod key;

@@ -11,6 +11,7 @@ use crate::encoding::{Layout, plain_type, runs_type};
 use crate::error::Result;
 use crate::gather::{NO_ROW, Selection, Shape};
 use crate::key::{Keys, gallop, scale};
+use crate::meaning::needs_its_layout;
 use crate::memory::RowLimit;
 use crate::output::Origin;
 use crate::plan::{Situation, Weight};
@@ -47,10 +48,9 @@ pub fn output_types(
             let columns = bound.layout.schema.fields().iter().zip(&bound.layout.origins);
             let values = rehearsal.outputs.left.rows.len() * columns.len();
             workers.at_most((values / VALUES_A_THREAD).min(MOST_THREADS)).map(columns, |(field, origin)| {
-                match field.extension_type_name() {
-                    // Readers refuse an extension type whose storage is not the one that it names.
-                    Some(_) => Ok(field.data_type().clone()),
-                    None => rehearsal.choose(field.data_type(), origin),
+                match needs_its_layout(field) {
+                    true => Ok(field.data_type().clone()),
+                    false => rehearsal.choose(field.data_type(), origin),
                 }
             })
         }

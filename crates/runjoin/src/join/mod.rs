@@ -56,6 +56,17 @@ pub struct Prepared {
     unmatched: Sides<Option<Unmatched>>,
 }
 
+impl Prepared {
+    /// What the inputs have to say, of themselves and of their keys.
+    fn notes(&self) -> Vec<String> {
+        let of_side = |&side: &Side| {
+            let (source, keys) = (&self.sources[side], self.bound.key_indices[side].iter());
+            source.notes().into_iter().chain(keys.filter_map(|&key| source.note_on_key(key)))
+        };
+        Side::ALL.iter().flat_map(of_side).collect()
+    }
+}
+
 /// Where one side's unmatched rows go.
 #[derive(Clone)]
 pub struct Unmatched {
@@ -108,12 +119,13 @@ impl Join {
         }
         Sizes::check(&options)?;
         check_combination(&options)?;
-        let sources = Sides { left, right };
+        let mut sources = Sides { left, right };
         let mut bound = bind::bind(
             &sources,
             &options,
             Sides::from_fn(|side| unmatched[side].as_ref().map(|to| to.keep_text)),
         )?;
+        bound.find_categories(&mut sources)?;
         let types = layouts::output_types(Sides::from_fn(|side| &*sources[side]), &options, &bound)?;
         bound.layout = Arc::new(bound.layout.with_types(types));
         Ok(Self(Arc::new(Prepared { sources, options, bound, unmatched })))

@@ -60,12 +60,12 @@ impl<'a> Run<'a> {
         output_rows: u64,
         spelling: Diagnosis,
     ) -> Report {
-        let (Prepared { sources, options, bound, .. }, job) = (self.prepared, &self.job);
+        let (Prepared { options, bound, .. }, job) = (self.prepared, &self.job);
         Report {
             strategy,
             build_side,
             decisions: job.decisions(),
-            notes: [sources.left.notes(), sources.right.notes()].concat(),
+            notes: self.prepared.notes(),
             left: self.tallies.left.total(matched.left),
             right: self.tallies.right.total(matched.right),
             spelling,

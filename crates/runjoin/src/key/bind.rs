@@ -5,11 +5,13 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef, cast::AsArray};
 use arrow_schema::{DataType, Field, TimeUnit};
 
+use super::decoding::Decoding;
 use super::edits::Edits;
 use super::exact::{Counted, Family};
 use super::form::{Form, convert_entries};
 use super::{Part, Values};
 use crate::error::{Error, Result};
+use crate::meaning::{self, Meaning};
 use crate::runs::value_type;
 use crate::source::{ReadAs, Source};
 use crate::spec::{JoinOptions, KeyType, Side, Sides};
@@ -28,7 +30,8 @@ pub struct KeyColumn {
     pub position: usize,
     /// The position of its text, for a source that reads it as a type: the text tells null from unreadable.
     pub text_position: Option<usize>,
-    /// The type to convert it to first.
+    pub(super) decoding: Decoding,
+    /// The type to convert it to then.
     pub(super) converted: Option<DataType>,
     /// The text source that it comes from, which knows how its values are spelled.
     origin: Option<Origin>,
@@ -62,14 +65,55 @@ impl std::fmt::Debug for Origin {
 impl KeyPair {
     /// `is_text` tells for each side whether its source holds untyped text.
     pub fn new(fields: Sides<&Field>, is_text: Sides<bool>, options: &JoinOptions) -> Result<Self> {
-        let given = Sides::from_fn(|side| {
-            if is_text[side] { &DataType::Utf8 } else { value_type(fields[side].data_type()) }
+        let key_type = options.key_type;
+        let decoded = Sides::from_fn(|side| match is_text[side] {
+            true => (Decoding::None, Field::new("", DataType::Utf8, true)),
+            false => Decoding::of(fields[side], key_type, is_text[side.other()]),
         });
-        let compared = Sides::from_fn(|side| {
-            compared_type(given[side], given[side.other()], is_text[side], options.key_type)
+        let given = Sides::from_fn(|side| value_type(decoded[side].1.data_type()));
+        let meanings = Sides::from_fn(|side| Meaning::of(&decoded[side].1));
+        let is_uuid_text = |side: Side| {
+            key_type == KeyType::Auto && given[side].is_string() && meanings[side.other()] == Meaning::Uuid
+        };
+        let compared = Sides::from_fn(|side| match is_uuid_text(side) {
+            true => given[side.other()].clone(),
+            false => compared_type(given[side], given[side.other()], is_text[side], key_type),
         });
-        Self::comparing(given, compared, is_text, options)
-            .ok_or_else(|| refusal(fields, given, options.key_type))
+        let agree = Side::ALL.iter().any(|&side| is_uuid_text(side))
+            || meaning::compare_as_stored(&decoded.left.1, &decoded.right.1);
+        // Text made of what is stored would be the text of something else.
+        let shows_storage = key_type == KeyType::Text
+            && Side::ALL
+                .iter()
+                .any(|&side| !given[side].is_string() && meaning::needs_spelling(&decoded[side].1));
+        let mut pair = Self::comparing(given, compared, is_text, options)
+            .filter(|_| agree && !shows_storage)
+            .ok_or_else(|| refusal(fields, given, key_type))?;
+        for &side in Side::ALL {
+            let column = &mut pair.0[side];
+            column.decoding = decoded[side].0.clone();
+            column.is_stored_integer &= column.decoding == Decoding::None;
+            if is_text[side]
+                && key_type != KeyType::Text
+                && Meaning::of(fields[side.other()]) == Meaning::UtcTime
+            {
+                column.read_times_in_utc();
+            }
+        }
+        Ok(pair)
+    }
+
+    /// Like [`Self::new`], where the column of the side `empty` is known to have only nulls.
+    pub fn without_values(
+        fields: Sides<&Field>,
+        empty: Side,
+        is_text: Sides<bool>,
+        options: &JoinOptions,
+    ) -> Result<Self> {
+        let nulls = Field::new(fields[empty].name(), DataType::Null, true);
+        let mut pair = Self::new(Sides::with(empty, &nulls, fields[empty.other()]), is_text, options)?;
+        pair.0[empty].decoding = Decoding::Nulls;
+        Ok(pair)
     }
 
     /// The pair that converts values of the `given` types to the `compared` ones, if those compare.
@@ -105,6 +149,7 @@ impl KeyPair {
                 position: 0,
                 text_position: None,
                 origin: None,
+                decoding: Decoding::None,
                 converted: (changes && !source_reads).then(|| compared[side].clone()),
                 edits,
                 is_stored_integer: stores_integers
@@ -121,7 +166,10 @@ impl KeyPair {
     /// Whether values compare as they are, so that equal keys look alike and key order is their own order.
     pub fn is_literal(&self) -> bool {
         [&self.0.left, &self.0.right].iter().all(|column| {
-            column.converted.is_none() && column.edits.is_none() && !matches!(column.read_as, ReadAs::Type(_))
+            column.decoding == Decoding::None
+                && column.converted.is_none()
+                && column.edits.is_none()
+                && !matches!(column.read_as, ReadAs::Type(_))
         })
     }
 }
@@ -148,8 +196,23 @@ fn refusal(fields: Sides<&Field>, given: Sides<&DataType>, key_type: KeyType) ->
     let either = |is: fn(&DataType) -> bool| is(given.left) || is(given.right);
     let is_time = |of: &DataType| matches!(of, DataType::Date32 | DataType::Date64 | DataType::Timestamp(..));
     let both_times = is_time(given.left) && is_time(given.right);
+    let means = |is: fn(&Meaning) -> bool| Side::ALL.iter().any(|&side| is(&Meaning::of(fields[side])));
+    let has_text = Side::ALL.iter().all(|&side| meaning::check_spelling(fields[side]).is_ok());
+    let is_plain = Side::ALL.iter().all(|&side| !meaning::needs_spelling(fields[side]));
     let remedy = match () {
+        () if means(|meaning| *meaning == Meaning::Variant) => {
+            "equal variants need not be stored alike, so extract the key into a column of its own".into()
+        }
+        () if !has_text || either(DataType::is_nested) && !is_plain => "convert them to one type".into(),
         () if key_type != KeyType::Auto => format!("--key-type {key_type} does not fit both"),
+        () if means(|meaning| *meaning == Meaning::Collated) => {
+            "use --key-type text to compare the text itself, with --ignore-case or --trim for what the collation \
+             ignores".into()
+        }
+        () if means(|meaning| *meaning == Meaning::UtcTime) && !either(DataType::is_string) => {
+            "use --key-type timestamp to take unzoned times as UTC".into()
+        }
+        () if !is_plain => "convert one of them, or use --key-type text to compare as text".into(),
         () if both_times && either(|of| matches!(of, DataType::Date32 | DataType::Date64)) => {
             "use --key-type date to compare days, or --key-type timestamp to take a date as midnight UTC"
                 .into()
@@ -166,7 +229,8 @@ fn refusal(fields: Sides<&Field>, given: Sides<&DataType>, key_type: KeyType) ->
         }
         () => "convert one of them, or use --key-type text to compare as text".into(),
     };
-    let name = |side: Side| format!("{side} key {:?} ({})", fields[side].name(), fields[side].data_type());
+    let name =
+        |side: Side| format!("{side} key {:?} ({})", fields[side].name(), meaning::type_name(fields[side]));
     Error::Usage(format!("cannot compare the {} with the {}; {remedy}", name(Side::Left), name(Side::Right)))
 }
 
@@ -179,6 +243,14 @@ impl KeyColumn {
         }
     }
 
+    /// Lets the text of a time end as one in UTC does.
+    fn read_times_in_utc(&mut self) {
+        self.edits = self.edits.without_utc_offset();
+        if let ReadAs::Type(to) = std::mem::replace(&mut self.read_as, ReadAs::Text) {
+            self.converted = Some(to);
+        }
+    }
+
     /// The same column for a sample, which has already been scanned as text.
     pub fn of_sampled_text(mut self) -> Self {
         self.origin.iter_mut().for_each(|origin| origin.is_estimate = true);
@@ -188,13 +260,19 @@ impl KeyColumn {
         }
     }
 
+    /// Whether it is known to have only nulls.
+    pub fn has_no_values(&self) -> bool {
+        self.decoding == Decoding::Nulls
+    }
+
     /// The position in a block of the values as the input has them.
     pub fn given_position(&self) -> usize {
         self.text_position.unwrap_or(self.position)
     }
 
     pub(super) fn parts(&self, array: &ArrayRef, text: Option<&ArrayRef>) -> Result<Vec<Part>> {
-        convert_entries(array, &|given| {
+        convert_entries(array, &|stored| {
+            let given = &self.decoding.apply(stored)?;
             let compared = self.prepare(given)?;
             let parts = self.form.parts(&compared)?;
             let Some(mark) = self.unreadable_mark else { return Ok(parts) };

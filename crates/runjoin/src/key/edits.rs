@@ -11,17 +11,28 @@ use super::normalize::normalized;
 use crate::error::Result;
 use crate::spec::JoinOptions;
 
-/// The options of the same names.
+/// All but the last are the options of the same names.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Edits {
     trim: bool,
     ignore_case: bool,
     normalize: bool,
+    drops_utc_offset: bool,
 }
 
 impl Edits {
     pub fn of(options: &JoinOptions) -> Self {
-        Self { trim: options.trim, ignore_case: options.ignore_case, normalize: options.normalize }
+        Self {
+            trim: options.trim,
+            ignore_case: options.ignore_case,
+            normalize: options.normalize,
+            drops_utc_offset: false,
+        }
+    }
+
+    /// For text that is read as times of day in UTC.
+    pub fn without_utc_offset(self) -> Self {
+        Self { drops_utc_offset: true, ..self }
     }
 
     pub fn is_none(self) -> bool {
@@ -39,7 +50,13 @@ impl Edits {
         ends.push(0);
         for text in texts.iter().map(Option::unwrap_or_default) {
             let text = self.normal(text);
-            let text = if self.trim { text.trim() } else { &text };
+            let mut text = if self.trim { text.trim() } else { &text };
+            if self.drops_utc_offset {
+                text = ["Z", "+00", "+00:00"]
+                    .iter()
+                    .find_map(|offset| text.strip_suffix(offset))
+                    .unwrap_or(text);
+            }
             match self.ignore_case && !text.is_ascii() {
                 // Through upper case, so that letters with two lower-case forms agree. That can split off accents.
                 true => bytes += &self.normal(&text.to_uppercase().to_lowercase()),

@@ -10,6 +10,7 @@ use super::{Part, Values};
 use crate::check;
 use crate::error::Result;
 use crate::gather::{self, items_in, list_items};
+use crate::meaning;
 use crate::runs::value_type;
 use crate::spec::Sides;
 
@@ -63,14 +64,14 @@ impl Form {
                 let positions = by_name.filter(is_permutation).unwrap_or_else(|| (0..right.len()).collect());
                 let mut fields = Sides::<Vec<_>>::default();
                 for (own, theirs) in positions.into_iter().enumerate() {
-                    let forms = Self::pair(left[own].data_type(), right[theirs].data_type(), as_instants)?;
+                    let forms = Self::of_children(&left[own], &right[theirs], as_instants)?;
                     fields.left.push((own, forms.left));
                     fields.right.push((theirs, forms.right));
                 }
                 Some(Sides { left: Self::Struct(fields.left), right: Self::Struct(fields.right) })
             }
             (left, right) if item(left).is_some() => {
-                let items = Self::pair(item(left)?.data_type(), item(right)?.data_type(), as_instants)?;
+                let items = Self::of_children(item(left)?, item(right)?, as_instants)?;
                 Some(Sides { left: Self::List(items.left.into()), right: Self::List(items.right.into()) })
             }
             (left, right) => {
@@ -83,6 +84,11 @@ impl Form {
                 Some(Sides { left: Self::Exact(forms.left), right: Self::Exact(forms.right) })
             }
         }
+    }
+
+    fn of_children(left: &Field, right: &Field, as_instants: bool) -> Option<Sides<Self>> {
+        Self::pair(left.data_type(), right.data_type(), as_instants)
+            .filter(|_| meaning::compare_as_stored(left, right))
     }
 
     pub fn part_count(&self) -> usize {

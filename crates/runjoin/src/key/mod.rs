@@ -4,7 +4,7 @@
 //! equal when their parts are, and ascend as their parts do, so hashing, sorting and merging know no types.
 
 mod bind;
-mod common;
+mod decoding;
 mod edits;
 mod exact;
 mod form;
@@ -22,7 +22,7 @@ use std::ops::Range;
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 
 pub use bind::KeyPair;
-pub use common::common_type;
+
 pub use hash::{mix, scale};
 pub use order::{Bound, gallop};
 pub use pack::{Coder, NO_CODE, Packing};

@@ -10,6 +10,7 @@ use super::{Keys, NullRule, Part};
 use crate::check;
 use crate::error::Result;
 use crate::gather::{self, Allowance, Column, Selection, Shape};
+use crate::meaning::map_fields;
 use crate::report::Key;
 use crate::runs::{Runs, run_values};
 use crate::source::Block;
@@ -26,7 +27,9 @@ impl KeyReader {
     /// A reader that orders blocks by their own columns at `positions`, of the given fields.
     pub fn for_sorting<'a>(columns: impl IntoIterator<Item = (usize, &'a Field)>) -> Result<Self> {
         let columns = columns.into_iter().map(|(position, field)| {
-            let pair = KeyPair::new(Sides::from_fn(|_| field), Sides::default(), &JoinOptions::default())?;
+            // A column orders with itself by what it stores.
+            let stored = map_fields(field, &mut |field| field.with_metadata(Default::default()));
+            let pair = KeyPair::new(Sides::from_fn(|_| &stored), Sides::default(), &JoinOptions::default())?;
             let mut column = pair.0.left;
             column.position = position;
             Ok(column)

@@ -10,6 +10,7 @@ use super::KeyPair;
 use super::exact::{Counted, Family};
 use super::form::Form;
 use crate::error::{Error, Result};
+use crate::meaning::{self, Meaning};
 use crate::runs::value_type;
 use crate::spec::{JoinOptions, KeyType, Side, Sides, Tolerance};
 use crate::text;
@@ -95,7 +96,11 @@ impl KeyPair {
         tolerance: Option<&Tolerance>,
     ) -> Result<(Self, TimeScale)> {
         let name = |side: Side| {
-            format!("{side} time {:?} ({})", columns[side].field.name(), columns[side].field.data_type())
+            format!(
+                "{side} time {:?} ({})",
+                columns[side].field.name(),
+                meaning::type_name(columns[side].field)
+            )
         };
         let compared = Sides::from_fn(|side| {
             columns[side].compared(&columns[side.other()], options.key_type, tolerance)
@@ -121,6 +126,21 @@ impl KeyPair {
                 name(Side::Right)
             ))
         };
+        // Only these are known to ascend as their storage does.
+        let has_distances = |&side: &Side| {
+            matches!(
+                Meaning::of(columns[side].field),
+                Meaning::Plain | Meaning::UtcTime | Meaning::Period(_) | Meaning::Months
+            )
+        };
+        let is_time_of_day =
+            |&side: &Side| matches!(compared[side], DataType::Time32(_) | DataType::Time64(_));
+        let takes_as_utc = Side::ALL.iter().all(is_time_of_day)
+            && (options.key_type == KeyType::Timestamp || columns.left.is_text || columns.right.is_text);
+        let agree = takes_as_utc || meaning::compare_as_stored(columns.left.field, columns.right.field);
+        if !(agree && Side::ALL.iter().all(has_distances)) {
+            return Err(refusal("convert them to one type of times or numbers"));
+        }
         // Numbers that a text source has in another type are read again from their text.
         let is_text = Sides::from_fn(|side| {
             let own = columns[side].given();

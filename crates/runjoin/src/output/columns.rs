@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef};
+use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 
 use crate::encoding;
+use crate::meaning::{self, Categories};
 use crate::spec::{Side, Sides};
 
 /// Where an output column's values come from. Numbers are positions in a side's blocks.
@@ -16,6 +17,8 @@ pub(crate) enum Origin {
         columns: Sides<usize>,
         /// Whether keys that match are identical in type and value, so that either side can give them.
         interchangeable: bool,
+        /// For a side whose values are given as their text, its field.
+        spelled: Sides<Option<FieldRef>>,
     },
     Indicator {
         /// Whether a left row by itself is one that matched, as in a semi join.
@@ -32,15 +35,28 @@ pub(crate) struct OutputColumns {
     pub origins: Vec<Origin>,
     /// Each column's type before it is given another layout.
     pub kept_types: Vec<DataType>,
+    /// For each column that is an ordered dictionary.
+    pub categories: Vec<Option<Categories>>,
 }
 
 impl OutputColumns {
     pub fn new(schema: SchemaRef, origins: Vec<Origin>) -> Self {
         Self {
             kept_types: schema.fields().iter().map(|field| field.data_type().clone()).collect(),
+            categories: vec![None; origins.len()],
             schema,
             origins,
         }
+    }
+
+    /// The same columns, ordered just where they have `categories`. Nothing keeps the order of a nested dictionary.
+    pub fn with_categories(&self, categories: Vec<Option<Categories>>) -> Self {
+        let fields = self.schema.fields().iter().zip(&categories).map(|(field, categories)| {
+            let unordered = meaning::map_fields(field, &mut |field| field.with_dict_is_ordered(false));
+            unordered.with_dict_is_ordered(categories.is_some())
+        });
+        let fields = fields.collect();
+        Self { categories, ..self.with_fields(fields) }
     }
 
     /// The first columns of the left block.
@@ -77,6 +93,7 @@ impl OutputColumns {
             schema: Arc::new(Schema::new(fields)),
             origins: self.origins.clone(),
             kept_types: self.kept_types.clone(),
+            categories: self.categories.clone(),
         }
     }
 }

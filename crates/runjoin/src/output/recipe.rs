@@ -4,12 +4,13 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions, StringArray};
-use arrow_schema::{DataType, SchemaRef};
+use arrow_schema::{DataType, FieldRef, SchemaRef};
 
 use super::{DecodingLog, Origin, OutputColumns};
 use crate::encoding;
 use crate::error::Result;
 use crate::gather::{self, Allowance, Column, Gathered, NO_ROW, Selection, Shape, in_pieces};
+use crate::meaning::{self, Categories};
 use crate::runs::value_type;
 use crate::size::physical_bytes;
 use crate::source::Block;
@@ -71,7 +72,7 @@ impl Recipe {
         match self.layout.origins[column] {
             Origin::Column(side, index) => Some((self.picks[side].as_ref()?, index)),
             Origin::Indicator { .. } | Origin::Mark => None,
-            Origin::Key { columns, interchangeable: true } => {
+            Origin::Key { columns, interchangeable: true, .. } => {
                 // The streamed side's may pass through, while a dictionary is made only once of the loaded side's.
                 let has_dictionary = matches!(self.data_type(column), DataType::Dictionary(..));
                 let first = if has_dictionary { self.streamed.other() } else { self.streamed };
@@ -221,8 +222,8 @@ impl Recipe {
                 encoding::take(pick.block.column(index)?, &pick.rows, to, may_share && is_loaded, allowance)?
             }
             (None, Origin::Column(..)) => gather::nulls_of(to, self.rows(), allowance)?,
-            (None, Origin::Key { columns, .. }) => {
-                encoding::convert(self.filled_key(*columns, kept, allowance)?, to, allowance)?
+            (None, Origin::Key { columns, spelled, .. }) => {
+                encoding::convert(self.filled_key(*columns, spelled, kept, allowance)?, to, allowance)?
             }
             (None, Origin::Indicator { left_rows_match }) => {
                 encoding::take(&WORDS, &self.indicator(*left_rows_match), to, false, allowance)?
@@ -230,7 +231,15 @@ impl Recipe {
             (None, Origin::Mark) => encoding::take(&MARKS, &self.indicator(false), to, false, allowance)?,
         };
         started.inspect(|started| self.note_decoded(column, physical_bytes(&array), started.elapsed()));
-        Ok(array)
+        match self.categories(column) {
+            Some(categories) => Ok(categories.restore(array, self.layout.schema.field(column).name())?),
+            None => Ok(array),
+        }
+    }
+
+    /// The categories of an output column that is an ordered dictionary.
+    pub fn categories(&self, column: usize) -> Option<&Categories> {
+        self.layout.categories[column].as_ref()
     }
 
     /// For a sink that expands the runs of `column` by itself: that made `bytes`, in `time`.
@@ -250,6 +259,7 @@ impl Recipe {
     fn filled_key(
         &self,
         columns: Sides<usize>,
+        spelled: &Sides<Option<FieldRef>>,
         to: &DataType,
         allowance: &mut Allowance,
     ) -> Gathered<ArrayRef> {
@@ -262,7 +272,14 @@ impl Recipe {
             if let Some(pick) = &self.picks[side] {
                 let indices = pick.rows.indices();
                 let rows = Selection::of_rows(rows.into_iter().map(|row| indices[row]).collect());
-                chunks.push(widen(pick.block.column(columns[side])?.take(&rows, allowance)?, to, allowance)?);
+                let mut keys = pick.block.column(columns[side])?.take(&rows, allowance)?;
+                if keys.data_type() != to {
+                    keys = gather::expand(&keys, allowance)?;
+                }
+                if let Some(field) = &spelled[side] {
+                    keys = meaning::spell(field, &keys)?;
+                }
+                chunks.push(meaning::widen(&keys, to)?);
             }
         }
         Column::concat(to, chunks, &Workers::default()).take(&Selection::of_rows(positions), allowance)
@@ -297,14 +314,3 @@ static WORDS: LazyLock<Column> =
 
 static MARKS: LazyLock<Column> =
     LazyLock::new(|| Column::new(Arc::new(BooleanArray::from(vec![false, false, true]))));
-
-/// Converts keys to a type that holds every one of them exactly.
-fn widen(keys: ArrayRef, to: &DataType, allowance: &mut Allowance) -> Gathered<ArrayRef> {
-    if keys.data_type() == to {
-        return Ok(keys);
-    }
-    if value_type(keys.data_type()) == &DataType::Null {
-        return gather::nulls_of(to, keys.len(), allowance);
-    }
-    Ok(encoding::cast(&gather::expand(&keys, allowance)?, to).map_err(crate::Error::from)?)
-}

@@ -5,7 +5,9 @@
 
 mod batches;
 mod block;
+mod ordered;
 mod stream;
+mod survey;
 mod table;
 
 use std::ops::RangeInclusive;
@@ -15,7 +17,9 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, SchemaRef};
 
 pub use block::{Block, Deferred};
+pub(crate) use ordered::categories_of;
 pub use stream::{Batches, StreamSource};
+pub use survey::{Content, survey};
 pub use table::TableSource;
 
 use crate::error::Result;
@@ -52,6 +56,11 @@ pub trait Source: Send + Sync {
     /// All rows, if they are in memory as they would be scanned. A side that is loaded whole is then not copied
     /// together from the slices that its parts are.
     fn batches(&self) -> Option<&[RecordBatch]> {
+        None
+    }
+
+    /// A sentence for the report if the column at `index` is a key, such as which files lack it.
+    fn note_on_key(&self, _index: usize) -> Option<String> {
         None
     }
 

@@ -8,7 +8,9 @@ mod number;
 use std::sync::Arc;
 
 use arrow_array::types::*;
-use arrow_array::{Array, ArrayRef, BinaryArray, BooleanArray, PrimitiveArray, cast::AsArray};
+use arrow_array::{
+    Array, ArrayRef, BinaryArray, BooleanArray, FixedSizeBinaryArray, PrimitiveArray, cast::AsArray,
+};
 use arrow_buffer::{NullBufferBuilder, i256};
 use arrow_schema::{DataType, TimeUnit};
 
@@ -24,6 +26,7 @@ pub fn is_readable(data_type: &DataType) -> bool {
 
 /// Reads a `Utf8`, `LargeUtf8` or `Utf8View` array as `to`, with a null wherever the text is not exactly
 /// such a value. Nothing is rounded, and text has a UTC offset if and only if the type has a zone.
+/// Sixteen bytes are read as a UUID.
 ///
 /// ```
 /// use arrow_array::{Int32Array, StringArray};
@@ -83,6 +86,10 @@ pub fn read_values<'a>(values: impl Iterator<Item = Option<&'a [u8]>>, to: &Data
         Timestamp(Millisecond, _) => timestamps::<TimestampMillisecondType>(values, to),
         Timestamp(Microsecond, _) => timestamps::<TimestampMicrosecondType>(values, to),
         Timestamp(Nanosecond, _) => timestamps::<TimestampNanosecondType>(values, to),
+        FixedSizeBinary(16) => {
+            let uuids = values.map(|text| Some(uuid::Uuid::try_parse_ascii(text?).ok()?.into_bytes()));
+            Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(uuids, 16)?)
+        }
         Utf8 | LargeUtf8 | Utf8View | Binary | LargeBinary | BinaryView => {
             arrow_cast::cast(&values.collect::<BinaryArray>(), to)?
         }

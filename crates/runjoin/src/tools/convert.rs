@@ -15,11 +15,12 @@ use crate::encoding::{Layout, plain_type, runs_type};
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::join::{BatchSink, position, unknown_column};
+use crate::meaning;
 use crate::memory::{RowLimit, format_size};
 use crate::output::{OutputColumns, OutputInfo, Sink};
 use crate::report::{Decoded, format_count};
 use crate::sample::{Sample, WINDOW_ROWS};
-use crate::source::{ReadAs, ScanColumn, Source};
+use crate::source::{ReadAs, ScanColumn, Source, categories_of};
 use crate::workers::{Cancel, Workers, cores};
 
 crate::word_option! {
@@ -93,14 +94,17 @@ fn has_runs(data_type: &DataType) -> bool {
 
 impl Conversion {
     /// Checks the options and the names. No row is read, but for the sample of [`Target::Auto`].
-    pub fn new(source: Arc<dyn Source>, options: &ConvertOptions) -> Result<Self> {
+    pub fn new(mut source: Arc<dyn Source>, options: &ConvertOptions) -> Result<Self> {
         options.resources.options()?;
         let typed = chosen_columns(&*source, options.columns.as_deref())?;
         let as_written = options.keep_text && source.is_text();
         let text = |column: &ScanColumn| ScanColumn { index: column.index, read_as: ReadAs::Text };
         let written = if as_written { typed.iter().map(text).collect() } else { typed.clone() };
         let kept = pass::schema_of(&*source, &written);
-        let layout = OutputColumns::of_block(kept.clone());
+        kept.fields().iter().try_for_each(|field| meaning::check_readable(field))?;
+        let categories = written.iter().map(|column| categories_of(&mut source, column.index));
+        let layout =
+            OutputColumns::of_block(kept.clone()).with_categories(categories.collect::<Result<_>>()?);
         let mut layout = layout.with_types(output_types(&*source, &written, &kept, options)?);
         let metadata =
             if options.columns.is_none() { source.schema().metadata().clone() } else { Default::default() };
@@ -215,8 +219,7 @@ fn output_types(
     let types = kept.fields().iter().enumerate().map(|(column, field)| {
         let kept = field.data_type();
         let layout = match (target, &sample) {
-            // Readers refuse an extension type whose storage is not the one that it names.
-            _ if field.extension_type_name().is_some() && target != Target::Plain => return Ok(kept.clone()),
+            _ if meaning::needs_its_layout(field) && target != Target::Plain => return Ok(kept.clone()),
             (Target::Auto, Some(sample)) => sample.profile(column, &sample.unchanged(), true)?.best(kept),
             (Target::Auto | Target::Keep, _) => return Ok(kept.clone()),
             (Target::Runs, _) => return Ok(runs_type(kept)),

@@ -80,6 +80,7 @@ pub fn schema_of(source: &dyn Source, columns: &[ScanColumn]) -> SchemaRef {
 /// in blocks of any number of rows. Without, a sink may copy them undecoded.
 pub fn open(source: &Arc<dyn Source>, wanted: &[ScanColumn], as_runs: bool) -> Result<Input> {
     let schema = schema_of(&**source, wanted);
+    schema.fields().iter().try_for_each(|field| crate::meaning::check_readable(field))?;
     let fields = schema.fields().iter().map(|field| Field::clone(field).with_nullable(true));
     let columns = Columns {
         schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())),

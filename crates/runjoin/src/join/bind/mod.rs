@@ -1,5 +1,6 @@
 //! From names to columns: what each side must read, and what the output looks like.
 
+mod categories;
 mod outputs;
 mod texts;
 
@@ -13,9 +14,10 @@ use crate::error::{Error, Result};
 use crate::input::Columns;
 use crate::job::BoundCondition;
 use crate::key::{KeyPair, KeyReader, NullRule, TimeColumn, TimeScale};
+use crate::meaning;
 use crate::output::{Origin, OutputColumns};
 use crate::runs::value_type;
-use crate::source::{ReadAs, ScanColumn, Source};
+use crate::source::{Access, Content, ReadAs, ScanColumn, Source};
 use crate::spec::{Condition, JoinKind, JoinOptions, KeyNames, KeyType, Nulls, Order, Side, Sides};
 use outputs::{Candidates, From, Planned};
 
@@ -74,7 +76,10 @@ pub fn bind(
     let schemas = Sides::from_fn(|side| schema_of(&*sources[side], options.keep_text));
     let is_text = Sides::from_fn(|side| sources[side].is_text());
     let find = |names: &KeyNames| {
-        Sides::try_from_fn(|side| find_column(&schemas[side], &names[side], side, is_text[side]))
+        Sides::try_from_fn(|side| {
+            let index = find_column(&schemas[side], &names[side], side, is_text[side])?;
+            meaning::check_readable(schemas[side].field(index)).map(|()| index)
+        })
     };
     let (mut time, mut time_scale, mut comparing) = (None, None, options.clone());
     if let Some(asof) = &options.asof {
@@ -100,14 +105,7 @@ pub fn bind(
     }
     let keys = options.on.iter().map(|names| {
         let indices = find(names)?;
-        Ok((
-            indices,
-            KeyPair::new(
-                Sides::from_fn(|side| schemas[side].field(indices[side])),
-                is_text,
-                &comparing.of_key(names),
-            )?,
-        ))
+        Ok((indices, pair_keys(sources, &schemas, indices, &comparing.of_key(names))?))
     });
     let keys = keys.chain(time.map(Ok)).collect::<Result<_>>()?;
     Binder {
@@ -121,6 +119,27 @@ pub fn bind(
         positions: Sides::default(),
     }
     .bind(unmatched)
+}
+
+/// How the columns at `indices` compare. One with only nulls does with any other, since its type was then a guess.
+fn pair_keys(
+    sources: &Sides<Arc<dyn Source>>,
+    schemas: &Sides<SchemaRef>,
+    indices: Sides<usize>,
+    options: &JoinOptions,
+) -> Result<KeyPair> {
+    let fields = Sides::from_fn(|side| schemas[side].field(indices[side]));
+    let is_text = Sides::from_fn(|side| sources[side].is_text());
+    KeyPair::new(fields, is_text, options).or_else(|refusal| {
+        for side in [Side::Right, Side::Left].into_iter().filter(|&side| !is_text[side]) {
+            let (source, index) = (&*sources[side], indices[side]);
+            let can_look = source.facts(&[ScanColumn::declared(index)])?.access != Access::Once;
+            if can_look && Content::of(source, index)? == Content::Nulls {
+                return KeyPair::without_values(fields, side, is_text, options);
+            }
+        }
+        Err(refusal)
+    })
 }
 
 impl Binder<'_> {
@@ -173,6 +192,11 @@ impl Binder<'_> {
         if self.options.order == Order::Key && sortable {
             planned.extend(key_outputs.iter().flatten().map(|&column| all[column].clone()));
             sortable_layout = Some(self.lay_out(&planned));
+        }
+        for &side in Side::ALL {
+            self.wanted[side]
+                .iter()
+                .try_for_each(|column| meaning::check_readable(self.field(side, column.index)))?;
         }
         let mut fields = Sides::from_fn(|side| {
             self.wanted[side].iter().map(|column| self.block_field(side, column)).collect::<Vec<_>>()
@@ -295,10 +319,11 @@ impl Binder<'_> {
             From::Column(side, index) => {
                 Origin::Column(*side, self.position(*side, ScanColumn::declared(*index)))
             }
-            From::Key { columns, interchangeable } if *interchangeable || kind == JoinKind::Full => {
+            From::Key { columns, interchangeable, spelled } if *interchangeable || kind == JoinKind::Full => {
                 Origin::Key {
                     columns: Sides::from_fn(|side| self.position(side, columns[side].clone())),
                     interchangeable: *interchangeable,
+                    spelled: spelled.clone(),
                 }
             }
             From::Key { columns, .. } => {

@@ -1,11 +1,12 @@
 //! The output's columns: their names, their types and where their values come from.
 
-use arrow_schema::{DataType, Field, Schema};
+use arrow_schema::{DataType, Field, FieldRef, Schema};
 
 use super::Binder;
 use crate::error::{Error, Result};
 use crate::join::names::{position, unknown_column};
-use crate::key::{KeyPair, common_type};
+use crate::key::KeyPair;
+use crate::meaning::{self, Meaning, Merge};
 use crate::runs::value_type;
 use crate::source::{ReadAs, ScanColumn};
 use crate::spec::{JoinKind, OutputColumn, Side, Sides};
@@ -22,7 +23,7 @@ pub struct Planned {
 #[derive(Clone, Debug)]
 pub enum From {
     Column(Side, usize),
-    Key { columns: Sides<ScanColumn>, interchangeable: bool },
+    Key { columns: Sides<ScanColumn>, interchangeable: bool, spelled: Sides<Option<FieldRef>> },
     Indicator,
     Mark,
 }
@@ -128,7 +129,7 @@ impl Binder<'_> {
             let mut column = self.plain(Side::Right, index);
             if collides {
                 let name = format!("{}{}", field.name(), self.options.suffix);
-                if !names.insert(name.clone()) {
+                if !names.insert(name.clone()) && !self.is_left_out(&name) {
                     let original = field.name();
                     return Err(Error::Usage(format!(
                         "both sides have a column {original:?}, and {name:?} is taken too; choose another --suffix"
@@ -153,26 +154,29 @@ impl Binder<'_> {
     fn key_column(&self, indices: Sides<usize>, pair: &KeyPair) -> Option<Planned> {
         let fields = Sides::from_fn(|side| self.field(side, indices[side]));
         let mut columns = Sides::from_fn(|side| ScanColumn::declared(indices[side]));
+        let mut spelled = Sides::default();
         let field = match self.options.kind {
             JoinKind::Right => fields.right.clone().with_name(fields.left.name()),
-            JoinKind::Full => {
-                let data_type =
-                    common_type(fields.left.data_type(), fields.right.data_type()).or_else(|| {
-                        // Untyped text has its spelling to fall back on, and any flat value can be written beside it.
-                        columns = Sides::from_fn(|side| match self.is_text[side] {
-                            true => ScanColumn { index: indices[side], read_as: ReadAs::Text },
-                            false => ScanColumn::declared(indices[side]),
-                        });
-                        (self.is_text.left || self.is_text.right).then_some(DataType::Utf8)
-                    })?;
-                let same_type = &data_type == fields.left.data_type();
-                let field = if same_type {
-                    fields.left.clone()
-                } else {
-                    Field::new(fields.left.name(), data_type, true)
+            JoinKind::Full => common_key(fields, pair).or_else(|| {
+                // Untyped text has its spelling to fall back on, and any flat value can be written beside it.
+                for &side in Side::ALL {
+                    if self.is_text[side] {
+                        columns[side].read_as = ReadAs::Text;
+                    } else if meaning::needs_spelling(fields[side]) {
+                        spelled[side] = Some(fields[side].clone().into());
+                    }
+                }
+                let is_uuid = |&side: &Side| Meaning::of(fields[side]) == Meaning::Uuid;
+                let is_text = |&side: &Side| {
+                    self.is_text[side]
+                        || (is_uuid(&side.other()) && value_type(fields[side].data_type()).is_string())
                 };
-                field.with_nullable(fields.left.is_nullable() || fields.right.is_nullable())
-            }
+                let is_nullable = fields.left.is_nullable() || fields.right.is_nullable();
+                Side::ALL
+                    .iter()
+                    .any(is_text)
+                    .then(|| Field::new(fields.left.name(), DataType::Utf8, is_nullable))
+            })?,
             _ => fields.left.clone(),
         };
         let data_type = field.data_type();
@@ -181,7 +185,13 @@ impl Binder<'_> {
             && (data_type == &DataType::Utf8 || !(self.is_text.left || self.is_text.right))
             && !(value_type(data_type).is_floating() || value_type(data_type).is_nested())
             && !matches!(data_type, DataType::Dictionary(..));
-        Some(Planned { field, from: From::Key { columns, interchangeable } })
+        Some(Planned { field, from: From::Key { columns, interchangeable, spelled } })
+    }
+
+    /// Whether `name` can be left ambiguous, since it is not asked for.
+    fn is_left_out(&self, name: &str) -> bool {
+        let is_it = |chosen: &String| chosen.trim().to_lowercase() == name.trim().to_lowercase();
+        self.options.select.as_ref().is_some_and(|chosen| !chosen.iter().any(is_it))
     }
 
     fn has_indicator(&self) -> bool {
@@ -206,4 +216,23 @@ impl Binder<'_> {
         }
         if chosen.is_empty() { Err(Error::Usage("--select names no column".into())) } else { Ok(chosen) }
     }
+}
+
+/// The field that holds the keys of both sides, if there is one.
+fn common_key(fields: Sides<&Field>, pair: &KeyPair) -> Option<Field> {
+    let fields = Sides::from_fn(|side| match pair.0[side].has_no_values() {
+        true => Field::new(fields[side].name(), DataType::Null, true),
+        false => fields[side].clone(),
+    });
+    let common = meaning::common_field(&fields.left, &fields.right, Merge::Keys)?;
+    Some(match common.data_type() {
+        // Narrow codes are enough for the categories of each side, but not for those of both.
+        DataType::Dictionary(codes, entries)
+            if codes.primitive_width() < Some(4) && meaning::polars_enum_values(&common).is_none() =>
+        {
+            let data_type = DataType::Dictionary(DataType::Int32.into(), entries.clone());
+            common.with_data_type(data_type)
+        }
+        _ => common,
+    })
 }

@@ -1,34 +1,33 @@
 //! Looking at a text source's time column that has no type, to use it if possible and else to say why not.
 
+use std::ops::ControlFlow;
+
 use arrow_array::{Array, cast::AsArray};
 use arrow_schema::{DataType, TimeUnit};
 
 use crate::error::Result;
 use crate::key::Texts;
-use crate::source::{ReadAs, ScanColumn, ScanRequest, Source};
+use crate::source::{self, ReadAs, ScanColumn, Source};
 use crate::text;
 
 /// Reads the column at `index` as far as its first value that is of no use.
 pub fn survey(source: &dyn Source, index: usize) -> Result<Texts> {
-    let scan = source.scan(&ScanRequest::of_keys(vec![ScanColumn { index, read_as: ReadAs::Text }]))?;
-    let (mut first, mut are_times_of_day, mut parts) = (None, true, 0..);
-    while let Some(mut part) = scan.part(parts.next().unwrap_or(0))? {
-        while let Some(block) = part.next()? {
-            let texts = arrow_cast::cast(&block.column(0)?.array()?, &DataType::Utf8)?;
-            let times = text::read_as(&texts, &DataType::Time64(TimeUnit::Nanosecond))?;
-            for (row, text) in
-                texts.as_string::<i32>().iter().enumerate().filter_map(|(row, text)| Some((row, text?)))
-            {
-                first.get_or_insert_with(|| text.to_owned());
-                are_times_of_day &= times.is_valid(row);
-
-                if !text.contains(|character: char| character.is_ascii_digit()) {
-                    return Ok(Texts::Other(text.chars().take(100).collect()));
-                }
+    let (mut first, mut are_times_of_day) = (None, true);
+    let word = source::survey(source, ScanColumn { index, read_as: ReadAs::Text }, |texts| {
+        let texts = arrow_cast::cast(texts, &DataType::Utf8)?;
+        let times = text::read_as(&texts, &DataType::Time64(TimeUnit::Nanosecond))?;
+        for (row, text) in
+            texts.as_string::<i32>().iter().enumerate().filter_map(|(row, text)| Some((row, text?)))
+        {
+            first.get_or_insert_with(|| text.to_owned());
+            are_times_of_day &= times.is_valid(row);
+            if !text.contains(|character: char| character.is_ascii_digit()) {
+                return Ok(ControlFlow::Break(text.to_owned()));
             }
         }
-    }
-    Ok(match first {
+        Ok(ControlFlow::Continue(()))
+    })?;
+    Ok(match word.or(first) {
         None => Texts::Nulls,
         Some(_) if are_times_of_day => Texts::TimesOfDay,
         Some(text) => Texts::Other(text.chars().take(100).collect()),

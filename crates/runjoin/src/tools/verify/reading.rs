@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use arrow_array::Array;
-use arrow_schema::{DataType, Schema, SchemaRef};
+use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 
 use crate::error::Result;
 use crate::gather::{Allowance, Gathered};
 use crate::input::Input;
 use crate::job::Job;
+use crate::meaning::{self, Meaning};
 use crate::output::{Outbox, OutputColumns, Pick};
 use crate::runs::{physical_len, value_type};
 use crate::size::physical_bytes;
@@ -31,12 +32,15 @@ pub struct Reading {
     pub schema: SchemaRef,
     /// For each column that is text read as a type, where a block has the text itself.
     texts: Vec<Option<usize>>,
+    /// For each column that means something else than the other table's, its field. It is compared by its text.
+    spelled: Vec<Option<FieldRef>>,
 }
 
 impl Reading {
     pub fn new(source: &Arc<dyn Source>, other: &dyn Source) -> Result<Self> {
         let (schema, theirs) = (source.schema(), other.schema());
         let form = |index: usize| match theirs.fields().get(index) {
+            Some(field) if source.is_text() && is_spelled(field, schema.field(index)) => ReadAs::Text,
             Some(field) if source.is_text() => {
                 text_form(schema.field(index).data_type(), value_type(field.data_type()), other.is_text())
             }
@@ -51,7 +55,12 @@ impl Reading {
                 wanted.push(ScanColumn { index, read_as: ReadAs::Text });
             }
         }
-        Ok(Self { input: pass::open(source, &wanted, true)?, schema, texts })
+        let spelled = schema.fields().iter().enumerate().map(|(index, own)| {
+            let is_spelled = theirs.fields().get(index).is_some_and(|other| is_spelled(own, other));
+            is_spelled.then(|| meaning::check_spelling(own).map(|()| own.clone())).transpose()
+        });
+        let spelled = spelled.collect::<Result<_>>()?;
+        Ok(Self { input: pass::open(source, &wanted, true)?, schema, texts, spelled })
     }
 
     /// Calls `each` on all rows, in parallel. What it sends runs in their order.
@@ -60,14 +69,24 @@ impl Reading {
         job: &Job,
         each: impl Fn(Rows, &mut dyn Outbox) -> Result<()> + Send + Sync + 'static,
     ) -> Result<()> {
-        let Self { input, texts, .. } = self;
+        let Self { input, texts, spelled, .. } = self;
         let no_columns = OutputColumns::of_block(Arc::new(Schema::empty()));
         pass::visit(job, input, no_columns, move |recipe, out| {
             recipe.in_pieces(false, |piece, allowance| {
-                Ok(each(rows_of(pass::pick_of(piece), &texts, allowance)?, out)?)
+                Ok(each(rows_of(pass::pick_of(piece), &texts, &spelled, allowance)?, out)?)
             })
         })
     }
+}
+
+/// Whether the values of `own` are compared with those of `other` by their text, since their storage would mislead.
+fn is_spelled(own: &Field, other: &Field) -> bool {
+    fn mean_alike(a: &Field, b: &Field) -> bool {
+        let [own, theirs] = [a, b].map(|field| meaning::children(value_type(field.data_type())));
+        (Meaning::of(a) == Meaning::of(b) || meaning::compare_as_stored(a, b))
+            && own.iter().zip(&theirs).all(|(a, b)| mean_alike(a, b))
+    }
+    meaning::needs_spelling(own) && !mean_alike(own, other)
 }
 
 /// How to read text whose own reading is `own`, to compare it with values of the type `theirs`.
@@ -79,12 +98,20 @@ fn text_form(own: &DataType, theirs: &DataType, they_are_text: bool) -> ReadAs {
     }
 }
 
-fn rows_of(pick: &Pick, texts: &[Option<usize>], allowance: &mut Allowance) -> Gathered<Rows> {
+fn rows_of(
+    pick: &Pick,
+    texts: &[Option<usize>],
+    spelled: &[Option<FieldRef>],
+    allowance: &mut Allowance,
+) -> Gathered<Rows> {
     let mut arrays = Vec::new();
     for index in 0..pick.block.width() {
         let array = pick.block.column(index)?.take(&pick.rows, allowance)?;
         allowance.spend(physical_bytes(&array) + CELL_BYTES * physical_len(&array))?;
-        arrays.push(array);
+        arrays.push(match spelled.get(index) {
+            Some(Some(field)) => meaning::spell(field, &array)?,
+            _ => array,
+        });
     }
     let columns =
         arrays.iter().zip(texts).map(|(array, text)| match text.map(|position| &arrays[position]) {

@@ -16,6 +16,7 @@ use std::io::ErrorKind;
 
 use clap::Parser;
 use runjoin::Error;
+use runjoin::error::contain_bug;
 
 const DONE: u8 = 0;
 const BAD_DATA: u8 = 1;
@@ -35,9 +36,8 @@ pub fn run_command<C: Parser>(
     args: impl IntoIterator<Item = OsString>,
     run: impl FnOnce(C) -> runjoin::Result<()>,
 ) -> u8 {
-    runjoin::error::silence_contained_panics();
     let outcome = match C::try_parse_from(args) {
-        Ok(cli) => run(cli),
+        Ok(cli) => contain_bug(|| run(cli)),
         Err(refusal) if refusal.use_stderr() => {
             terminal::tell(refusal.to_string().lines());
             return BAD_USAGE;

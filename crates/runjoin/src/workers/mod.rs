@@ -2,7 +2,6 @@
 
 mod helpers;
 
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::thread;
@@ -10,7 +9,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Panic, Result};
 
 /// As much as a main thread has, since workers run their inputs' code, such as a deep query plan.
 pub const STACK_BYTES: usize = 8 << 20;
@@ -108,13 +107,13 @@ impl Workers {
         }
         let outcomes = Mutex::new(Vec::new());
         let run = || {
-            let outcome = panic::catch_unwind(AssertUnwindSafe(guarded));
+            let outcome = Panic::catch(guarded);
             outcomes.lock().push(outcome);
         };
         helpers::run(self.threads - 1, &run, || drop(self.check()));
         let outcomes = outcomes.into_inner().into_iter();
         let mut results: Vec<_> =
-            outcomes.map(|outcome| outcome.unwrap_or_else(|cause| panic::resume_unwind(cause))).collect();
+            outcomes.map(|outcome| outcome.unwrap_or_else(|panic| panic.resume())).collect();
         results.sort_by_key(|result| matches!(result, Err(Error::Cancelled)));
         results.into_iter().collect()
     }

@@ -1,11 +1,14 @@
 //! The one error type of the engine and of everything built on it.
 
-use std::cell::Cell;
+mod panics;
+
 use std::fmt::Display;
 use std::io;
-use std::panic::{self, AssertUnwindSafe};
 
 use arrow_schema::ArrowError;
+
+pub(crate) use panics::Panic;
+pub use panics::{contain_bug, contain_panic, silence_contained_panics};
 
 /// Why a join could not be done. The message names the cause and, where there is one, the remedy.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -66,30 +69,4 @@ impl From<Error> for ArrowError {
     fn from(error: Error) -> Self {
         Self::ExternalError(Box::new(error))
     }
-}
-
-thread_local! {
-    static CONTAINING: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Runs a library's decoder, which may panic on corrupt bytes, and reports a panic as bad data in `what`.
-pub fn contain_panic<T>(what: impl Display, decode: impl FnOnce() -> Result<T>) -> Result<T> {
-    let outer = CONTAINING.replace(true);
-    let outcome = panic::catch_unwind(AssertUnwindSafe(decode));
-    CONTAINING.set(outer);
-    outcome.unwrap_or_else(|payload| {
-        let text = payload.downcast_ref::<String>().map(String::as_str);
-        let detail = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no detail");
-        Err(Error::Data(format!("{what} is corrupt: {detail}")))
-    })
-}
-
-/// Keeps the panics that [`contain_panic`] turns into errors off standard error. For programs, once.
-pub fn silence_contained_panics() {
-    let default = panic::take_hook();
-    panic::set_hook(Box::new(move |info| {
-        if !CONTAINING.get() {
-            default(info);
-        }
-    }));
 }

@@ -23,6 +23,11 @@ pub(crate) fn bad_offsets(data_type: &DataType) -> Error {
     invalid(data_type, "offsets decrease or overrun")
 }
 
+/// The error for an array that is not of the type that its source declared.
+pub(crate) fn wrong_type(found: &DataType, declared: &DataType) -> Error {
+    Error::Data(format!("an input gave values of type {found} for a column of type {declared}"))
+}
+
 /// Checks buffer sizes and run ends, at any depth. It reads no offsets but the first and last.
 pub fn structure(data: &ArrayData) -> Result<()> {
     if let DataType::RunEndEncoded(..) = data.data_type() {
@@ -86,6 +91,18 @@ fn run_end_fault<E: ArrowNativeType + Into<i64>>(
     let covered = ends.last().map_or(0, |end| end.as_usize());
     (!array.is_empty() && covered < array.offset() + array.len())
         .then_some("run ends stop short of its length")
+}
+
+/// Whether `ends` are positive and strictly increasing.
+pub(crate) fn are_run_ends(ends: &[u32]) -> bool {
+    ends.first() != Some(&0) && ascends(ends, |a, b| a < b)
+}
+
+/// Checks all that an array adds to its children, which were checked when they were made or taken in.
+pub(crate) fn as_built(data: &ArrayData) -> Result<()> {
+    structure(data)?;
+    references(&make_array(data.clone()))?;
+    Ok(data.validate_nulls().and_then(|()| data.validate_values())?)
 }
 
 /// Without an early exit, so that it compiles to vector instructions.

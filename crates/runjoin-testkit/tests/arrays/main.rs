@@ -3,6 +3,7 @@
 mod check;
 mod chunks;
 mod gather;
+mod misuse;
 mod ree;
 mod runs;
 mod size;

@@ -1,4 +1,5 @@
 //! Making dictionaries.
+#![allow(unsafe_code)]
 
 use std::hash::{Hash, Hasher};
 
@@ -7,8 +8,8 @@ use arrow_buffer::{ArrowNativeType, ScalarBuffer};
 use arrow_schema::DataType;
 use foldhash::HashMap;
 
-use crate::error::Result;
-use crate::gather::{Allowance, Column, Gathered, Refusal, Selection, kernels};
+use crate::error::{Error, Result};
+use crate::gather::{Allowance, Column, Gathered, Refusal, Selection, code_capacity, kernels};
 use crate::{bytes, check};
 
 /// Numbers the distinct values of a flat array in the order first seen. Returns the first row of each, and
@@ -90,15 +91,22 @@ impl Hash for Text<'_> {
 
 /// `values` as the dictionary type `to`.
 pub(super) fn encode(values: &ArrayRef, to: &DataType, allowance: &mut Allowance) -> Gathered<ArrayRef> {
-    let DataType::Dictionary(code_type, _) = to else { return Ok(values.clone()) };
+    let DataType::Dictionary(code_type, entry_type) = to else { return Ok(values.clone()) };
+    if !code_type.is_dictionary_key_type() || !entry_type.equals_datatype(values.data_type()) {
+        return Err(super::not_a_layout(values.data_type(), to));
+    }
     allowance.spend(4 * values.len())?;
     let (firsts, codes) = match values.data_type().is_nested() {
         true => ((0..values.len() as u32).collect(), (0..values.len() as u32).collect()),
         false => distinct_values(values)?,
     };
+    if firsts.len() > code_capacity(code_type) {
+        return Err(Refusal::TooLarge);
+    }
     let codes = UInt32Array::new(codes.into(), values.logical_nulls());
-    let codes = super::cast(&codes, code_type).map_err(|_| Refusal::TooLarge)?;
+    let codes = super::cast(&codes, code_type).map_err(|cause| Error::Internal(cause.to_string()))?;
     let entries = Column::new(values.clone()).take(&Selection::of_ascending(firsts), allowance)?;
     let data = codes.into_data().into_builder().data_type(to.clone()).child_data(vec![entries.into_data()]);
-    Ok(make_array(kernels::finish(data)))
+    // SAFETY: the codes and the entries have the types of `to`, and each code that is not null numbers an entry.
+    Ok(make_array(unsafe { kernels::finish(data) }))
 }

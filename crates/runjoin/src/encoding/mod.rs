@@ -36,6 +36,10 @@ pub fn take(
     if from == to {
         return column.take(rows, allowance);
     }
+    if rows.is_empty() {
+        return Ok(arrow_array::new_empty_array(to));
+    }
+    rows.check_within(column.len())?;
     if rows.is_all_missing() {
         return gather::nulls_of(to, rows.len(), allowance);
     }
@@ -82,11 +86,36 @@ pub fn convert(array: ArrayRef, to: &DataType, allowance: &mut Allowance) -> Gat
         },
         _ if value_type(from) != from => convert(gather::expand(&array, allowance)?, to, allowance),
         _ if from.is_nested() => convert_children(array, to, allowance),
-        _ => {
-            check::references(&array)?;
-            allowance.spend(crate::size::physical_bytes(&array))?;
-            arrow_cast::cast(&array, to).map_err(|_| Refusal::TooLarge)
-        }
+        _ => convert_flat(&array, to, allowance),
+    }
+}
+
+fn not_a_layout(from: &DataType, to: &DataType) -> Refusal {
+    Error::Usage(format!("{to} is not a layout of {from}")).into()
+}
+
+fn convert_flat(array: &ArrayRef, to: &DataType, allowance: &mut Allowance) -> Gathered<ArrayRef> {
+    check::references(array)?;
+    allowance.spend(crate::size::physical_bytes(array))?;
+    if matches!(to, DataType::Utf8 | DataType::Binary) && i32::try_from(string_bytes(array)).is_err() {
+        return Err(Refusal::TooLarge);
+    }
+    let from = array.data_type();
+    cast(array, to)
+        .map_err(|cause| Error::Data(format!("{from} values cannot be given as {to}: {cause}")).into())
+}
+
+/// The bytes of all strings, for the layouts that can hold more than 32-bit offsets reach.
+fn string_bytes(array: &dyn Array) -> usize {
+    let between = |offsets: &[i64]| (offsets[array.len()] - offsets[0]) as usize;
+    let viewed = |views: &[u128]| views.iter().map(|&view| view as u32 as usize).sum();
+    match array.data_type() {
+        DataType::LargeUtf8 => between(array.as_string::<i64>().offsets()),
+        DataType::LargeBinary => between(array.as_binary::<i64>().offsets()),
+        DataType::Utf8View => viewed(array.as_string_view().views()),
+        DataType::BinaryView => viewed(array.as_binary_view().views()),
+        DataType::FixedSizeBinary(width) => array.len() * *width as usize,
+        _ => 0,
     }
 }
 
@@ -101,7 +130,7 @@ fn convert_children(array: ArrayRef, to: &DataType, allowance: &mut Allowance) -
         | Map(item, _) => vec![item.data_type()],
         Struct(fields) => fields.iter().map(|field| field.data_type()).collect(),
         Union(fields, _) => fields.iter().map(|(_, field)| field.data_type()).collect(),
-        _ => return Err(Error::Usage(format!("{to} is not a layout of {}", array.data_type())).into()),
+        _ => return Err(not_a_layout(array.data_type(), to)),
     };
     // A slice's children still hold the rows outside it.
     let mut compact = Allowance { compact: true, ..*allowance };
@@ -157,7 +186,7 @@ fn runs_of(
     if may_merge_more && !matches!(values.data_type(), DataType::RunEndEncoded(..)) {
         return runs_of(values, Some(&ends), to, allowance);
     }
-    Ok(gather::run_array(to, &ends, values))
+    Ok(gather::run_array(to, &ends, values)?)
 }
 
 /// Whether the values of many runs so seldom equal their neighbours' that finding those that do would cost

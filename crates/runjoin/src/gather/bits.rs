@@ -12,7 +12,10 @@ pub(crate) const SHORT_BITS: usize = 12;
 /// The selected bits. A missing row gives an arbitrary bit.
 pub(crate) fn select_bits(bits: &BooleanBuffer, selection: &Selection) -> BooleanBuffer {
     #[cfg(target_arch = "x86_64")]
-    if let Some((base, mask)) = selection.mask().filter(|_| is_x86_feature_detected!("bmi2")) {
+    if let Some((base, mask)) = selection.mask()
+        && is_x86_feature_detected!("bmi2")
+        && is_x86_feature_detected!("popcnt")
+    {
         // SAFETY: the processor was just seen to have the instructions.
         return unsafe { extract_bits(&bits.slice(base as usize, mask.len()), mask, selection.len()) };
     }

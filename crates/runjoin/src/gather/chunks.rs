@@ -1,4 +1,5 @@
 //! Taking rows from a column's chunks where they lie, which spares checking all rows and copying them together.
+#![allow(unsafe_code)]
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -19,7 +20,7 @@ use crate::check;
 const ASCENDING_BYTES: usize = 24;
 const SCATTERED_BYTES: usize = 128;
 
-/// Arrays, none of them empty.
+/// Arrays of one type, none of them empty.
 #[derive(Debug)]
 pub(super) struct Chunks {
     pub arrays: Vec<ArrayRef>,
@@ -88,10 +89,12 @@ impl Chunks {
             DataType::LargeBinary => copy_strings::<LargeBinaryType>,
             _ => return None,
         };
-        let visits = self.visits(rows.indices());
-        Some(copy(&visits, rows.len(), allowance).map(|buffers| {
-            let out = ArrayData::builder(data_type.clone()).len(rows.len()).buffers(buffers);
-            make_array(kernels::finish(out.nulls(nulls(&visits, rows.len()))))
+        let indices = rows.indices();
+        let visits = self.visits(indices);
+        Some(copy(&visits, indices.len(), allowance).map(|buffers| {
+            let out = ArrayData::builder(data_type.clone()).len(indices.len()).buffers(buffers);
+            // SAFETY: one whole value was copied for each index, from an array that was downcast to this type.
+            make_array(unsafe { kernels::finish(out.nulls(nulls(&visits, indices.len()))) })
         }))
     }
 

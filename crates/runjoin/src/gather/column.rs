@@ -1,4 +1,5 @@
 //! A column, and the store of each layout that its rows are taken from.
+#![allow(unsafe_code)]
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -12,8 +13,8 @@ use parking_lot::Mutex;
 
 use super::chunks::Chunks;
 use super::{
-    Allowance, Gathered, NO_ROW, Selection, Shape, bits, dictionary, expand, flat, kernels, nested, nulls_of,
-    run_ends,
+    Allowance, Gathered, NO_ROW, Refusal, Selection, Shape, bits, dictionary, expand, flat, kernels, nested,
+    nulls_of, run_ends,
 };
 use crate::check;
 use crate::error::{Error, Result};
@@ -50,7 +51,8 @@ pub(super) struct Store {
 
 /// The values of one layout, apart from their null bitmap.
 pub(super) trait Values: Send + Sync + std::fmt::Debug {
-    /// Adds the buffers and children of the selected rows to `out`. At least one row is present.
+    /// Adds the buffers and children of the selected rows to `out`, which is then built unchecked. The rows exist, and
+    /// at least one is present.
     fn take(
         &self,
         rows: &Selection,
@@ -85,15 +87,21 @@ impl Column {
         }
     }
 
-    /// The rows of `chunks`, one after another. `workers` do any copying.
+    /// The rows of `chunks`, one after another. `workers` do any copying. If a chunk is not of `data_type`, taking
+    /// rows fails.
     pub fn concat(data_type: &DataType, mut chunks: Vec<ArrayRef>, workers: &Workers) -> Self {
         chunks.retain(|chunk| !chunk.is_empty());
+        let len = chunks.iter().map(|chunk| chunk.len()).sum();
+        if let Some(other) = chunks.iter().find(|chunk| !chunk.data_type().equals_datatype(data_type)) {
+            let store = OnceLock::from(Err(check::wrong_type(other.data_type(), data_type)));
+            return Self { len, lone: None, store, ..Self::new(new_empty_array(data_type)) };
+        }
         if chunks.len() <= 1 {
             return Self::new(chunks.pop().unwrap_or_else(|| new_empty_array(data_type)));
         }
         Self {
             data_type: data_type.clone(),
-            len: chunks.iter().map(|chunk| chunk.len()).sum(),
+            len,
             lone: None,
             bytes: OnceLock::from(chunks.iter().map(|chunk| rough_bytes(chunk)).sum::<usize>()),
             chunks: Mutex::new(Some(Arc::new(Chunks::new(chunks)))),
@@ -148,10 +156,14 @@ impl Column {
         Ok(self.take(rows, &mut Allowance::unlimited())?)
     }
 
-    /// The selected rows, null where the selection has none.
+    /// The selected rows, null where the selection has none. A row that does not exist is an error.
     pub fn take(&self, rows: &Selection, allowance: &mut Allowance) -> Gathered<ArrayRef> {
         if rows.is_empty() {
             return Ok(new_empty_array(&self.data_type));
+        }
+        rows.check_within(self.len)?;
+        if u32::try_from(rows.len()).is_err() {
+            return Err(Refusal::TooLarge);
         }
         let chunks = self.chunks();
         if let Some(range) = allowance.may_share(rows) {
@@ -175,12 +187,14 @@ impl Column {
         }
         let store = self.store()?;
         let out = ArrayData::builder(self.data_type.clone()).len(rows.len());
-        let out = store.values.take(rows, allowance, out)?;
-        if matches!(self.data_type, DataType::RunEndEncoded(..) | DataType::Union(..)) {
-            return Ok(make_array(kernels::finish(out)));
+        let mut out = store.values.take(rows, allowance, out)?;
+        if !matches!(self.data_type, DataType::RunEndEncoded(..) | DataType::Union(..)) {
+            let own =
+                store.nulls.as_ref().map(|nulls| NullBuffer::new(bits::select_bits(nulls.inner(), rows)));
+            out = out.nulls(NullBuffer::union(own.as_ref(), rows.present()));
         }
-        let own = store.nulls.as_ref().map(|nulls| NullBuffer::new(bits::select_bits(nulls.inner(), rows)));
-        Ok(make_array(kernels::finish(out.nulls(NullBuffer::union(own.as_ref(), rows.present())))))
+        // SAFETY: the store copied whole values, of rows that exist, from chunks of this type with sound references.
+        Ok(make_array(unsafe { kernels::finish(out) }))
     }
 
     /// Whether so few strings have been asked for that checking their own offsets costs less than checking all.
@@ -200,7 +214,11 @@ impl Column {
         allowance: &mut Allowance,
     ) -> Gathered<ArrayRef> {
         let taken = self.take(rows, allowance)?;
-        if &self.data_type == data_type { Ok(taken) } else { expand(&taken, allowance) }
+        let taken = if &self.data_type == data_type { taken } else { expand(&taken, allowance)? };
+        match taken.data_type() {
+            own if own.equals_datatype(data_type) => Ok(taken),
+            own => Err(check::wrong_type(own, data_type).into()),
+        }
     }
 
     /// A compact and plain copy of a few `rows` that ascend. It does not copy the column's chunks together.

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::kernels::{self, fill_parts};
 use super::{Allowance, Column, Gathered, NO_ROW, Refusal, Selection, Values, bits, flat};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::workers::Workers;
 
 /// The codes of a dictionary array, with [`NO_ROW`] for nulls.
@@ -96,7 +96,8 @@ fn distinct(entries: Column) -> Result<(Column, Vec<u32>)> {
     }
 }
 
-fn capacity(code_type: &DataType) -> usize {
+/// How many entries codes of this type can number.
+pub(crate) fn capacity(code_type: &DataType) -> usize {
     let bits = 8 * code_type.primitive_width().unwrap_or(4) - usize::from(code_type.is_signed_integer());
     1 << bits.min(32)
 }
@@ -143,7 +144,7 @@ impl Dictionary {
             }
             Codes::Native(codes) => {
                 let out = ArrayData::builder(self.code_type.clone()).len(rows.len());
-                let codes = kernels::finish(codes.take(rows, allowance, out)?);
+                let codes = codes.take(rows, allowance, out)?.build().map_err(Error::from)?;
                 let last = self.entries.len().saturating_sub(1);
                 Ok(match self.code_type.primitive_width() {
                     Some(1) => widened::<u8>(&codes, last),

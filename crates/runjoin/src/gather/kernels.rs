@@ -6,9 +6,11 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use arrow_data::{ArrayData, ArrayDataBuilder};
+use multiversion::multiversion;
 
 use super::bits::{last_bits, set_positions};
 use super::selection::{NO_ROW, Selection, Shape};
+use crate::check;
 use crate::error::Result;
 use crate::workers::Workers;
 
@@ -41,26 +43,61 @@ pub(crate) fn prefetch_to_write<T>(values: &[T], index: usize) {
     let _ = (values, index);
 }
 
-/// Finishes an array that a gather has laid out.
-pub(crate) fn finish(builder: ArrayDataBuilder) -> ArrayData {
-    // SAFETY: callers copy whole values from arrays of the same type, whose references were checked.
-    unsafe { builder.build_unchecked() }
+/// Finishes an array that a gather has laid out. Only a debug build validates it.
+///
+/// # Safety
+///
+/// The buffers and children must make a valid array of the builder's type.
+pub(crate) unsafe fn finish(builder: ArrayDataBuilder) -> ArrayData {
+    // SAFETY: that is the caller's promise.
+    let data = unsafe { builder.build_unchecked() };
+    if cfg!(debug_assertions)
+        && let Err(fault) = check::as_built(&data)
+    {
+        panic!("a gather made an invalid array: {fault}");
+    }
+    data
 }
 
-/// `values[row]` for each row. [`NO_ROW`] gives the last value. `values` must not be empty.
+/// The highest of `rows`, with `shift` added to each. A shift of one wraps [`NO_ROW`] to the lowest.
+#[multiversion(targets("x86_64+avx2"))]
+pub(super) fn highest(rows: &[u32], shift: u32) -> u32 {
+    rows.iter().fold(0, |highest, row| highest.max(row.wrapping_add(shift)))
+}
+
+/// `values[row]` for each row. [`NO_ROW`] gives the last value, and any other row that does not exist panics.
 pub(crate) fn take<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
-    take_with(values, rows, |_, value| value)
+    if rows.is_empty() || (highest(rows, 0) as usize) < values.len() {
+        // SAFETY: every row was just seen to exist.
+        return unsafe { take_existing(values, rows) };
+    }
+    assert!(highest(rows, 1) as usize <= values.len(), "a row is not among {} values", values.len());
+    take_or_last(values, rows, |_, value| value)
+}
+
+/// # Safety
+///
+/// Every row must be below the length of `values`.
+unsafe fn take_existing<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
+    // SAFETY: that is the caller's promise.
+    map_rows(values, rows, |row| row as usize, |row| unsafe { *values.get_unchecked(row as usize) })
 }
 
 #[inline(always)]
-fn take_with<T: Copy>(values: &[T], rows: &[u32], finish: impl Fn(u32, T) -> T) -> Vec<T> {
+fn take_or_last<T: Copy>(values: &[T], rows: &[u32], finish: impl Fn(u32, T) -> T) -> Vec<T> {
     let last = values.len().checked_sub(1).expect("rows are taken from at least one value");
-    // SAFETY: the index is clamped to `last`, which exists.
-    let value = |row: u32| finish(row, unsafe { *values.get_unchecked((row as usize).min(last)) });
+    let place = |row: u32| (row as usize).min(last);
+    // SAFETY: the place is at most `last`, which exists.
+    map_rows(values, rows, place, |row| finish(row, unsafe { *values.get_unchecked(place(row)) }))
+}
+
+/// The `value` of each row, with its `place` among `values` fetched ahead.
+#[inline(always)]
+fn map_rows<T>(values: &[T], rows: &[u32], place: impl Fn(u32) -> usize, value: impl Fn(u32) -> T) -> Vec<T> {
     let mut out = Vec::with_capacity(rows.len());
     if size_of_val(values) > CACHED_BYTES && rows.len() > AHEAD {
         out.extend(rows.iter().zip(&rows[AHEAD..]).map(|(&row, &later)| {
-            prefetch(values, (later as usize).min(last));
+            prefetch(values, place(later));
             value(row)
         }));
     }
@@ -68,13 +105,15 @@ fn take_with<T: Copy>(values: &[T], rows: &[u32], finish: impl Fn(u32, T) -> T) 
     out
 }
 
-/// The selected values. A missing row gives zero, so that no other row's value lies under its null.
+/// The selected values, which must exist. A missing row gives zero, so that no other row's value lies under its null.
 pub(super) fn select<T: Copy + Default>(values: &[T], selection: &Selection) -> Vec<T> {
+    assert!(selection.fits(values.len()), "a row is not among {} values", values.len());
     let take = |rows: &[u32]| match selection.has_missing() {
         true => {
-            take_with(values, rows, |row, value| select_unpredictable(row == NO_ROW, T::default(), value))
+            take_or_last(values, rows, |row, value| select_unpredictable(row == NO_ROW, T::default(), value))
         }
-        false => take(values, rows),
+        // SAFETY: the selection fits the values, and none of its rows is missing.
+        false => unsafe { take_existing(values, rows) },
     };
     match selection.shape() {
         Shape::Indices(rows) => take(rows),
@@ -194,7 +233,9 @@ pub(crate) fn merge_lanes<T: Copy + Ord, const LANES: usize>(
     steps: usize,
     places: &mut [u32],
 ) -> [(usize, usize); LANES] {
-    let fits = |&(at, place): &(usize, usize)| at + steps <= own.len() && place + steps <= theirs.len();
+    let fits = |&(at, place): &(usize, usize)| {
+        at.saturating_add(steps) <= own.len() && place.saturating_add(steps) <= theirs.len()
+    };
     assert!(lanes.iter().all(fits) && places.len() == own.len());
     for _ in 0..steps {
         for (at, place) in &mut lanes {

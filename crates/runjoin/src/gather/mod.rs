@@ -21,6 +21,7 @@ use arrow_schema::DataType;
 
 pub use column::Column;
 use column::{Values, concat_bits};
+pub(crate) use dictionary::capacity as code_capacity;
 pub use kernels::prefetch;
 pub(crate) use nested::{items_in, list_items};
 pub(crate) use run_ends::run_array;
@@ -95,7 +96,7 @@ impl Allowance {
 pub enum Refusal {
     /// The rows exceed the allowance, or the offsets, codes or run ends of their type. Fewer would fit.
     TooLarge,
-    /// The column is invalid.
+    /// The column or the selection is invalid.
     Failed(Error),
 }
 
@@ -155,6 +156,7 @@ pub fn entries(array: &ArrayRef) -> Result<(ArrayRef, Selection)> {
         return Ok((dictionary.values().clone(), Selection::new(Shape::Indices(dictionary::codes(array)))));
     }
     Ok(match crate::runs::Runs::of(array) {
+        Some(_) if u32::try_from(array.len()).is_err() => return Err(Refusal::TooLarge.into()),
         Some(runs) => {
             let rows = (0..runs.ends.len() as u32).collect();
             let ends = runs.ends.iter().map(|&end| end as u32).collect();

@@ -1,4 +1,5 @@
 //! Structs, lists and unions: the selection is translated, and handed to the children.
+#![allow(unsafe_code)]
 
 use std::ops::Range;
 
@@ -94,7 +95,8 @@ fn take_child(
     if field.is_nullable() || !rows.has_missing() || !has_zero(field.data_type()) {
         return Ok(taken);
     }
-    Ok(kernels::finish(taken.into_builder().nulls(None)))
+    // SAFETY: in a flat array, what lies under a null is a value too.
+    Ok(unsafe { kernels::finish(taken.into_builder().nulls(None)) })
 }
 
 #[derive(Debug)]
@@ -249,6 +251,10 @@ impl Values for Unions {
         allowance: &mut Allowance,
         out: ArrayDataBuilder,
     ) -> Gathered<ArrayDataBuilder> {
+        // A dense union's offsets have 32 bits.
+        if i32::try_from(rows.len()).is_err() {
+            return Err(Refusal::TooLarge);
+        }
         allowance.spend(5 * rows.len())?;
         let mut type_ids = kernels::select(&self.type_ids, rows);
         let mut positions = kernels::select(&self.positions, rows);

@@ -1,10 +1,13 @@
 //! Run-end encoded columns: runs are gathered, and rows never expanded.
+#![allow(unsafe_code)]
 
 use arrow_array::{Array, ArrayRef, Int16Array, Int32Array, Int64Array, make_array};
 use arrow_data::{ArrayData, ArrayDataBuilder};
 use arrow_schema::DataType;
 
 use super::{Allowance, Column, Gathered, NO_ROW, Refusal, Selection, Shape, Values, kernels};
+use crate::check::are_run_ends;
+use crate::error::{Error, Result};
 use crate::runs::{Runs, max_logical_len, spans};
 use crate::workers::Workers;
 
@@ -109,9 +112,16 @@ impl Values for RunEnds {
 }
 
 /// An array of the REE type `data_type`. `ends` increase strictly, one for each of `values`, and fit the type.
-pub(crate) fn run_array(data_type: &DataType, ends: &[u32], values: ArrayRef) -> ArrayRef {
-    let out = ArrayData::builder(data_type.clone()).len(ends.last().map_or(0, |&end| end as usize));
-    make_array(kernels::finish(out.child_data(children(data_type, ends, values))))
+pub(crate) fn run_array(data_type: &DataType, ends: &[u32], values: ArrayRef) -> Result<ArrayRef> {
+    let len = ends.last().map_or(0, |&end| end as usize);
+    let has_type = matches!(data_type, DataType::RunEndEncoded(own_ends, own_values)
+        if own_ends.data_type().is_run_ends_type() && own_values.data_type().equals_datatype(values.data_type()));
+    if !(has_type && ends.len() == values.len() && are_run_ends(ends) && len <= max_logical_len(data_type)) {
+        return Err(Error::Internal(format!("runs of {} do not make a {data_type}", values.data_type())));
+    }
+    let out = ArrayData::builder(data_type.clone()).len(len).child_data(children(data_type, ends, values));
+    // SAFETY: all that the type asks of its two children was just checked.
+    Ok(make_array(unsafe { kernels::finish(out) }))
 }
 
 fn children(data_type: &DataType, ends: &[u32], values: ArrayRef) -> Vec<ArrayData> {

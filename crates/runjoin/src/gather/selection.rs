@@ -7,6 +7,8 @@ use arrow_buffer::{BooleanBuffer, NullBuffer};
 
 use super::bits::{self, SHORT_BITS};
 use super::kernels;
+use crate::check::are_run_ends;
+use crate::error::{Error, Result};
 use crate::runs::spans;
 
 /// In place of a row number: this side has no row here, so its columns are null.
@@ -38,6 +40,8 @@ pub struct Selection {
     shape: Shape,
     len: usize,
     may_miss: bool,
+    /// The rows that a column needs to have all that are named; `None` if the shape contradicts itself.
+    reach: OnceLock<Option<u64>>,
     indices: OnceLock<Vec<u32>>,
     /// For [`Shape::Ranges`], the output position after each.
     range_ends: OnceLock<Vec<u32>>,
@@ -59,7 +63,7 @@ pub struct Repeats {
 }
 
 impl Selection {
-    /// The rows that `shape` describes.
+    /// The rows that `shape` describes. It is checked when they are first taken.
     pub fn new(shape: Shape) -> Self {
         let (len, may_miss) = match &shape {
             Shape::Range(range) => (range.len(), false),
@@ -73,6 +77,7 @@ impl Selection {
             shape,
             len,
             may_miss,
+            reach: OnceLock::new(),
             indices: OnceLock::new(),
             range_ends: OnceLock::new(),
             present: OnceLock::new(),
@@ -84,7 +89,8 @@ impl Selection {
 
     /// Consecutive rows.
     pub fn range(rows: Range<usize>) -> Self {
-        Self::new(Shape::Range(rows.start as u32..rows.end as u32))
+        let narrow = |row| u32::try_from(row).expect("row numbers fit in 32 bits");
+        Self::new(Shape::Range(narrow(rows.start)..narrow(rows.end)))
     }
 
     /// Row numbers, none of which is [`NO_ROW`].
@@ -94,6 +100,7 @@ impl Selection {
 
     /// Strictly ascending row numbers, as a range if they are consecutive.
     pub fn of_ascending(rows: Vec<u32>) -> Self {
+        debug_assert!(rows.is_sorted_by(|row, next| row < next));
         match rows[..] {
             [first, .., last] if (last - first) as usize == rows.len() - 1 => {
                 Self::new(Shape::Range(first..last + 1))
@@ -145,6 +152,40 @@ impl Selection {
     /// Whether there are no output rows.
     pub fn is_empty(&self) -> bool {
         self.len == 0
+    }
+
+    /// Whether the shape is sound, and names no row that a column of `len` rows lacks. The rows are read only once,
+    /// however many columns ask.
+    pub(super) fn fits(&self, len: usize) -> bool {
+        let of_rows = |rows: &[u32]| match self.may_miss {
+            true => u64::from(kernels::highest(rows, 1)),
+            false => u64::from(kernels::highest(rows, 0)) + u64::from(!rows.is_empty()),
+        };
+        let of_ranges = |ranges: &[Range<u32>]| {
+            let (ascend, end) = (ranges.iter())
+                .fold((true, 0), |(ascend, end), own| (ascend & (own.start <= own.end), own.end.max(end)));
+            ascend.then_some(end.into())
+        };
+        let find = || match &self.shape {
+            Shape::Range(range) => of_ranges(std::slice::from_ref(range)),
+            Shape::Ranges(ranges) => of_ranges(ranges),
+            Shape::Repeats { rows, ends } => {
+                (rows.len() == ends.len() && are_run_ends(ends)).then(|| of_rows(rows))
+            }
+            Shape::Indices(rows) => Some(of_rows(rows)),
+        };
+        self.reach.get_or_init(find).is_some_and(|reach| reach <= len as u64)
+    }
+
+    /// Fails unless the rows can be taken from a column of `len` rows.
+    pub fn check_within(&self, len: usize) -> Result<()> {
+        if self.fits(len) {
+            return Ok(());
+        }
+        Err(Error::Internal(match self.reach.get().copied().flatten() {
+            Some(reach) => format!("row {} was asked of a column of {len} rows", reach - 1),
+            None => "the runs or ranges of a selection are out of order".into(),
+        }))
     }
 
     /// One row number, or [`NO_ROW`], for each output row. Expanded on first use.
@@ -237,6 +278,7 @@ impl Selection {
 
     /// The output rows in `part`.
     pub fn slice(&self, part: Range<usize>) -> Self {
+        assert!(part.start <= part.end && part.end <= self.len, "{part:?} is not within {} rows", self.len);
         let (from, to) = (part.start as u32, part.end as u32);
         let shape = match &self.shape {
             Shape::Range(range) => Shape::Range(range.start + from..range.start + to),

@@ -19,7 +19,7 @@ pub(super) struct Located<In, Out> {
 
 impl<In: OffsetSizeTrait, Out: OffsetSizeTrait> Located<In, Out> {
     pub fn new(offsets: &[In], rows: &[u32]) -> Self {
-        let count = offsets.len() - 1;
+        let count = offsets.len().checked_sub(1).expect("there is one more offset than strings");
         let far = size_of_val(offsets) > CACHED_BYTES;
         let mut starts = Vec::with_capacity(rows.len());
         let mut ends = Vec::with_capacity(rows.len() + 1);

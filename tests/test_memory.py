@@ -2,12 +2,9 @@
 
 import json
 import os
-import re
 import resource
 import signal
 import subprocess
-import sys
-import sysconfig
 import time
 from pathlib import Path
 
@@ -17,30 +14,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
+from measure import COMMAND, MIB, following_advice, only_on_linux, within
 
-MIB = 1 << 20
 M = 1_000_000
-COMMAND = str(Path(sysconfig.get_path("scripts"), "runjoin"))
 STRATEGIES = ["hash", "merge"]
 
-# A child's peak starts from its parent's, so a small process stands between pytest and the command.
-MEASURE = """
-import os, resource, sys
-resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(usage.ru_maxrss * 1024)
-sys.exit(os.waitstatus_to_exitcode(status))
-"""
-
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's figures for a process")
-
-
-def within(mib, words):
-    """Runs the command under a limit, and checks that it held."""
-    words = [sys.executable, "-S", "-c", MEASURE, COMMAND, *words, "--memory", f"{mib}MiB"]
-    done = subprocess.run(words, capture_output=True, text=True)
-    assert int(done.stdout.split()[-1]) <= mib * MIB
-    return done
+pytestmark = only_on_linux
 
 
 @pytest.fixture
@@ -61,7 +40,7 @@ def limited(tmp_path, spill):
         done = within(mib, words)
         assert (done.returncode, done.stderr) == (0, "")
         assert not list(spill.iterdir())
-        return json.loads(report.read_text())
+        return json.loads(report.read_text()) | {"bytes_read": done.bytes_read}
 
     yield run
     for file in tmp_path.glob("*.*"):
@@ -218,10 +197,7 @@ def test_a_huge_row_is_refused_unread_with_a_limit_that_is_enough(tmp_path, suff
     {"csv": pa.csv.write_csv, "arrow": write_arrow, "parquet": pq.write_table}[suffix](table, huge)
     other = [parquet(tmp_path / "other.parquet", {"k": [7]}), "--on", "k"] if tool == "join" else []
     words = [tool, huge, *other, "-o", tmp_path / "out.arrow"]
-    refused = within(64, words)
-    assert refused.returncode == 1
-    [needed] = re.findall(r"set --memory to (\d+)MiB", refused.stderr)
-    assert within(int(needed), words).returncode == 0
+    following_advice(within(64, words), words)
 
 
 def test_very_long_keys_are_sorted_within_the_limit(limited, tmp_path):

@@ -55,7 +55,9 @@ pub fn join<T: Time>(job: &Job, out: &Output, sides: &Sides<Ordered>, rule: Rule
                     out.end_part()?;
                 }
                 walker.join_span(span, entries, out)
-            })
+            })?;
+            walker.used.end_share();
+            Ok(())
         },
     )?;
     let within: u64 = walkers.iter().map(|walker| walker.used.within).sum();
@@ -71,12 +73,31 @@ struct Timed<T: Time> {
     times: Times<T>,
 }
 
-/// The right rows that have been matched. Matches ascend, so a batch can share only its first and its last
-/// with another, and those are told apart by their numbers.
+/// The right rows that have been matched. Matches ascend, so a share can have only its first and its last in
+/// common with another, and those are told apart by their numbers.
 #[derive(Default)]
 struct Used {
     within: u64,
     at_edges: BTreeSet<i64>,
+    /// The first and the last of the current share, and how many it has.
+    current: Option<(i64, i64, u64)>,
+}
+
+impl Used {
+    /// Adds `count` different rows, from number `first` to `last`.
+    fn add(&mut self, first: i64, last: i64, count: u64) {
+        self.current = Some(match self.current {
+            Some((start, before, sum)) => (start, last, sum + count - u64::from(before == first)),
+            None => (first, last, count),
+        });
+    }
+
+    fn end_share(&mut self) {
+        if let Some((first, last, count)) = self.current.take() {
+            self.within += count.saturating_sub(2);
+            self.at_edges.extend([first, last]);
+        }
+    }
 }
 
 /// One thread's place in the right side, which only moves forward.
@@ -178,11 +199,10 @@ impl<T: Time> Walker<'_, T> {
             let block = &right.as_ref().unwrap_or(left).span.block;
             let mut distinct: Vec<u32> = found.iter().copied().filter(|&row| row != NO_ROW).collect();
             distinct.dedup();
-            self.used.within += distinct.len().saturating_sub(2) as u64;
-            for &row in distinct.first().into_iter().chain(distinct.last()) {
-                self.used.at_edges.insert(
-                    block.column(block.width() - 1)?.array()?.as_primitive::<Int64Type>().value(row as usize),
-                );
+            if let Some((&first, &last)) = distinct.first().zip(distinct.last()) {
+                let numbers = block.column(block.width() - 1)?.array()?;
+                let number = |row: u32| numbers.as_primitive::<Int64Type>().value(row as usize);
+                self.used.add(number(first), number(last), distinct.len() as u64);
             }
             let matches = Matches::new(&left.span.keys, entries, found);
             self.job.count_matched(Side::Left, matches.entries().count(&matches.matched));

@@ -18,6 +18,7 @@ use crate::matches::{Entries, Settled};
 use crate::report::{HeavyKey, Key};
 use crate::source::Block;
 use crate::spec::{Side, Sides};
+use crate::spill::Spool;
 
 /// How many of the heaviest keys are named.
 const KEYS_NAMED: usize = 5;
@@ -70,7 +71,7 @@ pub fn count_both(job: &Job, mut inputs: Sides<Input>, counted: Counted) -> Resu
 
 /// Counts the keys that `input` has more than once.
 pub fn count_repeats(job: &Job, side: Side, input: Input) -> Result<Census> {
-    let nothing = Input::of_pieces(&input.columns, Vec::new())?;
+    let nothing = Input::of_spool(&input.columns, Spool::new(job.spool_writer(&input.columns.schema, 0, 0)))?;
     Counter { job, counted: Counted::Repeats(side), census: Mutex::default() }
         .run(Sides::with(side, input, nothing), side)
 }

@@ -34,7 +34,7 @@ use crate::memory::Reservation;
 use crate::plan::Weight;
 use crate::source::Block;
 use crate::spec::{Side, Sides};
-use crate::spill::{Piece, Spool};
+use crate::spill::Spool;
 
 /// Each level cuts by 4 at the least, and by far more where sizes are known, so only keys that all hash
 /// alike get this deep.
@@ -175,8 +175,8 @@ fn join_at(job: &Job, work: &dyn Work, inputs: Sides<Input>, build: Side, depth:
         .map(|(partition, (own, theirs))| (cut.is_heavy(partition), Sides::with(build, own, theirs)))
         .collect();
     drop((cut, lent));
-    pairs.into_iter().try_for_each(|(is_heavy, pieces)| {
-        join_partition(job, work, &columns, pieces, build, is_heavy || depth >= DEEPEST, depth)
+    pairs.into_iter().try_for_each(|(is_heavy, spools)| {
+        join_partition(job, work, &columns, spools, build, is_heavy || depth >= DEEPEST, depth)
     })
 }
 
@@ -184,23 +184,22 @@ fn join_partition(
     job: &Job,
     work: &dyn Work,
     columns: &Sides<Columns>,
-    mut pieces: Sides<Vec<Piece>>,
+    mut spools: Sides<Spool>,
     build: Side,
     cannot_be_cut: bool,
     depth: usize,
 ) -> Result<()> {
     let gives_nothing =
-        |side: Side| pieces[side.other()].is_empty() && (pieces[side].is_empty() || !work.needs_lone(side));
+        |side: Side| spools[side.other()].is_empty() && (spools[side].is_empty() || !work.needs_lone(side));
     if gives_nothing(Side::Left) || gives_nothing(Side::Right) {
         return Ok(());
     }
-    let costs = Sides::from_fn(|side| Spool::weigh(&pieces[side]).cost());
+    let costs = Sides::from_fn(|side| spools[side].weight().cost());
     let smaller = if work.may_swap() && costs[build.other()] < costs[build] { build.other() } else { build };
     if smaller != build {
         job.decide(format!("in some partitions the {smaller} side was the smaller, and was loaded instead"));
     }
-    let mut inputs =
-        Sides::try_from_fn(|side| Input::of_pieces(&columns[side], std::mem::take(&mut pieces[side])))?;
+    let mut inputs = Sides::try_from_fn(|side| Input::of_spool(&columns[side], spools[side].take()))?;
     // One row that does not fit is no smaller for being cut.
     let cannot_be_cut = cannot_be_cut || inputs[smaller].weight().rows == 1;
     if !cannot_be_cut || load(job, &mut inputs[smaller])? {

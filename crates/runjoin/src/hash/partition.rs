@@ -1,6 +1,7 @@
 //! Cutting both sides by hash, so that each pair of partitions can be joined by itself.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use arrow_array::ArrayRef;
@@ -17,7 +18,7 @@ use crate::key::{Keys, mix, scale};
 use crate::memory::Reservation;
 use crate::size::Footprint;
 use crate::source::Block;
-use crate::spill::{Piece, SpoolWriter};
+use crate::spill::{Spool, SpoolWriter};
 use crate::workers::Workers;
 
 /// Pieces smaller than this cost more to describe and to read than to copy.
@@ -160,21 +161,24 @@ struct Pending {
 /// One side's spilled partitions while they are written.
 pub struct Partitions {
     columns: Columns,
-    writer: SpoolWriter,
+    writer: Arc<SpoolWriter>,
     pending_bytes: AtomicUsize,
     /// One for each thread at most.
     pending: Mutex<Vec<Pending>>,
-    pieces: Mutex<Vec<Vec<Piece>>>,
+    spools: Vec<Mutex<Spool>>,
 }
 
 impl Partitions {
     pub fn new(job: &Job, columns: &Columns, cut: &Cut) -> Self {
+        let writer = Arc::new(job.spool_writer(&columns.schema, job.sizes.block_bytes, 0));
         Self {
             columns: columns.clone(),
-            writer: job.spool_writer(&columns.schema, job.sizes.block_bytes, 0),
             pending_bytes: AtomicUsize::new(3 * job.sizes.block_bytes),
             pending: Mutex::default(),
-            pieces: Mutex::new(vec![Vec::new(); cut.partitions + cut.heavy.len()]),
+            spools: (0..cut.partitions + cut.heavy.len())
+                .map(|_| Mutex::new(Spool::new(writer.clone())))
+                .collect(),
+            writer,
         }
     }
 
@@ -193,7 +197,7 @@ impl Partitions {
         }
         let idle = self.pending.lock().pop();
         let mut pending = idle.unwrap_or_default();
-        pending.partitions.resize(self.pieces.lock().len(), Vec::new());
+        pending.partitions.resize(self.spools.len(), Vec::new());
         for (entry, partition) in
             entries.iter().map(|&entry| (entry as usize, partitions[entry as usize].unwrap_or(0)))
         {
@@ -229,15 +233,15 @@ impl Partitions {
                 false => Selection::of_ranges(runs),
             };
             let pieces = self.writer.write(&block, &rows)?;
-            self.pieces.lock()[partition].extend(pieces);
+            self.spools[partition].lock().extend(pieces)?;
         }
         Ok(())
     }
 
-    pub fn finish(self, job: &Job) -> Result<Vec<Vec<Piece>>> {
+    pub fn finish(self, job: &Job) -> Result<Vec<Spool>> {
         let pending = std::mem::take(&mut *self.pending.lock());
         job.workers.map(pending, |pending| self.write(pending))?;
-        Ok(self.pieces.into_inner())
+        Ok(self.spools.into_iter().map(Mutex::into_inner).collect())
     }
 }
 

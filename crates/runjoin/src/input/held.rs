@@ -1,6 +1,6 @@
 //! Rows read ahead, and what they cost.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use arrow_array::ArrayRef;
 use arrow_schema::SchemaRef;
@@ -70,7 +70,9 @@ impl Part for HeldPart {
 pub struct Held {
     schema: SchemaRef,
     key_columns: usize,
-    parts: Vec<HeldPart>,
+    /// By their numbers, the parts that have blocks or a rest.
+    parts: BTreeMap<usize, HeldPart>,
+    opened: usize,
     /// The parts that have a rest, the first of them last.
     unfinished: Vec<usize>,
     scan_ended: bool,
@@ -85,7 +87,8 @@ impl Held {
         Self {
             schema: columns.schema.clone(),
             key_columns: columns.key_columns,
-            parts: Vec::new(),
+            parts: BTreeMap::new(),
+            opened: 0,
             unfinished: Vec::new(),
             scan_ended: false,
             usage: Usage::default(),
@@ -138,7 +141,7 @@ impl Held {
                         Weight { rows: held.read.rows + read.rows, bytes: held.read.bytes + read.bytes };
                     held.add(job, index, block.rows(), chunks, borrowed);
                     if enough(&held.usage) {
-                        held.parts[index].rest = Some(part);
+                        held.parts.entry(index).or_default().rest = Some(part);
                         held.unfinished.push(index);
                         held.unfinished.sort_unstable_by(|a, b| b.cmp(a));
                         return Ok(());
@@ -161,12 +164,12 @@ impl Held {
             return Ok(None);
         }
         if let Some(index) = self.unfinished.pop() {
-            return Ok(self.parts[index].rest.take().map(|part| (index, part)));
+            return Ok(self.parts.get_mut(&index).and_then(|part| Some((index, part.rest.take()?))));
         }
-        let part = if self.scan_ended { None } else { scan.part(self.parts.len())? };
+        let part = if self.scan_ended { None } else { scan.part(self.opened)? };
         self.scan_ended = part.is_none();
-        self.parts.extend(part.is_some().then(HeldPart::default));
-        Ok(part.map(|part| (self.parts.len() - 1, part)))
+        self.opened += usize::from(part.is_some());
+        Ok(part.map(|part| (self.opened - 1, part)))
     }
 
     /// `borrowed` arrays are the caller's memory: what is reserved for them is the copy to come.
@@ -192,17 +195,19 @@ impl Held {
             }
             reservation.set(arrays.map(|array| self.footprints[0].add(array)).sum());
         }
-        self.parts[part].blocks.push_back(HeldBlock { rows, chunks, reservation });
+        self.parts.entry(part).or_default().blocks.push_back(HeldBlock { rows, chunks, reservation });
     }
 
-    fn drain(&mut self) -> impl Iterator<Item = (usize, VecDeque<HeldBlock>)> {
+    fn drain(&mut self) -> Vec<(usize, VecDeque<HeldBlock>)> {
         (self.usage, self.footprints) = Default::default();
-        let blocks = self.parts.iter_mut().map(|part| std::mem::take(&mut part.blocks));
-        blocks.enumerate().filter(|(_, blocks)| !blocks.is_empty())
+        let blocks = self.parts.iter_mut().map(|(&index, part)| (index, std::mem::take(&mut part.blocks)));
+        let blocks = blocks.filter(|(_, blocks)| !blocks.is_empty()).collect();
+        self.parts.retain(|_, part| part.rest.is_some());
+        blocks
     }
 
     pub fn sift(&mut self, job: &Job, sift: &(dyn Fn(Block) -> Result<Block> + Sync)) -> Result<()> {
-        let parts: Vec<_> = self.drain().collect();
+        let parts = self.drain();
         let held = Mutex::new(self);
         job.workers.map(parts, |(index, blocks)| {
             for block in blocks {
@@ -217,12 +222,12 @@ impl Held {
     }
 
     pub fn blocks(&self) -> Vec<Block> {
-        self.parts.iter().flat_map(|part| &part.blocks).map(HeldBlock::block).collect()
+        self.parts.values().flat_map(|part| &part.blocks).map(HeldBlock::block).collect()
     }
 
     pub fn take(&mut self, job: &Job) -> (Block, Reservation) {
         let rows = self.usage.rows;
-        let blocks: Vec<HeldBlock> = self.drain().flat_map(|(_, blocks)| blocks).collect();
+        let blocks: Vec<HeldBlock> = self.drain().into_iter().flat_map(|(_, blocks)| blocks).collect();
         let bytes = blocks.iter().map(|block| block.reservation.bytes()).sum();
         let chunks = blocks.into_iter().map(|block| block.chunks);
         let block = Block::of_chunks(&self.schema, rows, chunks, &job.workers);
@@ -231,8 +236,8 @@ impl Held {
         (block, reservation)
     }
 
-    /// The parts begun, and whether the scan may have more.
-    pub fn into_parts(self) -> (Vec<HeldPart>, bool) {
-        (self.parts, !self.scan_ended)
+    /// The parts begun, and the number of the next if the scan may have more.
+    pub fn into_parts(self) -> (impl Iterator<Item = HeldPart> + use<>, Option<usize>) {
+        (self.parts.into_values(), (!self.scan_ended).then_some(self.opened))
     }
 }

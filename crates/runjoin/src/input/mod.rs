@@ -4,6 +4,7 @@
 //! built from them, or they are replayed before the rest.
 
 mod held;
+mod in_order;
 mod tally;
 
 use std::ops::RangeInclusive;
@@ -14,6 +15,7 @@ use arrow_schema::{DataType, SchemaRef};
 
 pub use held::Usage;
 use held::{Held, HeldPart};
+pub use in_order::absorb_in_order;
 pub use tally::Tally;
 
 use crate::error::Result;
@@ -22,7 +24,7 @@ use crate::key::KeyReader;
 use crate::memory::{Reservation, RowLimit};
 use crate::plan::Weight;
 use crate::source::{Access, Block, Facts, Part, Scan, ScanColumn, ScanRequest, Source};
-use crate::spill::{Piece, Spool};
+use crate::spill::Spool;
 
 /// The columns of a side's blocks.
 #[derive(Clone, Debug)]
@@ -57,9 +59,9 @@ impl Input {
         Ok(Self { held: Held::new(&columns), columns, facts, source, wanted, tally, scan: None })
     }
 
-    pub fn of_pieces(columns: &Columns, pieces: Vec<Piece>) -> Result<Self> {
+    pub fn of_spool(columns: &Columns, spool: Spool) -> Result<Self> {
         let wanted = (0..columns.schema.fields().len()).map(ScanColumn::declared).collect();
-        Self::new(Arc::new(Spool::new(&columns.schema, pieces)), wanted, columns.clone(), None)
+        Self::new(Arc::new(Arc::new(spool)), wanted, columns.clone(), None)
     }
 
     /// The same rows with only their key columns. Nothing may have been read yet.
@@ -238,9 +240,8 @@ impl Input {
         useful_keys: Vec<Option<RangeInclusive<i64>>>,
     ) -> Result<impl FnMut() -> Result<Option<Box<dyn Part>>> + Send + use<>> {
         let scan = self.current_scan(job, useful_keys)?;
-        let (held, more) = self.held.into_parts();
-        let (mut next, mut held) = (held.len(), held.into_iter());
-        let mut scan = more.then_some(scan);
+        let (mut held, unopened) = self.held.into_parts();
+        let (mut next, mut scan) = (unopened.unwrap_or(0), unopened.map(|_| scan));
         Ok(move || {
             if let Some(part) = held.next() {
                 return Ok(Some(Box::<HeldPart>::new(part) as Box<dyn Part>));
@@ -258,14 +259,19 @@ impl Input {
             return Ok(self);
         }
         let columns = self.columns.clone();
-        let writer = job.spool_writer(&columns.schema, job.sizes.block_bytes, job.spool_share());
-        let pieces = job.workers.map_as_they_come(self.into_parts(job, Vec::new())?, |mut part| {
+        let mut spool =
+            Spool::new(job.spool_writer(&columns.schema, job.sizes.block_bytes, job.spool_share()));
+        let writer = spool.writer().clone();
+        let write = |mut part: Box<dyn Part>| {
             let mut pieces = Vec::new();
             while let Some(block) = part.next()? {
                 pieces.extend(writer.write(&block, &crate::gather::Selection::range(0..block.rows()))?);
             }
             Ok(pieces)
+        };
+        absorb_in_order(&job.workers, self.into_parts(job, Vec::new())?, write, |pieces| {
+            spool.extend(pieces)
         })?;
-        Self::of_pieces(&columns, pieces.concat())
+        Self::of_spool(&columns, spool)
     }
 }

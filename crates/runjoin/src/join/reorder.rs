@@ -14,7 +14,7 @@ use crate::key::KeyReader;
 use crate::output::{Lane, Outbox, OutputColumns, Pick, Recipe, Sink};
 use crate::sort;
 use crate::spec::{Nulls, Order, Side, Sides, Stage};
-use crate::spill::{Piece, SpoolWriter};
+use crate::spill::Spool;
 
 /// Runs `join` into a spool, with the columns of `sortable`, and gives `sink` those of `layout` in the order
 /// of the others. Returns the number of rows.
@@ -28,10 +28,8 @@ pub fn sorted(
 ) -> Result<u64> {
     let fields = sortable.schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-    let spool = SpoolSink(Arc::new((
-        job.spool_writer(&schema, job.sizes.block_bytes, job.spool_share()),
-        Mutex::default(),
-    )));
+    let writer = job.spool_writer(&schema, job.sizes.block_bytes, job.spool_share());
+    let spool = SpoolSink(Arc::new(Mutex::new(Spool::new(writer))));
     let unordered = Output::new(job, &spool, sortable.clone(), false).setting_aside(unmatched);
     join(&unordered)?;
     unordered.close()?;
@@ -43,9 +41,9 @@ pub fn sorted(
     )?;
     keys.nulls.first = job.options.order == Order::Key && job.options.guaranteed_order == Some(Nulls::First);
     let columns = Columns { key_columns: schema.fields().len(), schema, keys };
-    let pieces = std::mem::take(&mut *spool.0.1.lock());
+    let unsorted = Input::of_spool(&columns, spool.0.lock().take())?;
     drop(spool);
-    let rows = sort::sort(job, Input::of_pieces(&columns, pieces)?)?;
+    let rows = sort::sort(job, unsorted)?;
 
     let mut reservation = job.budget.reservation();
     reservation.set(job.sizes.threads * rows.walk_bytes());
@@ -72,7 +70,7 @@ pub fn sorted(
 }
 
 #[derive(Clone)]
-struct SpoolSink(Arc<(SpoolWriter, Mutex<Vec<Piece>>)>);
+struct SpoolSink(Arc<Mutex<Spool>>);
 
 impl Sink for SpoolSink {
     fn lane(&self) -> Result<Box<dyn Lane>> {
@@ -82,11 +80,10 @@ impl Sink for SpoolSink {
 
 impl Lane for SpoolSink {
     fn push(&mut self, recipe: Recipe, _: &mut dyn Outbox) -> Result<()> {
-        let (writer, pieces) = &*self.0;
+        let writer = self.0.lock().writer().clone();
         recipe.compact_batches(|batch| {
             let piece = writer.store(batch.num_rows(), batch.into_parts().1)?;
-            pieces.lock().push(piece);
-            Ok(())
+            self.0.lock().push(piece)
         })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow_buffer::BooleanBuffer;
 use multiversion::multiversion;
@@ -12,11 +13,16 @@ use crate::gather::bits::fall_bits;
 
 /// One key by itself, as bytes that order as it does.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Bound(Box<[u8]>);
+pub struct Bound(Arc<[u8]>);
 
 impl Bound {
     pub fn len(&self) -> usize {
         self.0.len()
+    }
+
+    /// The least bound that is greater than this one. No key equals it.
+    pub fn successor(&self) -> Self {
+        Self(self.0.iter().copied().chain([0]).collect())
     }
 }
 

@@ -22,13 +22,13 @@ use crate::input::Input;
 use crate::job::Job;
 use crate::key::Bound;
 use crate::matches::{Entries, Matches, Settled};
-use crate::sort::{self, Ordered, Share, Span, Stretch};
+use crate::sort::{self, Ordered, Outline, Share, Span};
 use crate::source::Block;
 use crate::spec::{Order, Side, Sides};
 use crate::workers::Workers;
 
 /// What a survey of a side found, if there has been one.
-pub type Surveyed = Option<Option<Vec<Stretch>>>;
+pub type Surveyed = Option<Option<Vec<Outline>>>;
 
 /// Puts both sides in key order, sorting only what is not in it.
 pub fn order_both(job: &Job, inputs: Sides<Input>, surveyed: Sides<Surveyed>) -> Result<Sides<Ordered>> {
@@ -126,7 +126,7 @@ impl Merger<'_> {
             Ok(())
         })?;
         if self.keeps_loaded() && (share.through.is_none() || self.settled != share.through) {
-            self.cursor.seek(self.settled.as_ref());
+            self.cursor.seek(self.settled.as_ref().map(Bound::successor).as_ref());
             while let Some(loaded) = self.cursor.current()? {
                 let end =
                     share.through.as_ref().map_or(loaded.keys.len(), |last| loaded.keys.first_after(last));
@@ -148,7 +148,9 @@ impl Merger<'_> {
 
     fn join_span(&mut self, span: &Span, mut entries: Range<usize>, out: &mut Outlet) -> Result<()> {
         if self.keeps_loaded() {
-            self.cursor.seek(self.settled.as_ref());
+            // The rows of a settled key are read again only if the key goes on.
+            let first = span.keys.bound(entries.start);
+            self.cursor.seek(self.settled.as_ref().map(|settled| settled.successor().min(first)).as_ref());
         }
         while !entries.is_empty() {
             self.job.workers.check()?;

@@ -31,7 +31,7 @@ pub fn join_as_they_arrive(job: &Job, out: &Output, inputs: Sides<Input>, stream
         super::join(
             job,
             out,
-            Sides { left: slabs.left.finish(job)?, right: slabs.right.finish(job)? },
+            Sides { left: slabs.left.finish(job), right: slabs.right.finish(job) },
             streamed,
         )?;
     }

@@ -2,12 +2,12 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::{PartKeys, Stretch, chain};
+use super::stretch::{Marks, Outline, WORKING_FOR_A_MARKED_BYTE};
 use crate::error::Result;
-use crate::input::Input;
+use crate::input::{Input, absorb_in_order};
 use crate::job::Job;
 use crate::key::{Bound, KeyReader, Keys, NullRule};
-use crate::source::Access;
+use crate::source::{Access, Part};
 
 /// Merging more stretches than this costs more than sorting.
 const MOST_STRETCHES: usize = 128;
@@ -15,7 +15,7 @@ const MOST_STRETCHES: usize = 128;
 /// What reading a side's keys has shown.
 pub struct Survey {
     /// `None` if it is unordered.
-    pub stretches: Option<Vec<Stretch>>,
+    pub stretches: Option<Vec<Outline>>,
     pub saw_nulls: bool,
 }
 
@@ -28,26 +28,71 @@ pub fn survey(job: &Job, input: &Input) -> Result<Survey> {
     // Keys in memory are checked far faster than a thread starts.
     let rows = input.facts.rows.filter(|_| input.facts.access == Access::InMemory).unwrap_or(u64::MAX);
     let workers = job.workers.at_most((rows / job.sizes.block_rows as u64) as usize);
-    let parts = workers.map_as_they_come(next, |mut part| {
-        let mut extremes = None;
+    let read = |mut part: Box<dyn Part>| {
+        let (mut extremes, mut longest_key) = (None, 0);
         while let Some(block) = part.next()? {
             job.workers.check()?;
             let keys = reader.read(&block)?;
             saw_nulls.fetch_or(keys.parts.iter().any(|part| part.nulls.is_some()), Relaxed);
             unordered.fetch_or(!extend(&mut extremes, &keys), Relaxed);
+            if let Some((_, last)) = &extremes {
+                longest_key = last.len().max(longest_key);
+            }
             if unordered.load(Relaxed) {
                 break;
             }
         }
-        Ok(extremes)
+        Ok(extremes.map(|extremes| (extremes, longest_key)))
+    };
+    let mut chain = Chain::new(job);
+    absorb_in_order(&workers, next, read, |keys| {
+        chain.add(keys);
+        unordered.fetch_or(chain.stretches.len() > MOST_STRETCHES, Relaxed);
+        Ok(())
     })?;
-    let parts = parts
-        .into_iter()
-        .enumerate()
-        .filter_map(|(part, keys)| keys.map(|(first, last)| PartKeys { parts: part..part + 1, first, last }));
-    let stretches =
-        (!unordered.into_inner()).then(|| chain(parts)).filter(|stretches| stretches.len() <= MOST_STRETCHES);
-    Ok(Survey { stretches, saw_nulls: saw_nulls.into_inner() })
+    Ok(Survey {
+        stretches: (!unordered.into_inner()).then(|| chain.finish()),
+        saw_nulls: saw_nulls.into_inner(),
+    })
+}
+
+/// Joins neighbouring parts into as few stretches as their keys allow.
+struct Chain {
+    stretches: Vec<Outline>,
+    marks: Marks,
+    parts: usize,
+    last: Option<Bound>,
+}
+
+impl Chain {
+    fn new(job: &Job) -> Self {
+        let marks = Marks::new(job.sizes.working / WORKING_FOR_A_MARKED_BYTE);
+        Self { stretches: Vec::new(), marks, parts: 0, last: None }
+    }
+
+    /// Adds the next part, with its first and last key and the length of its longest, unless it has no rows.
+    fn add(&mut self, keys: Option<((Bound, Bound), usize)>) {
+        let part = self.parts;
+        self.parts += 1;
+        let Some(((first, last), longest_key)) = keys else { return };
+        let goes_on = self.last.replace(last.clone()).is_some_and(|before| before <= first);
+        match self.stretches.last_mut().filter(|_| goes_on) {
+            Some(stretch) => {
+                stretch.parts.end = part + 1;
+                stretch.longest_key = stretch.longest_key.max(longest_key);
+            }
+            None => self.stretches.push(Outline { parts: part..part + 1, marks: Vec::new(), longest_key }),
+        }
+        self.marks.offer(part, || (first, last));
+    }
+
+    fn finish(mut self) -> Vec<Outline> {
+        let marks = &mut self.marks.list;
+        for stretch in self.stretches.iter_mut().rev() {
+            stretch.marks = marks.split_off(marks.partition_point(|mark| mark.part < stretch.parts.start));
+        }
+        self.stretches
+    }
 }
 
 /// Moves the last of `extremes` to the end of `keys`, unless that breaks the order.

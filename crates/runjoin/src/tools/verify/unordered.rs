@@ -19,7 +19,7 @@ use crate::key::KeyReader;
 use crate::plan::Sizes;
 use crate::sort::{self, Ordered, Walk};
 use crate::spec::{JoinOptions, Side, Sides};
-use crate::spill::{Piece, SpoolWriter};
+use crate::spill::Spool;
 use crate::tools::content::{Digest, describe, fields, hash_of, push_field};
 use crate::workers::Cancel;
 
@@ -89,9 +89,8 @@ struct Sums {
 
 /// A table's rows, each with how often it comes in succession, on their way to the sort.
 struct Spooled {
-    writer: SpoolWriter,
+    spool: Mutex<Spool>,
     piece_bytes: usize,
-    pieces: Mutex<Vec<Piece>>,
     sums: Mutex<Sums>,
 }
 
@@ -100,7 +99,7 @@ impl Spooled {
         let (mut keys, mut counts, mut key) = (LargeBinaryBuilder::new(), Vec::new(), Vec::new());
         let (mut cells, mut sums, mut start) =
             (vec![0; rows.columns.len()], vec![0u64; rows.columns.len()], 0);
-        let mut digest = Digest::default();
+        let (mut digest, writer) = (Digest::default(), self.spool.lock().writer().clone());
         while start < rows.len {
             let ends = rows.columns.iter().zip(&cells).map(|(column, &cell)| column.end(cell));
             let end = ends.min().unwrap_or(rows.len);
@@ -119,9 +118,8 @@ impl Spooled {
             start = end;
             if start == rows.len || keys.values_slice().len() + 16 * counts.len() >= self.piece_bytes {
                 let counts = UInt64Array::from(std::mem::take(&mut counts));
-                let piece =
-                    self.writer.store(counts.len(), vec![Arc::new(keys.finish()), Arc::new(counts)])?;
-                self.pieces.lock().push(piece);
+                let piece = writer.store(counts.len(), vec![Arc::new(keys.finish()), Arc::new(counts)])?;
+                self.spool.lock().push(piece)?;
             }
         }
         let all = &mut *self.sums.lock();
@@ -136,18 +134,16 @@ fn sorted(job: &Job, reading: Reading) -> Result<(Ordered, Sums)> {
     let schema =
         Arc::new(Schema::new(fields.map(|(name, data_type)| Field::new(name, data_type, true)).to_vec()));
     let spooled = Arc::new(Spooled {
-        writer: job.spool_writer(&schema, job.sizes.block_bytes, job.spool_share()),
+        spool: Mutex::new(Spool::new(job.spool_writer(&schema, job.sizes.block_bytes, job.spool_share()))),
         piece_bytes: job.sizes.block_bytes / 2,
-        pieces: Mutex::default(),
         sums: Mutex::new(Sums { columns: vec![0; reading.schema.fields().len()], ..Sums::default() }),
     });
     let filled = spooled.clone();
     reading.read(job, move |rows, _| filled.add(&rows))?;
-    let (pieces, sums) =
-        (std::mem::take(&mut *spooled.pieces.lock()), std::mem::take(&mut *spooled.sums.lock()));
+    let (spool, sums) = (spooled.spool.lock().take(), std::mem::take(&mut *spooled.sums.lock()));
     drop(spooled);
     let columns = Columns { keys: KeyReader::for_sorting([(0, schema.field(0))])?, key_columns: 2, schema };
-    Ok((sort::sort(job, Input::of_pieces(&columns, pieces)?)?, sums))
+    Ok((sort::sort(job, Input::of_spool(&columns, spool)?)?, sums))
 }
 
 /// A place in a sorted table.

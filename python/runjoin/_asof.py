@@ -41,20 +41,35 @@ class SharedOptions(TypedDict, total=False):
     threads: int | None
     strategy: str | None
     delimiter: str | None
+    quote: str | None
+    escape: str | None
+    comment: str | None
     null: str | Sequence[str] | None
     text_encoding: str | None
     skip_rows: int | None
+    skip_footer: int | None
     no_header: bool | None
+    pad_rows: bool | None
     left_delimiter: str | None
+    left_quote: str | None
+    left_escape: str | None
+    left_comment: str | None
     left_null: str | Sequence[str] | None
     left_text_encoding: str | None
     left_skip_rows: int | None
+    left_skip_footer: int | None
     left_no_header: bool | None
+    left_pad_rows: bool | None
     right_delimiter: str | None
+    right_quote: str | None
+    right_escape: str | None
+    right_comment: str | None
     right_null: str | Sequence[str] | None
     right_text_encoding: str | None
     right_skip_rows: int | None
+    right_skip_footer: int | None
     right_no_header: bool | None
+    right_pad_rows: bool | None
 
 
 def join_asof(

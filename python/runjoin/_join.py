@@ -55,20 +55,35 @@ def join(
     left_sorted: bool | None = None,
     right_sorted: bool | None = None,
     delimiter: str | None = None,
+    quote: str | None = None,
+    escape: str | None = None,
+    comment: str | None = None,
     null: str | Sequence[str] | None = None,
     text_encoding: str | None = None,
     skip_rows: int | None = None,
+    skip_footer: int | None = None,
     no_header: bool | None = None,
+    pad_rows: bool | None = None,
     left_delimiter: str | None = None,
+    left_quote: str | None = None,
+    left_escape: str | None = None,
+    left_comment: str | None = None,
     left_null: str | Sequence[str] | None = None,
     left_text_encoding: str | None = None,
     left_skip_rows: int | None = None,
+    left_skip_footer: int | None = None,
     left_no_header: bool | None = None,
+    left_pad_rows: bool | None = None,
     right_delimiter: str | None = None,
+    right_quote: str | None = None,
+    right_escape: str | None = None,
+    right_comment: str | None = None,
     right_null: str | Sequence[str] | None = None,
     right_text_encoding: str | None = None,
     right_skip_rows: int | None = None,
+    right_skip_footer: int | None = None,
     right_no_header: bool | None = None,
+    right_pad_rows: bool | None = None,
 ) -> Result:
     """Describes a join, and checks its columns and their types. It runs when the result is read.
 
@@ -101,9 +116,12 @@ def join(
         threads: The most threads to use.
         strategy, build: Force a hash or merge join, and the side that a hash join loads.
         left_sorted, right_sorted: A hint that the side is sorted by the keys. It is verified.
-        delimiter, null, text_encoding, skip_rows, no_header: How CSV is read: its separator, the words that
-            mean null, its encoding, the lines before the table, and whether the first row holds values.
-            With `left_` or `right_` in front, each is for that side alone.
+        delimiter, quote, escape, comment: For CSV: its separator, the quote around fields, the escape before
+            a quote, and what starts a comment line. The last three may be `"none"`.
+        null, text_encoding: The words that mean null in CSV, and its encoding.
+        skip_rows, skip_footer: The lines before and after a CSV table.
+        no_header, pad_rows: Whether its first row holds values, and whether short rows end in nulls.
+            With `left_` or `right_` in front, each CSV option is for that side alone.
 
     Raises:
         runjoin.Error: An option, column or input is wrong.

@@ -11,7 +11,7 @@ use runjoin::spec::{KeyTypes, parse_share};
 use runjoin::tools::Resources;
 use runjoin::{AsOf, Error, Guards, JoinKind, JoinOptions, KeyNames, Side, Sides};
 use runjoin_io::WriteOptions;
-use runjoin_io::csv::{CsvOptions, parse_delimiter};
+use runjoin_io::csv::{CsvOptions, parse_character, parse_comment, parse_delimiter};
 
 use crate::error::{ArgumentTypeError, UsageError, to_python};
 
@@ -73,12 +73,16 @@ pub fn csv_options(given: &Keywords<'_>, side: Side) -> PyResult<CsvOptions> {
         let own = format!("{side}_{option}");
         PyResult::Ok(if lookup(given, &own)?.is_some() { own } else { option.to_owned() })
     };
-    let delimiter = text(given, &name("delimiter")?)?;
     Ok(CsvOptions {
-        delimiter: delimiter.as_deref().map(parse_delimiter).transpose().map_err(to_python)?,
+        delimiter: parsed(given, &name("delimiter")?, parse_delimiter)?,
+        quote: parsed(given, &name("quote")?, parse_character)?.unwrap_or_default(),
+        escape: parsed(given, &name("escape")?, parse_character)?.unwrap_or_default(),
+        comment: parsed(given, &name("comment")?, parse_comment)?.unwrap_or_default(),
         nulls: texts(given, &name("null")?)?.unwrap_or_default(),
         text_encoding: text(given, &name("text_encoding")?)?,
         skip_rows: count(given, &name("skip_rows")?, 0)?,
+        skip_footer: count(given, &name("skip_footer")?, 0)?,
+        pad_rows: flag(given, &name("pad_rows")?)?.unwrap_or_default(),
         no_header: flag(given, &name("no_header")?)?.unwrap_or_default(),
     })
 }
@@ -213,7 +217,11 @@ fn text(given: &Keywords<'_>, name: &str) -> PyResult<Option<String>> {
 }
 
 fn word<T: FromStr<Err = Error>>(given: &Keywords<'_>, name: &str) -> PyResult<Option<T>> {
-    text(given, name)?.map(|text| text.parse().map_err(to_python)).transpose()
+    parsed(given, name, str::parse)
+}
+
+fn parsed<T>(given: &Keywords<'_>, name: &str, parse: fn(&str) -> runjoin::Result<T>) -> PyResult<Option<T>> {
+    text(given, name)?.map(|text| parse(&text).map_err(to_python)).transpose()
 }
 
 fn texts(given: &Keywords<'_>, name: &str) -> PyResult<Option<Vec<String>>> {

@@ -2,7 +2,7 @@
 
 use clap::Args;
 use runjoin::Side;
-use runjoin_io::csv::{CsvOptions, parse_delimiter};
+use runjoin_io::csv::{CsvOptions, Setting, parse_character, parse_comment, parse_delimiter};
 
 /// Defines the CSV options under a prefix. Those for one side appear only in the long help.
 macro_rules! csv_options {
@@ -14,6 +14,22 @@ macro_rules! csv_options {
             #[arg(id = concat!($prefix, "delimiter"), long = concat!($prefix, "delimiter"))]
             #[arg(value_name = "CHAR", value_parser = parse_delimiter, hide_short_help = !$prefix.is_empty())]
             delimiter: Option<u8>,
+
+            /// The quote around fields, or none [default: ", or none if detected]
+            #[arg(id = concat!($prefix, "quote"), long = concat!($prefix, "quote"))]
+            #[arg(value_name = "CHAR", value_parser = parse_character, hide_short_help = !$prefix.is_empty())]
+            quote: Option<Setting<u8>>,
+
+            /// The escape before a quote, such as '\', or none [default: detected]
+            #[arg(id = concat!($prefix, "escape"), long = concat!($prefix, "escape"))]
+            #[arg(value_name = "CHAR", value_parser = parse_character, hide_short_help = !$prefix.is_empty())]
+            escape: Option<Setting<u8>>,
+
+            /// Skip lines that start with this, such as '#', or none [default: detected]
+            #[arg(id = concat!($prefix, "comment"), long = concat!($prefix, "comment"))]
+            #[arg(value_name = "TEXT", value_parser = parse_comment, allow_hyphen_values = true)]
+            #[arg(hide_short_help = !$prefix.is_empty())]
+            comment: Option<Setting<String>>,
 
             /// Text that means null, such as NA; may be repeated
             #[arg(id = concat!($prefix, "null"), long = concat!($prefix, "null"))]
@@ -30,6 +46,16 @@ macro_rules! csv_options {
             #[arg(value_name = "N", hide_short_help = !$prefix.is_empty())]
             skip_rows: Option<usize>,
 
+            /// The number of lines below the table [default: detected]
+            #[arg(id = concat!($prefix, "skip-footer"), long = concat!($prefix, "skip-footer"))]
+            #[arg(value_name = "N", hide_short_help = !$prefix.is_empty())]
+            skip_footer: Option<usize>,
+
+            /// Read the values that a short row lacks as null
+            #[arg(id = concat!($prefix, "pad-rows"), long = concat!($prefix, "pad-rows"))]
+            #[arg(hide_short_help = !$prefix.is_empty())]
+            pad_rows: bool,
+
             /// The first row holds values; name the columns column_1, column_2, ...
             #[arg(id = concat!($prefix, "no-header"), long = concat!($prefix, "no-header"))]
             #[arg(hide_short_help = !$prefix.is_empty())]
@@ -41,9 +67,14 @@ macro_rules! csv_options {
             fn over(&self, base: CsvOptions) -> CsvOptions {
                 CsvOptions {
                     delimiter: self.delimiter.or(base.delimiter),
+                    quote: self.quote.unwrap_or(base.quote),
+                    escape: self.escape.unwrap_or(base.escape),
+                    comment: self.comment.clone().unwrap_or(base.comment),
                     nulls: [base.nulls, self.nulls.clone()].concat(),
                     text_encoding: self.text_encoding.clone().or(base.text_encoding),
                     skip_rows: self.skip_rows.or(base.skip_rows),
+                    skip_footer: self.skip_footer.or(base.skip_footer),
+                    pad_rows: self.pad_rows || base.pad_rows,
                     no_header: self.no_header || base.no_header,
                 }
             }

@@ -14,6 +14,6 @@ mod types;
 mod write;
 
 pub use crate::limits::MAX_COLUMNS;
-pub use options::{CsvFile, CsvOptions, parse_delimiter};
+pub use options::{CsvFile, CsvOptions, Setting, parse_character, parse_comment, parse_delimiter};
 pub use read::{CsvSource, MAX_ROW_BYTES};
 pub use write::CsvSink;

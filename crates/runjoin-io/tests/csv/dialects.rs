@@ -37,7 +37,7 @@ fn a_header_is_not_taken_for_a_title() {
         ("a,b\n", "a|b"),
         ("sep=,\r\nk\r\n1", "k / 1"),
         ("sep=:\na:b\n1,5:2", "a|b / 1,5|2"),
-        ("Stock, March\nitem, n, m, o\nnails, 1, 2, 3", "item| n| m| o / nails| 1| 2| 3"),
+        ("Stock, March\nitem, n, m, o\nnails, 1, 2, 3", "item|n|m|o / nails|1|2|3"),
         ("a,b\n5\" pipe,\"Al\" Smith", "a|b / 5\" pipe|\"Al\" Smith"),
     ] {
         assert_eq!(shown(&open(text, false).unwrap()), expected, "{text:?}");
@@ -67,6 +67,7 @@ fn options_override_what_is_found() {
         text_encoding: Some("latin-1".into()),
         skip_rows: Some(2),
         no_header: true,
+        ..CsvOptions::default()
     };
     let source = open_with(b"\"x\r\na:b\r\nNA:\"NA\"\r\n\xe9,:1", &options, false, 4).unwrap();
     assert_eq!(shown(&source), "column_1|column_2 / -|NA / é,|1");
@@ -107,7 +108,7 @@ fn the_first_fault_is_named_with_its_line() {
         (b"a,b\n1,\"2\n3,4\n5,\"6\"\n", "t.csv, line 2: a quote is not closed"),
         (b"\"a,b\n1,2\n", "t.csv, line 1: a quote is never closed"),
         (b"a,b\n1,2\n\xe9,4\n5,\"6\n", "t.csv, line 3: the text is not UTF-8; name its encoding"),
-        (b"a, b\n1, \"x, y\"\n", "line 2: the row has 3 fields where the table has 2; a quote opens"),
+        (b"a,b\n0,z\n1, \"x, y\"\n", "line 3: the row has 3 fields where the table has 2; a quote opens"),
         (b"a\0,\0b\0\n\0", "--text-encoding"),
     ] {
         assert!(fault(bytes).contains(expected), "{}", fault(bytes));

@@ -1,6 +1,7 @@
 //! CSV through its public interface.
 
 mod dialects;
+mod exports;
 mod properties;
 mod types;
 mod writing;

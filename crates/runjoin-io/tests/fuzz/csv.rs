@@ -5,7 +5,7 @@ use std::io::Write;
 use runjoin::workers::Workers;
 use runjoin::{Cancel, Error, Result};
 use runjoin_io::Stored;
-use runjoin_io::csv::{CsvFile, CsvOptions, CsvSource};
+use runjoin_io::csv::{CsvFile, CsvOptions, CsvSource, Setting};
 use runjoin_testkit::{Value, ensure, generate::Gen, read};
 
 use crate::mutate::mutate;
@@ -23,6 +23,9 @@ const SYNTAX: &[&[u8]] = &[
     b"\n\n",
     b" ",
     b"\0",
+    b"\\",
+    b"\n#",
+    b", ",
     b"\xe9",
     b"\xef\xbb\xbf",
 ];
@@ -118,9 +121,11 @@ fn with_single_quotes(inner: &[u8]) -> Option<Vec<u8>> {
 pub fn against_reference(random: &mut Gen) -> Result<bool, String> {
     let width = 1 + random.below(3);
     let header = ["a", "b", "c"][..width].join(",") + "\n";
-    let mut text = [header.as_bytes(), &rows_of_text(random, width, ",")].concat();
+    // One sound row shows that the others have no spare separator, and no space after each.
+    let first_row = ["x", "y", "z"][..width].join(",") + "\n";
+    let mut text = [header.as_bytes(), first_row.as_bytes(), &rows_of_text(random, width, ",")].concat();
     if !random.one_in(3) {
-        let body = header.len()..text.len();
+        let body = header.len() + first_row.len()..text.len();
         mutate(random, &mut text, body, SYNTAX, true);
     }
     let not_utf8 = str::from_utf8(&text).err().map(|fault| fault.valid_up_to());
@@ -129,7 +134,14 @@ pub fn against_reference(random: &mut Gen) -> Result<bool, String> {
         (Ok(_), Some(at)) => Err(vec![at]),
         (outcome, _) => outcome.map_err(|at| [at].into_iter().chain(not_utf8).collect()),
     };
-    let options = CsvOptions { delimiter: Some(b','), skip_rows: Some(0), ..CsvOptions::default() };
+    let options = CsvOptions {
+        delimiter: Some(b','),
+        escape: Setting::Off,
+        comment: Setting::Off,
+        skip_rows: Some(0),
+        skip_footer: Some(0),
+        ..CsvOptions::default()
+    };
     let outcome = open(random, &text, &options, false).and_then(|source| batches(random, &source));
     let shown = text.escape_ascii();
     match (expected, outcome) {
@@ -161,7 +173,15 @@ pub fn undeclared(random: &mut Gen) -> Result<bool, String> {
     let mut text = [header.as_bytes(), &rows_of_text(random, width, delimiter)].concat();
     let all = 0..text.len();
     mutate(random, &mut text, all, SYNTAX, true);
-    let options = CsvOptions { no_header: random.one_in(8), ..CsvOptions::default() };
+    let options = CsvOptions {
+        no_header: random.one_in(8),
+        pad_rows: random.one_in(4),
+        quote: random.pick(&[Setting::Detect, Setting::Detect, Setting::Off]),
+        escape: random.pick(&[Setting::Detect, Setting::Detect, Setting::Given(b'\\')]),
+        comment: if random.one_in(4) { Setting::Given("#".into()) } else { Setting::Detect },
+        skip_footer: random.one_in(8).then_some(2),
+        ..CsvOptions::default()
+    };
     let mut read = |typed| open(random, &text, &options, typed).and_then(|source| batches(random, &source));
     let shown = text.escape_ascii();
     match (read(false), read(true)) {

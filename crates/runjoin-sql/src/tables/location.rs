@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use runjoin::workers::Workers;
 use runjoin::{Error, Result, Source};
 use runjoin_io::ReadOptions;
-use runjoin_io::csv::CsvOptions;
+use runjoin_io::csv::{CsvOptions, Setting, parse_character, parse_comment};
 
 /// How many tables an executor keeps open.
 const OPEN_TABLES: usize = 32;
@@ -33,6 +33,25 @@ pub struct Location {
     skip_rows: Option<u64>,
     #[prost(bool, tag = "7")]
     no_header: bool,
+    #[prost(string, optional, tag = "8")]
+    quote: Option<String>,
+    #[prost(string, optional, tag = "9")]
+    escape: Option<String>,
+    #[prost(string, optional, tag = "10")]
+    comment: Option<String>,
+    #[prost(uint64, optional, tag = "11")]
+    skip_footer: Option<u64>,
+    #[prost(bool, tag = "12")]
+    pad_rows: bool,
+}
+
+/// A setting as the option that gives it is written.
+fn spelled<T>(setting: Setting<T>, text: fn(T) -> String) -> Option<String> {
+    match setting {
+        Setting::Detect => None,
+        Setting::Off => Some("none".into()),
+        Setting::Given(value) => Some(text(value)),
+    }
 }
 
 impl Location {
@@ -50,7 +69,18 @@ impl Location {
             path = std::path::absolute(&path)
                 .map_err(|cause| Error::io(format_args!("cannot read {}", path.display()), &cause))?;
         }
-        let CsvOptions { delimiter, nulls, text_encoding, skip_rows, no_header } = reading.csv.clone();
+        let CsvOptions {
+            delimiter,
+            quote,
+            escape,
+            comment,
+            nulls,
+            text_encoding,
+            skip_rows,
+            skip_footer,
+            no_header,
+            pad_rows,
+        } = reading.csv.clone();
         Ok(Self {
             id: ballista_core::ids::new_instance_id(),
             path: path.as_os_str().as_bytes().into(),
@@ -59,6 +89,11 @@ impl Location {
             text_encoding,
             skip_rows: skip_rows.map(|rows| rows as u64),
             no_header,
+            quote: spelled(quote, |byte| char::from(byte).to_string()),
+            escape: spelled(escape, |byte| char::from(byte).to_string()),
+            comment: spelled(comment, |text| text),
+            skip_footer: skip_footer.map(|lines| lines as u64),
+            pad_rows,
         })
     }
 
@@ -74,6 +109,11 @@ impl Location {
             text_encoding: self.text_encoding.clone(),
             skip_rows: self.skip_rows.map(|rows| rows as usize),
             no_header: self.no_header,
+            quote: self.quote.as_deref().map(parse_character).transpose()?.unwrap_or_default(),
+            escape: self.escape.as_deref().map(parse_character).transpose()?.unwrap_or_default(),
+            comment: self.comment.as_deref().map(parse_comment).transpose()?.unwrap_or_default(),
+            skip_footer: self.skip_footer.map(|lines| lines as usize),
+            pad_rows: self.pad_rows,
         };
         runjoin_io::open(&self.path(), &ReadOptions { csv, typed: true, ..reading.clone() }, workers)
     }

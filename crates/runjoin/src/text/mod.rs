@@ -19,6 +19,17 @@ pub use number::{Number, not_finite};
 
 use crate::error::{Error, Result};
 
+/// What programs and people write for no value.
+pub const NULL_WORDS: [&str; 23] = [
+    "NA", "N/A", "n/a", "na", "n.a.", "#N/A", "<NA>", "NULL", "null", "Null", "(null)", "None", "none",
+    "nil", "NaN", "nan", "NaT", "missing", "\\N", "-", "?", ".", "#DIV/0!",
+];
+
+/// The option that makes one of [`NULL_WORDS`] mean null, as it is typed in a shell.
+pub fn null_option(word: &str) -> String {
+    if word.chars().all(char::is_alphabetic) { format!("--null {word}") } else { format!("--null '{word}'") }
+}
+
 /// Whether [`read_as`] can read text as this type.
 pub fn is_readable(data_type: &DataType) -> bool {
     read_values(std::iter::empty(), data_type).is_ok()

@@ -68,9 +68,7 @@ impl Chunk {
         let position = self.position(column);
         self.rows.list[rows].iter().map(
             #[inline(always)]
-            move |&row| {
-                self.locate(self.rows.span(row, position?, position?)).map(|(buffer, span)| &buffer[span])
-            },
+            move |&row| self.locate(self.rows.cell(row, position?)).map(|(buffer, span)| &buffer[span]),
         )
     }
 
@@ -78,13 +76,13 @@ impl Chunk {
     #[inline]
     pub fn bare<'a>(&self, value: &'a [u8]) -> Option<&'a [u8]> {
         let bare = value.trim_ascii();
-        let is_null_word = bare.len() < value.len() && self.nulls.iter().any(|null| null.as_bytes() == bare);
+        let is_null_word = self.nulls.iter().any(|null| null.as_bytes() == bare);
         (!bare.is_empty() && !is_null_word).then_some(bare)
     }
 
     /// At least the bytes of a column's values.
     pub fn text_bytes(&self, column: usize, rows: Range<usize>) -> usize {
-        let lengths = |at| self.rows.list[rows].iter().map(|&row| self.rows.span(row, at, at).len()).sum();
+        let lengths = |at| self.rows.list[rows].iter().map(|&row| self.rows.cell(row, at).len()).sum();
         self.position(column).map_or(0, lengths)
     }
 
@@ -96,7 +94,7 @@ impl Chunk {
         let mut bytes = Vec::with_capacity(self.text_bytes(column, rows.clone()) + 32);
         let (mut offsets, mut valid) = (vec![0; rows.len() + 1], vec![0u8; rows.len().div_ceil(8)]);
         for (index, (&row, end)) in self.rows.list[rows.clone()].iter().zip(&mut offsets[1..]).enumerate() {
-            if let Some((buffer, span)) = self.locate(self.rows.span(row, position, position)) {
+            if let Some((buffer, span)) = self.locate(self.rows.cell(row, position)) {
                 append(&mut bytes, buffer, span.start, span.len());
                 valid[index / 8] |= 1 << (index % 8);
             }

@@ -1,14 +1,19 @@
 //! Finding the table in one file: its separator, its header and the span of its rows.
 
+use std::ops::Range;
+
 use encoding_rs::Encoding;
 use runjoin::{Error, Result};
 
 use super::body::{Body, endless_row, row_end, split};
+use super::footer;
 use super::input::{Input, NAME_THE_ENCODING, WINDOW};
-use super::sniff::Sample;
+use super::layout::{HashLines, Layout, starts_as_comment};
+use super::notes::counted;
+use super::sniff::{FirstRow, Guess, Sample};
 use crate::csv::options::is_delimiter;
-use crate::csv::syntax::{State, after_line_end, unquote};
-use crate::csv::{CsvFile, CsvOptions};
+use crate::csv::syntax::{Dialect, after_line_end, unquote};
+use crate::csv::{CsvFile, CsvOptions, Setting};
 use crate::limits::{self, MAX_COLUMNS};
 
 /// The table in a file.
@@ -16,54 +21,122 @@ use crate::limits::{self, MAX_COLUMNS};
 pub struct FileTable {
     pub body: Body,
     pub names: Vec<String>,
+    pub first_row: FirstRow,
     pub lines_above: u64,
     pub blank_lines_below: u64,
     /// Whether it is one column that ends in `""`, which is how a last null is kept from being a blank line.
     pub ends_in_quoted_null: bool,
+    /// What the report should say of this file.
+    pub notes: Vec<String>,
 }
 
 impl FileTable {
     /// Reads only the file's first and last lines.
     pub fn open(file: CsvFile, options: &CsvOptions, part_bytes: u64) -> Result<Self> {
-        if let Some(byte) = options.delimiter.filter(|&byte| !is_delimiter(byte)) {
-            return Err(Error::Usage(format!("{:?} cannot separate fields", char::from(byte))));
-        }
         let input = Input::open(file, options.text_encoding.as_deref().map(encoding).transpose()?)?;
-        let end = end_of_text(&input)?;
-        let (delimiter, start) = find_header(&input, options, end)?;
-
-        let Some(header_end) = row_end(&input, start..end, State::MayOpen, delimiter)? else {
-            return Err(endless_row(
-                &input,
-                start,
-                input.read(start..end.min(start + WINDOW))?,
-                delimiter,
-                None,
-            ));
-        };
-        let header = split(&input, start, input.read(start..header_end)?, delimiter, None)?;
-        let row = header.list[0];
-        if !options.no_header && header.bytes.contains(&0) {
-            return Err(input
-                .fault(start, format!("the header holds zero bytes; if this is text, {NAME_THE_ENCODING}")));
-        }
-        if row.width as usize > MAX_COLUMNS {
-            let what = format!("{}; check --delimiter", limits::too_wide(row.width as usize));
-            return Err(input.fault(start, what));
-        }
-        let name = |(column, field)| match String::from_utf8_lossy(&unquote(field)) {
-            name if options.no_header || name.is_empty() => format!("column_{}", column + 1),
-            name => name.into_owned(),
-        };
-        let names: Vec<String> = header.fields(row).enumerate().map(name).collect();
-
-        let lines_above = input.lines_in(0..start)?;
-        let blank_lines_below = input.lines_in(end..input.len)?.saturating_sub(1);
-        let ends_in_quoted_null = names.len() == 1 && input.read(end.saturating_sub(3)..end)? == b"\n\"\"";
-        let span = if options.no_header { start } else { header_end }..end;
-        let body = Body::new(input, delimiter, names.len(), span, part_bytes);
-        Ok(Self { body, names, lines_above, blank_lines_below, ends_in_quoted_null })
+        Self::find(input, options, None, part_bytes)
     }
+
+    /// Looks again, knowing the dialect of another file of the table.
+    pub fn like(self, sibling: &Dialect, options: &CsvOptions) -> Result<Self> {
+        Self::find(self.body.input, options, Some(sibling), self.body.interval)
+    }
+
+    /// Looks again, knowing that the first row holds values.
+    pub fn without_header(self, options: &CsvOptions) -> Result<Self> {
+        let dialect = self.body.layout.dialect.clone();
+        self.like(&dialect, &CsvOptions { no_header: true, ..options.clone() })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.body.input.name
+    }
+
+    fn find(input: Input, options: &CsvOptions, sibling: Option<&Dialect>, part_bytes: u64) -> Result<Self> {
+        let text_end = end_of_text(&input, input.len)?;
+        let mut end = before_lines(&input, text_end, options.skip_footer.unwrap_or(0))?;
+        let (guess, start) = find_header(&input, options, sibling, end)?;
+        let (first_row, mut layout) = (guess.first_row(), guess.layout);
+        options.check(layout.dialect.delimiter)?;
+        let mut notes: Vec<String> = guess.notes.into_iter().map(String::from).collect();
+        let (names, header_end) = read_header(&input, start..end, options, &mut layout)?;
+        let body_start = if options.no_header { start } else { header_end };
+        if layout.trailing > 0 {
+            notes.push("dropped the separator with which each row ends".into());
+        }
+
+        if options.skip_footer.is_none() {
+            let ending = footer::find(&input, &layout, body_start..end)?;
+            if let Some(at) = ending.doubtful {
+                let (line, lines) = (line_at(&input, at)?, input.lines_in(at..text_end)? + 1);
+                notes.push(format!(
+                    "kept the row {line:?}; if it is a footer, --skip-footer {lines} leaves it out"
+                ));
+            }
+            if let Some(at) = ending.footer {
+                let (line, lines) = (line_at(&input, at)?, input.lines_in(at..text_end)? + 1);
+                notes.push(format!("skipped a footer of {}, from {line:?}", counted(lines, "line")));
+                end = end_of_text(&input, at)?.max(body_start);
+            }
+        }
+        if end < input.len && ends_in_escape(&input, body_start..end, &layout.dialect)? {
+            end += 1;
+        }
+        let lines_above = input.lines_in(0..start)?;
+        let blank_lines_below = input.lines_in(text_end..input.len)?.saturating_sub(1);
+        let ends_in_quoted_null = names.len() == 1 && input.read(end.saturating_sub(3)..end)? == b"\n\"\"";
+        let body = Body::new(input, layout, body_start..end, part_bytes);
+        Ok(Self { body, names, first_row, lines_above, blank_lines_below, ends_in_quoted_null, notes })
+    }
+}
+
+/// The names in the row with which `text` starts, and where that row ends. Sets the width of `layout`.
+fn read_header(
+    input: &Input,
+    text: Range<u64>,
+    options: &CsvOptions,
+    layout: &mut Layout,
+) -> Result<(Vec<String>, u64)> {
+    let (start, dialect) = (text.start, &layout.dialect);
+    let any_width = Layout { pads_rows: true, ..Layout::plain(dialect.clone(), u32::MAX as usize) };
+    let Some(end) = row_end(input, text.clone(), dialect.row_start(), dialect)? else {
+        return Err(endless_row(input, start, input.read(start..text.end.min(start + WINDOW))?, &any_width));
+    };
+    let (header, _) = split(input, start, input.read(start..end)?, &any_width)?;
+    let Some(&row) = header.list.first() else { return Err(input.fault(start, "the header is blank")) };
+    if !options.no_header && header.bytes.contains(&0) {
+        return Err(
+            input.fault(start, format!("the header holds zero bytes; if this is text, {NAME_THE_ENCODING}"))
+        );
+    }
+    // The sample may have ended inside the header.
+    if layout.width == 0 || !header.is_blank_from(row, layout.width) || end - start >= WINDOW {
+        layout.width = row.width as usize;
+    }
+    if layout.width > MAX_COLUMNS {
+        return Err(input.fault(start, format!("{}; check --delimiter", limits::too_wide(layout.width))));
+    }
+    let name = |column| match String::from_utf8_lossy(&unquote(&header.bytes[header.cell(row, column)])) {
+        name if options.no_header || name.is_empty() => format!("column_{}", column + 1),
+        name => name.into_owned(),
+    };
+    Ok(((0..layout.width).map(name).collect(), end))
+}
+
+/// The start of the line at `at`, for a message.
+fn line_at(input: &Input, at: u64) -> Result<String> {
+    let bytes = input.read(at..at + 60)?;
+    Ok(String::from_utf8_lossy(&bytes).split(['\r', '\n']).next().unwrap_or_default().into())
+}
+
+/// Whether the line end after `text` is escaped, and so belongs to the last value.
+fn ends_in_escape(input: &Input, text: Range<u64>, dialect: &Dialect) -> Result<bool> {
+    let Some(escape) = dialect.bare_escape() else { return Ok(false) };
+    let tail = input.read(text.start.max(text.end.saturating_sub(WINDOW))..text.end + 2)?;
+    let Some((tail, b"\n\n" | b"\n\r" | b"\r\r" | b"\r\n")) = tail.split_last_chunk::<2>() else {
+        return Ok(false);
+    };
+    Ok(tail.iter().rev().take_while(|&&byte| byte == escape).count() % 2 == 1)
 }
 
 fn encoding(label: &str) -> Result<&'static Encoding> {
@@ -80,9 +153,8 @@ fn encoding(label: &str) -> Result<&'static Encoding> {
         })
 }
 
-/// The position before the line ends with which the file ends.
-fn end_of_text(input: &Input) -> Result<u64> {
-    let mut end = input.len;
+/// The position before the line ends that come just before `end`.
+fn end_of_text(input: &Input, mut end: u64) -> Result<u64> {
     while end > input.start {
         let from = input.start.max(end.saturating_sub(4096));
         match input.read(from..end)?.iter().rposition(|byte| !b"\r\n".contains(byte)) {
@@ -91,6 +163,22 @@ fn end_of_text(input: &Input) -> Result<u64> {
         }
     }
     Ok(end)
+}
+
+/// The end of the text without the last `lines` lines before `end`, whatever quotes they hold.
+fn before_lines(input: &Input, mut end: u64, mut lines: usize) -> Result<u64> {
+    while lines > 0 && end > input.start {
+        // One byte more than is searched, to see the second half of a CRLF.
+        let from = input.start.max(end.saturating_sub(WINDOW));
+        let (bytes, searched) = (input.read(from..end + 1)?, (end - from) as usize);
+        let mut line_ends = memchr::memchr2_iter(b'\r', b'\n', &bytes[..searched]).rev();
+        let last = line_ends.find(|&at| {
+            lines -= usize::from(!bytes[at..].starts_with(b"\r\n"));
+            lines == 0
+        });
+        end = from + last.unwrap_or(0) as u64;
+    }
+    end_of_text(input, end)
 }
 
 /// The position after the first `lines` lines, whatever quotes they hold.
@@ -118,33 +206,77 @@ fn declared_delimiter(input: &Input) -> Result<Option<u8>> {
     })
 }
 
-/// The separator, and where the table's first row starts.
-fn find_header(input: &Input, options: &CsvOptions, end: u64) -> Result<(u8, u64)> {
+/// The last of the lines from `from` on that start as comments do, with any blank ones between.
+fn last_comment(input: &Input, mut from: u64, end: u64) -> Result<Option<Range<u64>>> {
+    let mut last = None;
+    if input.read(from..from + 1)? != b"#" {
+        return Ok(None);
+    }
+    loop {
+        let (bytes, mut at) = (input.read(from..end.min(from + WINDOW))?, 0);
+        while let Some(len) = memchr::memchr2(b'\r', b'\n', &bytes[at..]) {
+            let next = after_line_end(&bytes, at + len);
+            match len {
+                0 => {}
+                _ if starts_as_comment(&bytes[at..next]) => last = Some(from + at as u64..from + next as u64),
+                _ => return Ok(last),
+            }
+            at = next;
+        }
+        if at == 0 {
+            // Where all lines start so, they are the table.
+            return Ok(last.filter(|_| !starts_as_comment(&bytes)));
+        }
+        from += at as u64;
+    }
+}
+
+/// How the file reads, and where the table's first row starts.
+fn find_header(
+    input: &Input,
+    options: &CsvOptions,
+    sibling: Option<&Dialect>,
+    end: u64,
+) -> Result<(Guess, u64)> {
     let name = input.name.to_ascii_lowercase();
     let name = name.trim_end_matches(".gz").trim_end_matches(".zst");
     let usual = if name.ends_with(".tsv") || name.ends_with(".tab") { b'\t' } else { b',' };
-    let may_have_titles = options.skip_rows.is_none() && !options.no_header;
     let declared = if options.skip_rows.is_none() { declared_delimiter(input)? } else { None };
     let delimiter = options.delimiter.or(declared);
-    let mut from = after_lines(input, options.skip_rows.unwrap_or(usize::from(declared.is_some())))?;
-    while from < end {
-        let mut bytes = input.read(from..end.min(from + WINDOW))?;
-        if memchr::memchr2_iter(b'\r', b'\n', &bytes).nth(8).is_none() {
-            bytes = input.read(from..end.min(from + 16 * WINDOW))?;
+    let sniff = |mut from: u64, may_have_titles: bool| {
+        while from < end {
+            let mut bytes = input.read(from..end.min(from + WINDOW))?;
+            if memchr::memchr2_iter(b'\r', b'\n', &bytes).nth(8).is_none() {
+                bytes = input.read(from..end.min(from + 16 * WINDOW))?;
+            }
+            let is_whole = from + bytes.len() as u64 == end;
+            let guess = Sample { bytes: &bytes, is_whole, may_have_titles, options, sibling }
+                .best_guess(delimiter, usual);
+            if let Some(header) = guess.header {
+                return Ok((guess, from + header as u64));
+            }
+            // All blank so far. The last line may be the start of the header.
+            from += memchr::memrchr2(b'\r', b'\n', &bytes).map_or(bytes.len(), |at| at + 1) as u64;
         }
-        let sample = Sample { bytes: &bytes, is_whole: from + bytes.len() as u64 == end, may_have_titles };
-        let guess = delimiter.map_or_else(|| sample.best_guess(usual), |given| sample.guess(given));
-        if let Some(header) = guess.header {
-            return Ok((guess.delimiter, from + header as u64));
-        }
-        // All blank so far. The last line may be the start of the header.
-        from += memchr::memrchr2(b'\r', b'\n', &bytes).map_or(bytes.len(), |at| at + 1) as u64;
+        let skips = [("rows", options.skip_rows), ("footer", options.skip_footer)].into_iter();
+        let skips = skips.filter_map(|(what, lines)| {
+            Some(format!(" after --skip-{what} {}", lines.filter(|&lines| lines > 0)?))
+        });
+        let skips: String = skips.collect();
+        Err(Error::Data(format!("{} is empty{skips}: it has no header and no rows", input.name)))
+    };
+
+    let from = after_lines(input, options.skip_rows.unwrap_or(usize::from(declared.is_some())))?;
+    let may_have_titles = options.skip_rows.is_none() && !options.no_header;
+    let finds_comments = options.skip_rows.is_none() && options.comment == Setting::Detect;
+    let comment = if finds_comments { last_comment(input, from, end)? } else { None };
+    let Some(comment) = comment else { return sniff(from, may_have_titles) };
+    let (mut guess, mut start) = sniff(comment.end, may_have_titles)?;
+    if guess.continues(input.read(comment.clone())?.trim_ascii_end(), !options.no_header) {
+        (guess, start) = sniff(comment.start, false)?;
     }
-    let after =
-        options.skip_rows.filter(|&lines| lines > 0).map(|lines| format!(" after --skip-rows {lines}"));
-    Err(Error::Data(format!(
-        "{} is empty{}: it has no header and no rows",
-        input.name,
-        after.unwrap_or_default()
-    )))
+    if start > from && guess.layout.hash_lines == HashLines::Unknown {
+        guess.layout.hash_lines = HashLines::Comments;
+    }
+    Ok((guess, start))
 }

@@ -1,9 +1,14 @@
 //! CSV files as a [`Source`].
 
+mod advice;
 mod body;
 mod chunk;
 mod file;
+mod footer;
+mod headers;
 mod input;
+mod layout;
+mod notes;
 mod scan;
 mod sniff;
 mod table;
@@ -18,7 +23,7 @@ use runjoin::{Error, Result, Source};
 
 pub(super) use scan::TextRows;
 
-use super::types::{Reading, Spelling};
+use super::types::Reading;
 use super::{CsvFile, CsvOptions};
 use scan::{CsvScan, Reader};
 use table::Table;
@@ -72,10 +77,7 @@ impl CsvSource {
         let declared = match typed {
             true => table.survey(workers)?,
             false => {
-                vec![
-                    Reading { data_type: DataType::Utf8, spelling: None, ambiguous: None, is_padded: false };
-                    table.names.len()
-                ]
+                vec![Reading::TEXT; table.names.len()]
             }
         };
         let fields = table
@@ -145,7 +147,7 @@ impl Source for CsvSource {
 
     fn facts(&self, columns: &[ScanColumn]) -> Result<Facts> {
         /// About what is kept for each part, and for each column of each file.
-        const RECORD_BYTES: usize = 80;
+        const RECORD_BYTES: usize = 96;
         let sizes = self.sizes.get_or_init(|| self.estimate_sizes()).as_ref().map_err(Error::clone)?;
         let bytes = |column: &ScanColumn| {
             let is_text = self.reader.data_type(column).primitive_width().is_none();
@@ -170,45 +172,6 @@ impl Source for CsvSource {
     }
 
     fn notes(&self) -> Vec<String> {
-        let Reader { table, declared, unresolved, .. } = &*self.reader;
-        let name = match &table.files[..] {
-            [only] => only.body.input.name.clone(),
-            files => {
-                format!("{} and {}", files[0].body.input.name, counted(files.len() as u64 - 1, "other file"))
-            }
-        };
-        let above: u64 = table.files.iter().map(|file| file.lines_above).sum();
-        let blank = table.files.iter().map(|file| {
-            file.blank_lines_below
-                + (0..file.body.parts()).filter_map(|part| file.body.skipped(part)).sum::<u64>()
-        });
-        let blank: u64 = blank.sum();
-        let mut notes = Vec::new();
-        notes.extend(
-            (above > 0).then(|| format!("{name}: skipped {} above the table", counted(above, "line"))),
-        );
-        notes.extend(
-            (blank > 0)
-                .then(|| format!("{name}: skipped {}", counted(blank, "blank or separator-only line"))),
-        );
-        for ((column, reading), unresolved) in table.names.iter().zip(declared).zip(unresolved) {
-            let doubt = match unresolved.get().or(reading.ambiguous.as_ref()) {
-                Some(Spelling::DayFirst | Spelling::MonthFirst) => {
-                    "its dates could have the day or the month first; write them as YYYY-MM-DD"
-                }
-                Some(_) => {
-                    "its numbers could have a decimal mark or one between thousands; drop any between thousands"
-                }
-                None => continue,
-            };
-            let outcome =
-                if unresolved.get().is_some() { "has keys that match nothing" } else { "stays text" };
-            notes.push(format!("{name}: column {column:?} {outcome}, as {doubt}"));
-        }
-        notes
+        notes::notes(&self.reader)
     }
-}
-
-fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -4,12 +4,13 @@ use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use foldhash::HashMap;
 use runjoin::workers::Workers;
 use runjoin::{Error, Result};
 
 use super::chunk::Chunk;
 use super::file::FileTable;
+use super::headers::{match_columns, number_repeats, share_header};
+use crate::csv::syntax::Dialect;
 use crate::csv::types::{Evidence, Reading, conclude};
 use crate::csv::{CsvFile, CsvOptions};
 
@@ -18,6 +19,8 @@ use crate::csv::{CsvFile, CsvOptions};
 pub struct Table {
     pub files: Vec<FileTable>,
     pub names: Vec<String>,
+    /// Each repeated name, and what its column is called instead.
+    pub renamed: Vec<(String, String)>,
     /// For each file, where it has each of the table's columns.
     positions: Vec<Vec<Option<usize>>>,
     /// For each file, the numbers of its parts.
@@ -34,13 +37,15 @@ impl Table {
         workers: &Workers,
     ) -> Result<Self> {
         let files = workers.map(files, |file| Ok(FileTable::open(file, options, part_bytes)))?;
-        let files = files.into_iter().collect::<Result<Vec<_>>>()?;
+        let files = share_dialect(files.into_iter().collect::<Result<_>>()?, options, workers)?;
+        let files = share_header(files, options)?;
         let mut names = Vec::new();
         let positions = files.iter().map(|file| match_columns(&mut names, &file.names)).collect();
+        let renamed = number_repeats(&mut names);
         let parts =
             files.iter().scan(0, |end, file| Some(std::mem::replace(end, *end + file.body.parts())..*end));
         let (parts, nulls) = (parts.collect(), options.nulls.clone());
-        Ok(Self { files, names, positions, parts, nulls, first_fault: OnceLock::new() })
+        Ok(Self { files, names, renamed, positions, parts, nulls, first_fault: OnceLock::new() })
     }
 
     pub fn parts(&self) -> usize {
@@ -59,12 +64,12 @@ impl Table {
         };
         let (file, body, own) = locate(part);
         let rows = body.read(own).map_err(|fault| {
-            let unread = (0..part).map(locate).filter(|(_, body, part)| body.skipped(*part).is_none());
+            let unread = (0..part).map(locate).filter(|(_, body, part)| body.tally(*part).is_none());
             let first =
                 || unread.into_iter().find_map(|(_, body, part)| body.read(part).err()).unwrap_or(fault);
             self.first_fault.get_or_init(first).clone()
         })?;
-        Ok(Chunk::new(rows, body.delimiter, self.positions[file].clone(), self.nulls.clone()))
+        Ok(Chunk::new(rows, body.layout.dialect.delimiter, self.positions[file].clone(), self.nulls.clone()))
     }
 
     /// Reads every value to decide how each column reads. A column is left alone once it is known to be text.
@@ -79,7 +84,7 @@ impl Table {
 
     fn survey_parts(&self, parts: usize, spelled: Option<usize>, workers: &Workers) -> Result<Vec<Reading>> {
         let (next, has_commas) =
-            (AtomicUsize::new(0), self.files.iter().any(|file| file.body.delimiter == b','));
+            (AtomicUsize::new(0), self.files.iter().any(|file| file.body.layout.dialect.delimiter == b','));
         // Only where commas separate no fields do other columns tell which mark is the decimal one.
         let is_wanted = |column: usize| spelled.is_none_or(|spelled| spelled == column || !has_commas);
         let blank = || vec![Evidence::default(); self.names.len()];
@@ -111,24 +116,18 @@ impl Table {
     }
 }
 
-/// Adds a file's new columns to `table`, and gives its position for each column of the table so far.
-/// Names match exactly, repeats in their order, or else apart from case and outer spaces if only one does.
-fn match_columns(table: &mut Vec<String>, file: &[String]) -> Vec<Option<usize>> {
-    let mut positions = vec![None; table.len()];
-    let mut unplaced: Vec<usize> = (0..file.len()).collect();
-    for exactly in [true, false] {
-        let key = |name: &String| if exactly { name.clone() } else { name.trim().to_lowercase() };
-        let mut free: HashMap<String, Vec<usize>> = HashMap::default();
-        for column in (0..table.len()).rev().filter(|&column| positions[column].is_none()) {
-            free.entry(key(&table[column])).or_default().push(column);
-        }
-        unplaced.retain(|&own| {
-            let column =
-                free.get_mut(&key(&file[own])).filter(|free| exactly || free.len() == 1).and_then(Vec::pop);
-            column.inspect(|&column| positions[column] = Some(own)).is_none()
-        });
-    }
-    table.extend(unplaced.iter().map(|&own| file[own].clone()));
-    positions.extend(unplaced.into_iter().map(Some));
-    positions
+/// One program writes a table's files, and its escapes or stray quotes may show in the first lines of only some.
+fn share_dialect(files: Vec<FileTable>, options: &CsvOptions, workers: &Workers) -> Result<Vec<FileTable>> {
+    let was_found = |file: &FileTable| {
+        let found = &file.body.layout.dialect;
+        *found != Dialect { skips_spaces: found.skips_spaces, ..options.dialect(found.delimiter) }
+    };
+    let Some(sibling) =
+        files.iter().find(|file| was_found(file)).map(|file| file.body.layout.dialect.clone())
+    else {
+        return Ok(files);
+    };
+    let files = workers
+        .map(files, |file| Ok(if was_found(&file) { Ok(file) } else { file.like(&sibling, options) }))?;
+    files.into_iter().collect()
 }

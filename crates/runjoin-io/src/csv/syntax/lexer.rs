@@ -2,7 +2,9 @@
 
 use wide::u8x16;
 
-/// What the text so far means for the next byte.
+use super::{Dialect, End, MAX_COMMENT_BYTES};
+
+/// What the text so far means for the next byte. The standard dialect has only the first three.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
     /// A quote would open a field or, straight after a closing quote, stand for one.
@@ -11,7 +13,17 @@ pub enum State {
     Unquoted,
     /// A quote would close the field.
     Quoted,
+    /// Any byte would be plain text, in an unquoted field.
+    Escaped,
+    /// The same in a quoted one.
+    QuotedEscaped,
+    /// Only a line end would matter.
+    Comment,
+    /// The line so far is this many bytes of what starts a comment.
+    Prefix(u8),
 }
+
+const STATES: usize = 6 + MAX_COMMENT_BYTES;
 
 /// A bit for each byte of a stretch of up to 64, the first byte lowest.
 pub struct Marks {
@@ -21,10 +33,26 @@ pub struct Marks {
     pub line_ends: u64,
     /// Closing quotes that no separator or line end follows within the stretch.
     pub doubtful_quotes: u64,
+    /// Carriage returns and line feeds inside quotes.
+    pub quoted_line_ends: u64,
 }
 
 impl State {
-    /// Marks `bytes`, which are 1 to 64, and moves past them.
+    /// Every state, those of the standard dialect first.
+    fn all() -> [Self; STATES] {
+        let fixed =
+            [Self::MayOpen, Self::Unquoted, Self::Quoted, Self::Escaped, Self::QuotedEscaped, Self::Comment];
+        std::array::from_fn(|index| {
+            fixed.get(index).copied().unwrap_or_else(|| Self::Prefix((index - fixed.len()) as u8))
+        })
+    }
+
+    /// Whether it is inside a quoted field.
+    pub fn is_quoted(self) -> bool {
+        matches!(self, Self::Quoted | Self::QuotedEscaped)
+    }
+
+    /// Marks `bytes`, which are 1 to 64 of the standard dialect, and moves past them.
     #[inline(always)]
     pub fn advance(&mut self, bytes: &[u8], delimiter: u8) -> Marks {
         let lanes: [u8x16; 4] = bytemuck::cast(<[u8; 64]>::try_from(bytes).unwrap_or_else(|_| padded(bytes)));
@@ -33,12 +61,13 @@ impl State {
         let line_ends = bits(lanes.map(|lane| lane.simd_eq(is(b'\n')) | lane.simd_eq(is(b'\r'))));
         let mut quotes = bits(lanes.map(|lane| lane.simd_eq(is(b'"'))));
 
-        let mut quoted = if *self == Self::Quoted { u64::MAX } else { 0 };
+        let mut quoted = if matches!(self, Self::Quoted) { u64::MAX } else { 0 };
         if quotes != 0 {
             // Take every quote to open or close, then strike out the first that cannot open, and so on.
             quoted = loop {
                 let inside = prefix_parity(quotes) ^ quoted;
-                let may_open = (delimiters | line_ends | quotes) << 1 | u64::from(*self == Self::MayOpen);
+                let may_open =
+                    (delimiters | line_ends | quotes) << 1 | u64::from(matches!(self, Self::MayOpen));
                 match quotes & inside & !may_open {
                     0 => break inside,
                     plain => quotes ^= 1 << plain.trailing_zeros(),
@@ -55,6 +84,7 @@ impl State {
             delimiters: delimiters & !quoted,
             line_ends: line_ends & !quoted,
             doubtful_quotes: quotes & !quoted & !((delimiters | line_ends) >> 1),
+            quoted_line_ends: line_ends & quoted,
         }
     }
 
@@ -88,22 +118,44 @@ fn prefix_parity(bits: u64) -> u64 {
 
 /// The state after some bytes for each state before them. It lets parts be examined in any order.
 #[derive(Clone, Copy, Debug)]
-pub struct Transition([State; 3]);
+pub struct Transition([State; STATES]);
 
 impl Transition {
     /// The effect of `bytes`.
-    pub fn of(bytes: &[u8], delimiter: u8) -> Self {
-        let over = |bytes| {
-            Self([State::MayOpen, State::Unquoted, State::Quoted].map(|state| state.after(bytes, delimiter)))
+    pub fn of(bytes: &[u8], dialect: &Dialect) -> Self {
+        let over = |bytes| match dialect.is_standard() {
+            true => Self::over([bytes], 3, |state, bytes| state.after(bytes, dialect.delimiter)),
+            // After a line or two, most states have become the same one.
+            false => Self::over(<[u8]>::chunks(bytes, 1024), STATES, |state, bytes| {
+                dialect.state_after(state, bytes)
+            }),
         };
         // A quoted field or two settle the state whatever it was, so the last few rows often suffice.
         let by_tail = over(&bytes[bytes.len().saturating_sub(4096)..]);
         if by_tail.settled().is_some() { by_tail } else { over(bytes) }
     }
 
+    /// Follows the first `possible` states through `pieces`, each different one once.
+    fn over<'a>(
+        pieces: impl IntoIterator<Item = &'a [u8]>,
+        possible: usize,
+        after: impl Fn(State, &[u8]) -> State,
+    ) -> Self {
+        let mut states = State::all();
+        states[possible..].fill(State::MayOpen);
+        for piece in pieces {
+            let before = states;
+            for (index, state) in before.iter().enumerate() {
+                let same = before[..index].iter().position(|earlier| earlier == state);
+                states[index] = same.map_or_else(|| after(*state, piece), |same| states[same]);
+            }
+        }
+        Self(states)
+    }
+
     /// The state after the bytes.
     pub fn apply(self, before: State) -> State {
-        self.0[before as usize]
+        self.0[State::all().iter().position(|&state| state == before).expect("all states are listed")]
     }
 
     /// The state after the bytes, if it does not depend on the state before.
@@ -113,9 +165,14 @@ impl Transition {
 }
 
 /// The first line end outside quotes. If there is none, `state` is left as it is after `bytes`.
-pub fn line_end(bytes: &[u8], state: &mut State, delimiter: u8) -> Option<usize> {
+pub fn line_end(bytes: &[u8], state: &mut State, dialect: &Dialect) -> Option<usize> {
+    if !dialect.is_standard() {
+        return bytes
+            .iter()
+            .position(|&byte| matches!(dialect.step(state, byte), Some(End::Row | End::Comment)));
+    }
     bytes.chunks(64).enumerate().find_map(|(index, stretch)| {
-        let line_ends = state.advance(stretch, delimiter).line_ends;
+        let line_ends = state.advance(stretch, dialect.delimiter).line_ends;
         (line_ends != 0).then(|| index * 64 + line_ends.trailing_zeros() as usize)
     })
 }

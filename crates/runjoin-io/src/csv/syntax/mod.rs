@@ -1,10 +1,15 @@
 //! The grammar of CSV: RFC 4180, with any line end and with quotes as plain text inside unquoted fields.
+//!
+//! That standard dialect is split with vector instructions. Text in any other is first rewritten in it.
 
+mod dialect;
 mod lexer;
+mod rewrite;
 mod rows;
 
 use std::borrow::Cow;
 
+pub(super) use dialect::{Dialect, End, MAX_COMMENT_BYTES, Token};
 pub(super) use lexer::{State, Transition, line_end, needs_quotes};
 pub(super) use rows::{Row, Rows};
 
@@ -35,6 +40,11 @@ pub(super) fn push_field(out: &mut Vec<u8>, value: &[u8], delimiter: u8) {
     if !value.is_empty() && !needs_quotes(value, delimiter) {
         return out.extend_from_slice(value);
     }
+    push_quoted(out, value);
+}
+
+#[inline]
+fn push_quoted(out: &mut Vec<u8>, value: &[u8]) {
     out.push(b'"');
     let mut copied = 0;
     for quote in memchr::memchr_iter(b'"', value) {
@@ -52,7 +62,7 @@ pub(super) fn count_lines(previous: u8, bytes: &[u8]) -> u64 {
         as u64
 }
 
-/// Where the next line starts, given the position of a line end.
+/// Where the next line starts, given the position of a line end or of the text's end.
 pub(super) fn after_line_end(bytes: &[u8], at: usize) -> usize {
     at + 1 + usize::from(bytes[at..].starts_with(b"\r\n"))
 }

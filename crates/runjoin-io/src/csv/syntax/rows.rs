@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use multiversion::multiversion;
 
-use super::{State, unescape};
+use super::rewrite::rewrite;
+use super::{Dialect, State, unescape};
 
 /// One row: a line, or several if its quoted fields hold line ends.
 #[derive(Clone, Copy, Debug)]
@@ -19,7 +20,7 @@ pub struct Row {
 /// Text that starts at a row and is under 4 GiB, with the positions of its fields.
 #[derive(Debug)]
 pub struct Rows {
-    /// The text.
+    /// The text, in the standard dialect.
     pub bytes: Vec<u8>,
     /// Every row, blank ones included, up to that of [`Self::open_quote`].
     pub list: Vec<Row>,
@@ -27,13 +28,33 @@ pub struct Rows {
     pub open_quote: Option<usize>,
     /// The fields that start with a quote and have another before their last byte.
     pub odd_fields: Vec<Range<usize>>,
+    /// Whether some row has several lines.
+    pub has_quoted_line_ends: bool,
+    /// The dialect's comments, which are not in the text.
+    pub comments: u64,
     field_ends: Vec<u32>,
+    /// If the text was rewritten, where each row starts in it and where it did in the original.
+    starts: Vec<[u32; 2]>,
 }
 
 impl Rows {
     /// Splits `bytes`, whose last row needs no line end.
-    pub fn split(bytes: Vec<u8>, delimiter: u8) -> Self {
-        let Ends { field_ends, mut list, inner_quotes, state } = find_ends(&bytes, delimiter);
+    pub fn split(bytes: Vec<u8>, dialect: &Dialect) -> Self {
+        if dialect.is_standard_in(&bytes) {
+            return Self::split_standard(bytes, dialect.delimiter);
+        }
+        let new = rewrite(&bytes, dialect);
+        drop(bytes);
+        Self {
+            comments: new.comments,
+            starts: new.starts,
+            ..Self::split_standard(new.bytes, dialect.delimiter)
+        }
+    }
+
+    fn split_standard(bytes: Vec<u8>, delimiter: u8) -> Self {
+        let Ends { field_ends, mut list, inner_quotes, has_quoted_line_ends, state } =
+            find_ends(&bytes, delimiter);
         let field_around = |at: u32| {
             let field = field_ends.partition_point(|&end| end <= at);
             field.checked_sub(1).map_or(0, |before| field_ends[before] as usize + 1)
@@ -52,7 +73,31 @@ impl Rows {
         if let Some(at) = open_quote {
             list.truncate(list.partition_point(|row| row.start as usize <= at) - 1);
         }
-        Self { bytes, list, open_quote, odd_fields, field_ends }
+        Self {
+            bytes,
+            list,
+            open_quote,
+            odd_fields,
+            has_quoted_line_ends,
+            comments: 0,
+            field_ends,
+            starts: Vec::new(),
+        }
+    }
+
+    /// Where the byte `at` was in the text as given, or where its row was if that was rewritten.
+    pub fn origin(&self, at: usize) -> usize {
+        let row = self.starts.partition_point(|&[start, _]| start as usize <= at).checked_sub(1);
+        row.map_or(at, |row| self.starts[row][1] as usize)
+    }
+
+    /// The start of the row that holds the byte `at`.
+    pub fn row_start(&self, at: usize) -> usize {
+        let ends = self.field_ends[..self.field_ends.partition_point(|&end| (end as usize) < at)].iter();
+        ends.rev()
+            .map(|&end| end as usize)
+            .find(|&end| b"\r\n".contains(&self.bytes[end]))
+            .map_or(0, |end| end + 1)
     }
 
     /// The memory that this takes.
@@ -60,6 +105,7 @@ impl Rows {
         let unescaped: usize = self.odd_fields.iter().map(|field| field.len() + 64).sum();
         self.bytes.capacity()
             + 4 * self.field_ends.capacity()
+            + 8 * self.starts.capacity()
             + size_of::<Row>() * self.list.capacity()
             + unescaped
     }
@@ -70,6 +116,12 @@ impl Rows {
         let fields = row.first_field as usize;
         let start = if first == 0 { row.start } else { self.field_ends[fields + first - 1] + 1 };
         start as usize..self.field_ends[fields + last] as usize
+    }
+
+    /// The bytes of one field of `row`, or none if the row is too short to have it.
+    #[inline(always)]
+    pub fn cell(&self, row: Row, column: usize) -> Range<usize> {
+        if column < row.width as usize { self.span(row, column, column) } else { 0..0 }
     }
 
     /// A field as written, quotes included.
@@ -97,7 +149,13 @@ impl Rows {
 
     /// Whether `row` has nothing but separators, spaces and empty quotes.
     pub fn is_blank(&self, row: Row) -> bool {
-        self.fields(row).all(|field| matches!(field.trim_ascii(), b"" | b"\"\""))
+        self.is_blank_from(row, 0)
+    }
+
+    /// Whether that holds for the fields from `column` on.
+    pub fn is_blank_from(&self, row: Row, column: usize) -> bool {
+        (column..row.width as usize)
+            .all(|column| matches!(self.field(row, column).trim_ascii(), b"" | b"\"\""))
     }
 }
 
@@ -106,6 +164,7 @@ struct Ends {
     list: Vec<Row>,
     /// Closing quotes that are not at the end of their field.
     inner_quotes: Vec<u32>,
+    has_quoted_line_ends: bool,
     /// After the last byte.
     state: State,
 }
@@ -115,12 +174,13 @@ fn find_ends(bytes: &[u8], delimiter: u8) -> Ends {
     let mut field_ends: Vec<u32> = Vec::with_capacity(bytes.len() / 6 + 64);
     let mut list = Vec::with_capacity(bytes.len() / 64);
     let mut inner_quotes = Vec::new();
-    let mut state = State::MayOpen;
+    let (mut state, mut quoted_line_ends) = (State::MayOpen, 0);
     let mut row = Row { start: 0, width: 0, first_field: 0 };
 
     for (index, stretch) in bytes.chunks(64).enumerate() {
         let (marks, base) = (state.advance(stretch, delimiter), index * 64);
         let ends = marks.delimiters | marks.line_ends;
+        quoted_line_ends |= marks.quoted_line_ends;
         let before = field_ends.len() as u32;
         push_positions(&mut field_ends, base as u32, ends);
         for bit in set_bits(marks.line_ends) {
@@ -143,7 +203,7 @@ fn find_ends(bytes: &[u8], delimiter: u8) -> Ends {
         list.push(Row { width: field_ends.len() as u32 - row.first_field, ..row });
     }
 
-    Ends { field_ends, list, inner_quotes, state }
+    Ends { field_ends, list, inner_quotes, has_quoted_line_ends: quoted_line_ends != 0, state }
 }
 
 #[inline(always)]

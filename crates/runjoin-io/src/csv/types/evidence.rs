@@ -1,7 +1,7 @@
 //! What a column's values have in common, and the type that follows from it.
 
 use arrow_schema::{DECIMAL128_MAX_PRECISION, DataType, TimeUnit};
-use runjoin::text::{self, Moment, Number};
+use runjoin::text::{self, Moment, NULL_WORDS, Number};
 
 use super::Spelling::{self, *};
 use super::spelling::may_have_thousands;
@@ -134,6 +134,8 @@ pub struct Evidence {
     not_finite: u64,
     /// Values that read under no spelling.
     words: u64,
+    /// Those of [`NULL_WORDS`] that were seen, as bits. They count as no values.
+    null_words: u32,
     /// Integers, which read alike under both spellings of numbers.
     integers: Summary,
     /// The other values, for each of [`Spelling::ALL`].
@@ -189,6 +191,13 @@ impl Evidence {
     }
 
     fn add_respelled(&mut self, text: &[u8], scratch: &mut Vec<u8>) {
+        let may_mean_null = !text[text.len() - 1].is_ascii_digit();
+        if let Some(word) =
+            may_mean_null.then(|| NULL_WORDS.iter().position(|word| word.as_bytes() == text)).flatten()
+        {
+            self.values -= 1;
+            return self.null_words |= 1 << word;
+        }
         let mut moments = [None; 5];
         let mut is_word = true;
         for spelling in Spelling::ALL {
@@ -213,7 +222,7 @@ impl Evidence {
         }
     }
 
-    /// Whether the column is text whatever else it holds.
+    /// Whether the column is text whatever else it holds, and whatever words mean null.
     pub fn is_text(&self) -> bool {
         self.words > 0
     }
@@ -224,6 +233,7 @@ impl Evidence {
         self.booleans += other.booleans;
         self.not_finite += other.not_finite;
         self.words += other.words;
+        self.null_words |= other.null_words;
         self.integers.merge(&other.integers);
         self.spelled.iter_mut().zip(&other.spelled).for_each(|(own, other)| own.merge(other));
         self.decisive_marks |= other.decisive_marks;
@@ -273,8 +283,10 @@ impl Evidence {
             Some(date) if self.not_finite == 0 => self.under(date).time_type(),
             _ => None,
         };
+        let is_seen = |&(word, _): &(usize, &str)| data_type.is_some() && self.null_words & 1 << word != 0;
         Reading {
-            data_type: data_type.unwrap_or(DataType::Utf8),
+            null_words: NULL_WORDS.into_iter().enumerate().filter(is_seen).map(|(_, word)| word).collect(),
+            data_type: data_type.filter(|_| self.null_words == 0).unwrap_or(DataType::Utf8),
             spelling: spelling.filter(|&spelling| self.under(spelling).has(some::RESPELLED)),
             ambiguous: candidates.first().copied().filter(|_| spelling.is_none() && !self.is_text()),
             is_padded: self.is_padded,
@@ -293,6 +305,19 @@ pub struct Reading {
     pub ambiguous: Option<Spelling>,
     /// Whether spaces must be dropped before its values read as the type.
     pub is_padded: bool,
+    /// The words such as `NA` that alone keep it from having a type.
+    pub null_words: Vec<&'static str>,
+}
+
+impl Reading {
+    /// That of a column whose values have not been looked at.
+    pub const TEXT: Self = Self {
+        data_type: DataType::Utf8,
+        spelling: None,
+        ambiguous: None,
+        is_padded: false,
+        null_words: Vec::new(),
+    };
 }
 
 /// How to read each column of a table, given all its values and whether commas separate its fields.

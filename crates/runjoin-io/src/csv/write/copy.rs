@@ -22,11 +22,14 @@ pub fn copy(
     let same_dialect = chunk.delimiter == delimiter && !chunk.has_null_words();
     let expected_bytes = rows.len() * (chunk.rows.bytes.len() / chunk.len() + 1);
     Cells::build(rows.len(), expected_bytes, allowance, |position, out| {
-        if rows[position] == NO_ROW {
+        let row = Some(rows[position]).filter(|&row| row != NO_ROW).map(|row| list[row as usize]);
+        let Some(row) = row.filter(|row| first < row.width as usize) else {
             out.resize(out.len() + last - first, delimiter);
             return Ok(());
-        }
-        let row = list[rows[position] as usize];
+        };
+        // A short row lacks its last fields.
+        let missing = (last + 1).saturating_sub(row.width as usize);
+        let last = last - missing;
         let whole = chunk.rows.span(row, first, last);
         // Copy up to the next field that needs formatting, format it, and go on after it.
         let (mut next, mut copied) = (first, whole.start);
@@ -49,6 +52,9 @@ pub fn copy(
             (next, copied) = (next + 1, whole.end.min(field.end + 1));
         }
         out.extend_from_slice(&chunk.rows.bytes[copied..whole.end]);
+        if missing > 0 {
+            out.resize(out.len() + missing, delimiter);
+        }
         Ok(())
     })
 }

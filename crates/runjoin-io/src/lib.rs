@@ -2,6 +2,7 @@
 //!
 //! [`open`] turns a path into a source and [`create`] one into a sink. Each format has a module.
 
+mod decompress;
 mod format;
 mod limits;
 mod read;
@@ -15,5 +16,5 @@ pub mod parquet;
 pub use format::{Compression, Destination, Format};
 pub use limits::{MAX_COLUMNS, MAX_NESTING};
 pub use read::{Listed, Listing, ReadOptions, open, open_both};
-pub use stored::Stored;
+pub use stored::{FileVersion, Stored};
 pub use write::{OutputFile, WriteOptions, check_distinct, create, is_standard_output, unmatched_to};

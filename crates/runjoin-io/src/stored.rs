@@ -1,14 +1,79 @@
-//! The bytes of one input, wherever they lie.
+//! The bytes of one input, wherever they lie, and only those of one version of it.
+//!
+//! A file is compared with the version first seen after every read. The system stamps a file before it changes its
+//! bytes, so no byte of another version gets past, whatever the format, and nothing is left to check at the end.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+/// What tells the contents that a file has now from any that it had or will have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FileVersion {
+    device_and_inode: (u64, u64),
+    len: u64,
+    modified: (i64, i64),
+    /// Unlike `modified`, a writer cannot set this back.
+    changed: (i64, i64),
+    /// The links, mode and owners, which also move `changed`.
+    attributes: (u64, u32, u32, u32),
+}
+
+impl From<&Metadata> for FileVersion {
+    fn from(file: &Metadata) -> Self {
+        Self {
+            device_and_inode: (file.dev(), file.ino()),
+            len: file.len(),
+            modified: (file.mtime(), file.mtime_nsec()),
+            changed: (file.ctime(), file.ctime_nsec()),
+            attributes: (file.nlink(), file.mode(), file.uid(), file.gid()),
+        }
+    }
+}
+
+/// A file that others may write to.
+#[derive(Debug)]
+struct Origin {
+    path: Option<PathBuf>,
+    version: FileVersion,
+}
+
+impl Origin {
+    fn check(&self, file: &File) -> io::Result<()> {
+        let (then, now) = (&self.version, FileVersion::from(&file.metadata()?));
+        let looks_alike =
+            (now.device_and_inode, now.len, now.modified) == (then.device_and_inode, then.len, then.modified);
+        // An open file that is renamed, deleted or replaced still has its contents.
+        if looks_alike
+            && (now.changed == then.changed || now.attributes != then.attributes || self.has_moved())
+        {
+            Ok(())
+        } else {
+            Err(changed())
+        }
+    }
+
+    fn has_moved(&self) -> bool {
+        let is_same = |found: Metadata| (found.dev(), found.ino()) == self.version.device_and_inode;
+        self.path.as_ref().is_some_and(|path| !path.metadata().is_ok_and(is_same))
+    }
+
+    fn reopen(&self) -> io::Result<File> {
+        File::open(self.path.as_ref().ok_or(io::ErrorKind::NotFound)?)
+            .map_err(|cause| if cause.kind() == io::ErrorKind::NotFound { changed() } else { cause })
+    }
+}
+
+fn changed() -> io::Error {
+    io::Error::other("it changed while it was being read; run again when nothing is writing to it")
+}
+
 /// Bytes that any thread can read at any position: a file, or a stretch of one.
 ///
-/// A table may have more files than a process may open, so this need not hold a descriptor of its own.
+/// A read fails once the file has changed. A table may have more files than a process may open, so this need not hold
+/// a descriptor of its own.
 #[derive(Clone, Debug)]
 pub struct Stored {
     place: Place,
@@ -18,27 +83,36 @@ pub struct Stored {
 
 #[derive(Clone, Debug)]
 enum Place {
-    Open(Arc<File>),
+    /// A temporary file, which only grows.
+    Private(Arc<File>),
+    Open(Arc<File>, Arc<Origin>),
     /// Opened for each read.
-    Closed(Arc<PathBuf>),
+    Closed(Arc<Origin>),
 }
 
 impl Stored {
-    /// All of an open file.
+    /// All of an open file, as it is now.
     pub fn new(file: File) -> io::Result<Self> {
-        let len = file.metadata()?.len();
-        Ok(Self::within(Arc::new(file), 0, len))
+        let version = FileVersion::from(&file.metadata()?);
+        let place = Place::Open(Arc::new(file), Arc::new(Origin { path: None, version }));
+        Ok(Self { place, start: 0, len: version.len })
     }
 
-    /// The `len` bytes of `file` from `start` on.
+    /// The `len` bytes of a temporary file from `start` on.
     pub(crate) fn within(file: Arc<File>, start: u64, len: u64) -> Self {
-        Self { place: Place::Open(file), start, len }
+        Self { place: Place::Private(file), start, len }
     }
 
-    /// All of the file at `path`, which is open only while it is being read.
-    pub(crate) fn closed(path: &Path) -> io::Result<Self> {
-        let len = std::fs::metadata(path)?.len();
-        Ok(Self { place: Place::Closed(Arc::new(path.to_owned())), start: 0, len })
+    /// All of the file at `path` as `found` there, which is open only while it is being read.
+    pub(crate) fn closed(path: &Path, found: &Metadata) -> Self {
+        let origin = Origin { path: Some(path.to_owned()), version: found.into() };
+        Self { place: Place::Closed(Arc::new(origin)), start: 0, len: found.len() }
+    }
+
+    /// The same bytes, with their file held open.
+    pub(crate) fn held_open(&self) -> io::Result<Self> {
+        let Place::Closed(origin) = &self.place else { return Ok(self.clone()) };
+        Ok(Self { place: Place::Open(Arc::new(origin.reopen()?), origin.clone()), ..*self })
     }
 
     /// The `len` bytes from `offset` on, if there are that many.
@@ -66,23 +140,21 @@ impl Stored {
         Ok(count)
     }
 
-    /// Fills `buffer` with the bytes at `offset`.
+    /// Fills `buffer` with the bytes at `offset`. Only asking for more than there are is an `UnexpectedEof`.
     pub fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         if offset.saturating_add(buffer.len() as u64) > self.len {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
+        let mut read = |file: &File, origin: Option<&Origin>| {
+            let outcome = file.read_exact_at(buffer, self.start + offset);
+            origin.map_or(Ok(()), |origin| origin.check(file))?;
+            outcome
+                .map_err(|cause| if cause.kind() == io::ErrorKind::UnexpectedEof { changed() } else { cause })
+        };
         match &self.place {
-            Place::Open(file) => file.read_exact_at(buffer, self.start + offset),
-            Place::Closed(path) => File::open(&**path)?.read_exact_at(buffer, self.start + offset),
-        }
-    }
-
-    /// A file of exactly these bytes, unless they are only a stretch of one.
-    pub(crate) fn whole_file(&self) -> io::Result<Option<File>> {
-        match &self.place {
-            _ if self.start > 0 => Ok(None),
-            Place::Open(file) => (file.metadata()?.len() == self.len).then(|| file.try_clone()).transpose(),
-            Place::Closed(path) => File::open(&**path).map(Some),
+            Place::Private(file) => read(file, None),
+            Place::Open(file, origin) => read(file, Some(origin)),
+            Place::Closed(origin) => read(&origin.reopen()?, Some(origin)),
         }
     }
 

@@ -1,6 +1,7 @@
 //! A bounded sample from all over a source, and what it says of a column's layouts.
 
 use std::ops::Range;
+use std::path::PathBuf;
 
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::Schema;
@@ -47,7 +48,7 @@ impl Sample {
         columns: &[ScanColumn],
         key_columns: usize,
         schema: &Schema,
-        (row_limit, workers): (RowLimit, &Workers),
+        (row_limit, spill_dir, workers): (RowLimit, &Option<PathBuf>, &Workers),
         window_rows: usize,
     ) -> Result<Option<Self>> {
         let facts = source.facts(columns)?;
@@ -61,7 +62,12 @@ impl Sample {
         let window = window_rows.min(MOST_BYTES / WINDOWS / row_bytes).max(1);
         let (block_rows, block_bytes) =
             if in_memory { (1 << 16, usize::MAX) } else { (8 * window, MOST_BYTES / 4) };
-        let all_keys = ScanRequest::of_keys(columns.to_vec());
+        let is_ample = row_limit.has_room_for(facts.part_bytes + facts.extra_part_bytes);
+        let all_keys = ScanRequest {
+            extra_part_bytes: if is_ample { facts.extra_part_bytes } else { 0 },
+            spill_dir: spill_dir.clone(),
+            ..ScanRequest::of_keys(columns.to_vec())
+        };
         let scan =
             source.scan(&ScanRequest { key_columns, row_limit, block_rows, block_bytes, ..all_keys })?;
         let stride = (weight.rows as usize / WINDOWS).max(window);

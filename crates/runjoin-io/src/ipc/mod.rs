@@ -3,6 +3,7 @@
 //! Arrow's own reader takes a record batch whole and trusts its lengths, and its writer works on one thread
 //! and refuses batches whose dictionaries differ. So only the metadata is left to it.
 
+pub(crate) mod metadata;
 mod read;
 mod write;
 

@@ -15,7 +15,6 @@ use super::MAX_HELD_OPEN;
 use super::columns::unify;
 use super::input::Input;
 use super::rearrange::{Rearrangement, Supply};
-use super::spool::Spool;
 
 /// The memory for the footers of files that no part is reading.
 const IDLE_BYTES: usize = 1 << 20;
@@ -26,7 +25,6 @@ struct Table {
     schema: SchemaRef,
     members: Vec<Member>,
     shapes: Vec<Shape>,
-    spool: Spool,
     /// The files opened last, kept for their other parts.
     recent: Mutex<VecDeque<Arc<dyn Source>>>,
     most_recent: usize,
@@ -81,9 +79,9 @@ fn survey(source: &dyn Source, shapes: &Mutex<Vec<Shape>>) -> Result<(usize, usi
 }
 
 impl Files {
-    pub fn open(inputs: Vec<Input>, spool: Spool, workers: &Workers) -> Result<Self> {
+    pub fn open(inputs: Vec<Input>, workers: &Workers) -> Result<Self> {
         let shapes = Mutex::default();
-        let surveys = workers.map(&inputs, |input| survey(&*input.open_typed(&spool)?, &shapes))?;
+        let surveys = workers.map(&inputs, |input| survey(&*input.open_typed()?, &shapes))?;
         let mut shapes = shapes.into_inner();
 
         let (mut members, mut firsts, mut end) = (Vec::new(), Vec::<(usize, String)>::new(), 0);
@@ -102,7 +100,7 @@ impl Files {
         let largest = shapes.iter().map(|shape| shape.whole.held_bytes).fold(1, usize::max);
         let most_recent = (IDLE_BYTES / largest).clamp(1, MAX_HELD_OPEN);
         let schema = Arc::new(Schema::new(fields));
-        Ok(Self(Arc::new(Table { schema, members, shapes, spool, recent: Mutex::default(), most_recent })))
+        Ok(Self(Arc::new(Table { schema, members, shapes, recent: Mutex::default(), most_recent })))
     }
 
     /// The file that a part comes from; `None` past the last part.
@@ -122,7 +120,7 @@ impl Table {
         if let Some(source) = slot.as_ref().and_then(Weak::upgrade) {
             return Ok(source);
         }
-        let source = member.input.open_typed(&self.spool)?;
+        let source = member.input.open_typed()?;
         if source.schema().fields() != self.shapes[member.shape].schema.fields() {
             return Err(changed(member));
         }

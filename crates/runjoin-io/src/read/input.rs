@@ -9,8 +9,10 @@ use flate2::read::MultiGzDecoder;
 use runjoin::workers::Workers;
 use runjoin::{Error, Result, Source};
 
+use super::room::Room;
 use super::spool::Spool;
 use crate::Stored;
+use crate::decompress::{Compressed, ZstdReader};
 use crate::format::{Format, Wrapper, foreign_format};
 use crate::ipc::IpcSource;
 use crate::parquet::ParquetSource;
@@ -18,57 +20,90 @@ use crate::parquet::ParquetSource;
 /// Enough to tell any format by.
 const HEAD_BYTES: u64 = 16;
 
+/// A file whose version has been noted, or a pipe. Nothing of it has been read.
+pub struct Unread<'a> {
+    path: &'a Path,
+    name: String,
+    /// `None` for a pipe.
+    file: Option<Stored>,
+}
+
+impl<'a> Unread<'a> {
+    pub fn at(path: &'a Path, hold_open: bool) -> Result<Self> {
+        if path == Path::new("-") {
+            return Ok(Self { path, name: "standard input".into(), file: None });
+        }
+        let name = path.display().to_string();
+        let found = path.metadata().map_err(|cause| unreadable(&name, cause))?;
+        let file = found.is_file().then(|| Stored::closed(path, &found));
+        let file = file.map(|file| if hold_open { file.held_open() } else { Ok(file) }).transpose();
+        Ok(Self { path, file: file.map_err(|cause| unreadable(&name, cause))?, name })
+    }
+}
+
+/// Whether `path` can be read only once, and only while something writes to it.
+pub fn is_pipe(path: &Path) -> bool {
+    path == Path::new("-") || path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
+}
+
 pub struct Input {
     pub name: String,
     pub format: Format,
     pub bytes: Stored,
+    /// About the most memory that parsing its footer takes.
+    pub footer_bytes: usize,
     /// How many parts are wanted of it, if it is Parquet.
     pub parts: usize,
 }
 
 impl Input {
-    pub fn new(path: &Path, hold_open: bool, spool: &Spool, workers: &Workers) -> Result<Self> {
-        let is_stdin = path == Path::new("-");
-        let name = if is_stdin { "standard input".into() } else { path.display().to_string() };
+    pub fn new(unread: Unread, spool: &Spool, room: &Room, workers: &Workers) -> Result<Self> {
+        let Unread { path, name, file } = unread;
         let unreadable = |cause| unreadable(&name, cause);
-        let file = (!is_stdin).then(|| File::open(path)).transpose().map_err(unreadable)?;
-        let mut reader: Box<dyn Read> =
-            file.as_ref().map_or_else(|| Box::new(io::stdin()) as _, |f| Box::new(f) as _);
+        let open = file.as_ref().map(Stored::held_open).transpose().map_err(unreadable)?;
+        let mut reader: Box<dyn Read> = match &open {
+            Some(file) => Box::new(file.reader()),
+            None if path == Path::new("-") => Box::new(io::stdin()),
+            None => Box::new(File::open(path).map_err(unreadable)?),
+        };
         let head = head_of(&mut reader).map_err(unreadable)?;
         let wrapper = Wrapper::of_magic(&head);
         if wrapper.is_none() && !head.is_empty() && Wrapper::of_extension(path).is_some() {
             return Err(Error::Data(format!("{name} is not compressed as its name says")));
         }
-        let reader = head.chain(reader);
-        let is_regular = |file: &&File| file.metadata().is_ok_and(|found| found.is_file());
-        let bytes = match (wrapper, file.as_ref().filter(is_regular)) {
+        let reader = Compressed(head.chain(reader));
+        let bytes = match (wrapper, file) {
             (Some(Wrapper::Gzip), _) => spool.copy(&name, MultiGzDecoder::new(reader), workers)?,
             (Some(Wrapper::Zstd), _) => {
-                spool.copy(&name, zstd::Decoder::new(reader).map_err(unreadable)?, workers)?
+                spool.copy(&name, ZstdReader::new(reader, room.windows(&name)), workers)?
             }
-            (None, Some(file)) if hold_open => file.try_clone().and_then(Stored::new).map_err(unreadable)?,
-            (None, Some(_)) => Stored::closed(path).map_err(unreadable)?,
+            (None, Some(file)) => file,
             (None, None) => spool.copy(&name, reader, workers)?,
         };
         if bytes.is_empty() {
             return Err(Error::Data(format!("{name} is empty")));
         }
-        let head = head_of(bytes.reader()).map_err(unreadable)?;
+        let open = open.filter(|_| wrapper.is_none()).unwrap_or_else(|| bytes.clone());
+        let head = head_of(open.reader()).map_err(unreadable)?;
         if let Some(what) = foreign_format(&head) {
             return Err(Error::Data(format!("{name} is {what}")));
         }
         let format = Format::of_extension(path).or(Format::of_magic(&head)).unwrap_or(Format::Csv);
-        Ok(Self { name, format, bytes, parts: 1 })
+        let footer_bytes = match format {
+            Format::Parquet => ParquetSource::footer_bytes(&open),
+            _ if format.is_text() => 0,
+            _ => IpcSource::footer_bytes(&open),
+        };
+        Ok(Self { name, format, bytes, footer_bytes, parts: 1 })
     }
 
     /// Opens Parquet or Arrow IPC.
-    pub fn open_typed(&self, spool: &Spool) -> Result<Arc<dyn Source>> {
-        if self.format != Format::Parquet {
-            return Ok(Arc::new(IpcSource::open(self.name.clone(), self.bytes.clone())?));
-        }
-        let file = self.bytes.whole_file().map_err(|cause| unreadable(&self.name, cause))?;
-        let file = file.map_or_else(|| spool.copy_apart(&self.name, self.bytes.reader()), Ok)?;
-        Ok(Arc::new(ParquetSource::open_in_parts(self.name.clone(), file, self.parts)?))
+    pub fn open_typed(&self) -> Result<Arc<dyn Source>> {
+        let bytes = self.bytes.held_open().map_err(|cause| unreadable(&self.name, cause))?;
+        Ok(match self.format {
+            Format::Parquet => Arc::new(ParquetSource::of_stored(self.name.clone(), bytes, self.parts)?),
+            _ => Arc::new(IpcSource::open(self.name.clone(), bytes)?),
+        })
     }
 }
 

@@ -11,6 +11,7 @@ use runjoin::workers::Workers;
 use runjoin::{Error, Result};
 
 use crate::Stored;
+use crate::decompress::Failure;
 
 const COPY_BYTES: usize = 256 << 10;
 
@@ -26,20 +27,13 @@ impl Spool {
         Self { folder, idle: Mutex::default() }
     }
 
-    /// A copy of all that `reader` yields.
+    /// A copy of all that `reader` yields, which is or reads a [`crate::decompress::Compressed`].
     pub fn copy(&self, name: &str, reader: impl Read, workers: &Workers) -> Result<Stored> {
         let idle = self.idle.lock().pop();
         let (file, start) = idle.map_or_else(|| self.new_file(name).map(|file| (Arc::new(file), 0)), Ok)?;
         let end = self.fill(name, reader, &file, start, workers)?;
         self.idle.lock().push((file.clone(), end));
         Ok(Stored::within(file, start, end - start))
-    }
-
-    /// A copy that has a file to itself.
-    pub fn copy_apart(&self, name: &str, reader: impl Read) -> Result<File> {
-        let file = self.new_file(name)?;
-        self.fill(name, reader, &file, 0, &Workers::default())?;
-        Ok(file)
     }
 
     /// Finding the default touches the disk, so it waits until a copy is needed.
@@ -62,15 +56,16 @@ impl Spool {
         let mut buffer = vec![0; COPY_BYTES];
         loop {
             workers.check()?;
-            let count = match reader.read(&mut buffer) {
+            let count = match reader.read(&mut buffer).map_err(Failure::from) {
                 Ok(0) => return Ok(end),
                 Ok(count) => count,
-                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => continue,
-                Err(cause) if cause.raw_os_error().is_some() => {
+                Err(Failure::Unreadable(cause)) => {
                     return Err(Error::io(format_args!("cannot read {name}"), &cause));
                 }
-                // Not the system's error, so a decompressor's.
-                Err(cause) => return Err(Error::Data(format!("{name} is corrupt or cut short: {cause}"))),
+                Err(Failure::Refused(error)) => return Err(error),
+                Err(Failure::Corrupt(cause)) => {
+                    return Err(Error::Data(format!("{name} is corrupt or cut short: {cause}")));
+                }
             };
             file.write_all_at(&buffer[..count], end).map_err(|cause| self.failure(name, &cause))?;
             end += count as u64;

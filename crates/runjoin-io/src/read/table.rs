@@ -8,14 +8,12 @@ use runjoin::{Result, Source};
 use super::files::Files;
 use super::folder::{FileOfPart, Folder};
 use super::input::Input;
-use super::spool::Spool;
 use super::{Listing, ReadOptions};
 use crate::csv::{CsvFile, CsvSource};
 
 pub fn open(
     inputs: Vec<Input>,
     listing: Option<Listing>,
-    spool: Spool,
     options: &ReadOptions,
     workers: &Workers,
 ) -> Result<Arc<dyn Source>> {
@@ -30,9 +28,9 @@ pub fn open(
             let source = Arc::new(CsvSource::open(files.collect(), &options.csv, options.typed, workers)?);
             (source.clone(), Arc::new(move |part| source.file_of_part(part)))
         }
-        [only] => (only.open_typed(&spool)?, Arc::new(|_| Some(0))),
+        [only] => (only.open_typed()?, Arc::new(|_| Some(0))),
         _ => {
-            let source = Arc::new(Files::open(inputs, spool, workers)?);
+            let source = Arc::new(Files::open(inputs, workers)?);
             (source.clone(), Arc::new(move |part| source.file_of_part(part)))
         }
     };

@@ -118,7 +118,7 @@ fn a_large_batch_is_read_in_bounded_blocks_and_several_parts() {
 }
 
 #[test]
-fn facts_give_decoded_sizes_and_what_cannot_be_cut() {
+fn facts_give_decoded_sizes_and_the_memory_for_buffers() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("zeros.arrow");
     let zeros = batch([("zero", Arc::new(Int64Array::from(vec![0; 1 << 20])))]);
@@ -127,7 +127,7 @@ fn facts_give_decoded_sizes_and_what_cannot_be_cut() {
     assert!(path.metadata().unwrap().len() < 100_000);
     let facts = open(&path).unwrap().facts(&[ScanColumn::declared(0)]).unwrap();
     assert_eq!((facts.rows, facts.bytes), (Some(2 << 20), Some(16 << 20)));
-    assert!((8 << 20..10 << 20).contains(&facts.part_bytes));
+    assert!((8 << 20..12 << 20).contains(&(facts.part_bytes + facts.extra_part_bytes)));
 }
 
 #[test]

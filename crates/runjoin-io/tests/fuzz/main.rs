@@ -8,11 +8,17 @@
 mod csv;
 mod decoders;
 // The library keeps these private.
+#[allow(dead_code, unused_imports)]
+#[path = "../../src/decompress/mod.rs"]
+mod decompress;
 #[allow(dead_code)]
 #[path = "../../src/parquet/format/mod.rs"]
 mod format;
 mod mutate;
 mod scan;
+#[allow(dead_code)]
+#[path = "../../src/stored.rs"]
+mod stored;
 mod typed;
 mod watch;
 
@@ -20,6 +26,7 @@ use std::cell::RefCell;
 
 use runjoin_testkit::generate::Gen;
 use runjoin_testkit::seeds;
+use stored::Stored;
 
 const REGULAR_SEEDS: u64 = 1800;
 

@@ -152,14 +152,6 @@ fn facts_give_the_decoded_size_of_a_tiny_file() {
 }
 
 #[test]
-fn a_giant_page_shows_in_the_facts() {
-    let source =
-        open(&written_by_crate(&table([("v", texts(["x".repeat(20 << 20)].into_iter()))]), snappy()))
-            .unwrap();
-    assert!(source.facts(&request(&source, 1, 1).columns).unwrap().part_bytes >= 40 << 20);
-}
-
-#[test]
 fn columns_whose_pages_do_not_fit_together_still_read() {
     let column = |n: usize| (n.to_string(), texts((0..300).map(|row| format!("{:>3000}", row * n))));
     let batch = RecordBatch::try_from_iter((1..=30).map(column)).unwrap();

@@ -2,12 +2,11 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use runjoin::{Result, Source};
-use runjoin_io::ReadOptions;
 use runjoin_io::csv::CsvOptions;
+use runjoin_io::{FileVersion, ReadOptions};
 
 use super::{Purpose, Reading};
 
@@ -23,8 +22,8 @@ struct Opened {
     source: Arc<dyn Source>,
     typed: bool,
     cut_row_groups: bool,
-    /// A file's length and time of change. A folder or glob has none, and is listed for each read.
-    version: Option<(u64, SystemTime)>,
+    /// A folder or glob has none, and is listed for each read.
+    version: Option<FileVersion>,
 }
 
 impl File {
@@ -45,7 +44,7 @@ impl File {
         let typed = reading.needs_types || matches!(reading.purpose, Purpose::Arrow | Purpose::TypedFile);
         let cut_row_groups = reading.purpose != Purpose::TypedFile;
         let file = self.path.metadata().ok().filter(|found| found.is_file());
-        let version = file.and_then(|file| Some((file.len(), file.modified().ok()?)));
+        let version = file.as_ref().map(FileVersion::from);
         let serves = |opened: &&Opened| {
             let unchanged = version.is_some() && opened.version == version;
             self.is_pipe

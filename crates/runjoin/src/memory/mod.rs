@@ -90,6 +90,11 @@ impl RowLimit {
         Self { limit: Some(memory.unwrap_or_else(default_limit)), threads: threads.unwrap_or_else(cores) }
     }
 
+    /// The memory limit itself, if there is one.
+    pub fn memory(self) -> Option<usize> {
+        self.limit
+    }
+
     /// Refuses a row of `bytes`, naming a memory limit that is enough for it.
     pub fn check(self, bytes: usize) -> Result<()> {
         let Some(limit) = self.limit else { return Ok(()) };

@@ -212,7 +212,14 @@ fn output_types(
         let as_keys =
             if kept.fields().iter().any(|field| has_runs(field.data_type())) { columns.len() } else { 0 };
         let workers = Workers::new(options.resources.threads.unwrap_or_else(cores), &Cancel::default());
-        Sample::of(source, columns, as_keys, kept, (row_limit, &workers), WINDOW_ROWS)?
+        Sample::of(
+            source,
+            columns,
+            as_keys,
+            kept,
+            (row_limit, &options.resources.spill_dir, &workers),
+            WINDOW_ROWS,
+        )?
     } else {
         None
     };

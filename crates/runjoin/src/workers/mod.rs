@@ -194,6 +194,11 @@ impl Idle {
         self.count.store(threads, Ordering::Relaxed);
     }
 
+    /// Fails once the phase is cancelled.
+    pub fn check(&self) -> Result<()> {
+        self.cancel.check()
+    }
+
     /// The calling thread has no more to do.
     pub(crate) fn join(&self) {
         self.count.fetch_add(1, Ordering::Relaxed);

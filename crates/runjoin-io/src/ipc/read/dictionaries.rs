@@ -26,6 +26,7 @@ pub struct Dictionaries {
 struct Dictionary {
     entries: FieldRef,
     versions: Vec<Version>,
+    window: usize,
     latest_read: Mutex<Option<(usize, ArrayRef)>>,
 }
 
@@ -44,6 +45,8 @@ pub struct DictionaryBytes {
     pub held: usize,
     /// What each open part may hold besides.
     pub in_part: usize,
+    /// The largest window needed to decompress one.
+    pub window: usize,
 }
 
 /// The id and the entries' type of each dictionary in `field`, at any depth.
@@ -62,6 +65,7 @@ impl Dictionaries {
             let known = by_id.entry(id).or_insert_with(|| Dictionary {
                 entries: Arc::new(Field::new("dictionary", data_type.clone(), true)),
                 versions: Vec::new(),
+                window: 0,
                 latest_read: Mutex::default(),
             });
             // This also rules out a dictionary that holds itself.
@@ -76,9 +80,10 @@ impl Dictionaries {
     pub fn add(&mut self, message: &Message, header: arrow_ipc::DictionaryBatch) -> Result<()> {
         let dictionary = self.by_id.get_mut(&header.id());
         let dictionary = dictionary.ok_or_else(|| fault("a dictionary belongs to no column"))?;
-        let entries = &Batch::new(message, std::slice::from_ref(&dictionary.entries))?.columns[0];
+        let entries = &Batch::new(message, std::slice::from_ref(&dictionary.entries), None)?.columns[0];
         entries.check_lengths()?;
         let bytes = entries.total(Extent::len)?;
+        dictionary.window = dictionary.window.max(entries.largest(Extent::window)?);
         match dictionary.versions.last_mut() {
             Some(version) if header.isDelta() => {
                 version.offsets.push(message.offset);
@@ -97,6 +102,7 @@ impl Dictionaries {
             let largest = versions.iter().map(|version| version.bytes).max().unwrap_or(0);
             sum.all += versions.iter().map(|version| version.bytes).sum::<usize>();
             sum.held += largest;
+            sum.window = sum.window.max(self.by_id[&id].window);
             sum.in_part += if versions.len() > 1 { largest } else { 0 };
         }
         sum
@@ -114,7 +120,8 @@ impl Dictionaries {
             return Ok(entries.clone());
         }
         let chunks = dictionary.versions[version].offsets.iter().map(|&offset| {
-            let batch = Batch::new(&Message::at(bytes, offset)?, std::slice::from_ref(&dictionary.entries))?;
+            let batch =
+                Batch::new(&Message::at(bytes, offset)?, std::slice::from_ref(&dictionary.entries), None)?;
             batch.columns[0].read(0..batch.rows, &|id| self.entries(bytes, id, offset))
         });
         let entries =

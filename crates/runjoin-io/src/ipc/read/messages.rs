@@ -3,9 +3,10 @@
 use arrow_ipc::convert::fb_to_schema;
 use arrow_schema::Schema;
 use flatbuffers::InvalidFlatbuffer;
-use runjoin::{Error, Result};
+use runjoin::{Error, Result, meaning};
 
 use super::{fault, fill};
+use crate::ipc::metadata::{Mended, Root, mend};
 use crate::ipc::{CONTINUATION, MAGIC};
 use crate::{Stored, limits};
 
@@ -17,6 +18,7 @@ const CUT_SHORT: &str = "it ends in the middle of a message";
 pub struct Message {
     pub offset: u64,
     metadata: Vec<u8>,
+    mended: Mended,
     pub body: Stored,
     end: u64,
 }
@@ -45,10 +47,10 @@ impl Message {
         if len == 0 {
             return if start == bytes.len() { Ok(None) } else { Err(fault("more bytes follow its end")) };
         }
-        let metadata = metadata(bytes, start, len)?;
+        let (metadata, mended) = metadata(bytes, start, len, Root::Message)?;
         let body_len = parse(&metadata)?.bodyLength() as u64;
         let body = bytes.slice(start + len, body_len).ok_or_else(|| fault(CUT_SHORT))?;
-        Ok(Some(Self { offset, metadata, body, end: start + len + body_len }))
+        Ok(Some(Self { offset, metadata, mended, body, end: start + len + body_len }))
     }
 
     pub fn header(&self) -> Result<arrow_ipc::Message<'_>> {
@@ -67,14 +69,15 @@ fn invalid(what: &str, cause: &InvalidFlatbuffer) -> Error {
     }
 }
 
-fn metadata(bytes: &Stored, offset: u64, len: u64) -> Result<Vec<u8>> {
+fn metadata(bytes: &Stored, offset: u64, len: u64, root: Root) -> Result<(Vec<u8>, Mended)> {
     let stored = bytes.slice(offset, len).ok_or_else(|| fault(CUT_SHORT))?;
     if len > MAX_METADATA {
         return Err(fault(format_args!("it claims {len} bytes of metadata; the most is {MAX_METADATA}")));
     }
     let mut metadata = vec![0; len as usize];
     fill(&stored, &mut metadata, 0)?;
-    Ok(metadata)
+    let mended = mend(&mut metadata, root);
+    Ok((metadata, mended))
 }
 
 /// The dictionaries and record batches, in the order in which they apply.
@@ -86,23 +89,42 @@ pub enum Messages {
 }
 
 impl Messages {
+    /// The size of a file's footer, or of the schema of a stream.
+    pub fn metadata_len(bytes: &Stored) -> Option<u64> {
+        let (mut head, mut tail) = ([0; 8], [0; 4 + MAGIC.len()]);
+        bytes.read_exact_at(&mut head, 0).ok()?;
+        let tail_start = bytes.len().checked_sub(tail.len() as u64)?;
+        bytes.read_exact_at(&mut tail, tail_start).ok()?;
+        let len = if head.starts_with(MAGIC) {
+            &tail[..]
+        } else {
+            head.strip_prefix(&CONTINUATION).unwrap_or(&head)
+        };
+        Some(u64::from(u32::from_le_bytes(*len.first_chunk()?)))
+            .filter(|&len| len <= bytes.len().min(MAX_METADATA))
+    }
+
     pub fn open(bytes: &Stored) -> Result<(Schema, Self)> {
         let mut head = [0; MAGIC.len()];
         fill(bytes, &mut head, 0)?;
         if &head != MAGIC {
             let first = Message::at(bytes, 0)?;
-            return Ok((schema(first.header()?.header_as_schema())?, Self::Chained(first.end)));
+            return Ok((
+                schema(first.header()?.header_as_schema(), &first.mended)?,
+                Self::Chained(first.end),
+            ));
         }
         let no_footer = || fault("its footer is missing, as when a file is cut short");
         let mut tail = [0; 4 + MAGIC.len()];
         let tail_start = bytes.len().checked_sub(tail.len() as u64).ok_or_else(no_footer)?;
         fill(bytes, &mut tail, tail_start)?;
         let len = arrow_ipc::reader::read_footer_length(tail).map_err(|_| no_footer())? as u64;
-        let footer = metadata(bytes, tail_start.checked_sub(len).ok_or_else(no_footer)?, len)?;
+        let (footer, mended) =
+            metadata(bytes, tail_start.checked_sub(len).ok_or_else(no_footer)?, len, Root::Footer)?;
         let footer = arrow_ipc::root_as_footer(&footer).map_err(|cause| invalid("its footer", &cause))?;
         let blocks = footer.dictionaries().into_iter().chain(footer.recordBatches()).flatten();
         let offsets: Vec<u64> = blocks.map(|block| block.offset() as u64).collect();
-        Ok((schema(footer.schema())?, Self::Listed(offsets.into_iter())))
+        Ok((schema(footer.schema(), &mended)?, Self::Listed(offsets.into_iter())))
     }
 
     pub fn next(&mut self, bytes: &Stored) -> Result<Option<Message>> {
@@ -115,12 +137,12 @@ impl Messages {
     }
 }
 
-fn schema(schema: Option<arrow_ipc::Schema>) -> Result<Schema> {
+fn schema(schema: Option<arrow_ipc::Schema>, mended: &Mended) -> Result<Schema> {
     let schema = schema.ok_or_else(|| fault("it has no schema"))?;
     if !schema.endianness().equals_to_target_endianness() {
         return Err(fault("it has another machine's byte order"));
     }
-    let schema = fb_to_schema(schema);
+    let schema = meaning::lift(mended.mark(fb_to_schema(schema)));
     limits::excess(schema.fields()).map_or(Ok(()), |limit| Err(fault(limit)))?;
     // Arrow panics on an impossible type only when it makes an array of it; here that panic is contained.
     schema.fields().iter().for_each(|field| drop(arrow_array::new_empty_array(field.data_type())));

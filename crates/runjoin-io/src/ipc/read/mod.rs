@@ -15,7 +15,7 @@ use std::sync::Arc;
 use arrow_schema::SchemaRef;
 use runjoin::error::contain_panic;
 use runjoin::source::{Access, Facts, Scan, ScanColumn, ScanRequest};
-use runjoin::{Error, Result, Source};
+use runjoin::{Error, Result, Source, meaning};
 
 use self::dictionaries::Dictionaries;
 use self::extent::Extent;
@@ -24,8 +24,12 @@ use self::node::Batch;
 use self::part::{IpcScan, Parts};
 use crate::Stored;
 
-/// A decompressor's buffers and window.
+/// A decompressor's buffers.
 const CODEC_BYTES: usize = 1 << 20;
+/// The least that a part is allowed for decompressed buffers. Those that do not fit go to disk.
+const BUFFER_BYTES: usize = 6 << 20;
+/// The memory for each byte of a footer: itself, and the schema and the list of batches made of it.
+const FOOTER_GROWTH: usize = 4;
 
 /// An Arrow IPC file or stream.
 pub struct IpcSource(Arc<IpcFile>);
@@ -44,10 +48,17 @@ struct IpcFile {
 struct ColumnSize {
     decoded: u64,
     /// The most that its compressed buffers take in one batch, once decoded.
-    uncuttable: usize,
+    compressed: usize,
+    /// The largest window of any.
+    window: usize,
 }
 
 impl IpcSource {
+    /// About the most memory that opening `bytes` takes. Whatever is wrong with them is left for that to report.
+    pub(crate) fn footer_bytes(bytes: &Stored) -> usize {
+        FOOTER_GROWTH * Messages::metadata_len(bytes).unwrap_or(0) as usize
+    }
+
     /// Reads the metadata of `bytes`, which are a file or a stream. Messages call them `name`.
     pub fn open(name: String, bytes: Stored) -> Result<Self> {
         naming(&name, || {
@@ -61,13 +72,14 @@ impl IpcSource {
                     dictionaries.add(&message, header)?;
                     continue;
                 }
-                let batch = Batch::new(&message, schema.fields())?;
+                let batch = Batch::new(&message, schema.fields(), None)?;
                 let (mut batch_bytes, mut can_cut) = (0, true);
                 for (column, size) in batch.columns.iter().zip(&mut sizes) {
                     column.check_lengths()?;
                     let (decoded, held) = (column.total(Extent::len)?, column.total(Extent::held_bytes)?);
                     size.decoded += decoded as u64;
-                    size.uncuttable = size.uncuttable.max(held);
+                    size.compressed = size.compressed.max(held);
+                    size.window = size.window.max(column.largest(Extent::window)?);
                     (batch_bytes, can_cut) = (batch_bytes + decoded, can_cut && held == 0);
                 }
                 rows = rows.checked_add(batch.rows as u64).ok_or_else(|| fault("it claims too many rows"))?;
@@ -90,19 +102,36 @@ impl Source for IpcSource {
         indices.sort_unstable();
         indices.dedup();
         let (mut bytes, mut part_bytes, mut held_bytes) = (0, 0, file.parts.held_bytes());
+        let (mut buffers, mut window) = (0, 0);
         for index in indices {
             let (size, dictionaries) =
                 (file.sizes[index], file.dictionaries.bytes_in(file.schema.field(index)));
             bytes += size.decoded + dictionaries.all as u64;
-            part_bytes += size.uncuttable + dictionaries.in_part;
+            part_bytes += dictionaries.in_part;
+            buffers += size.compressed;
+            window = window.max(size.window).max(dictionaries.window);
             held_bytes += dictionaries.held;
         }
-        part_bytes += part_bytes.min(CODEC_BYTES);
+        part_bytes += buffers.min(BUFFER_BYTES);
+        part_bytes += part_bytes.min(CODEC_BYTES) + window;
+        let extra_part_bytes = buffers.saturating_sub(BUFFER_BYTES);
         let (rows, bytes) = (Some(file.rows), Some(bytes));
-        Ok(Facts { access: Access::Seekable, rows, bytes, part_bytes, held_bytes, ..Facts::default() })
+        Ok(Facts {
+            access: Access::Seekable,
+            rows,
+            bytes,
+            part_bytes,
+            extra_part_bytes,
+            held_bytes,
+            ..Facts::default()
+        })
     }
 
     fn scan(&self, request: &ScanRequest) -> Result<Box<dyn Scan>> {
+        request
+            .columns
+            .iter()
+            .try_for_each(|column| meaning::check_readable(self.0.schema.field(column.index)))?;
         Ok(Box::new(IpcScan { file: self.0.clone(), request: Arc::new(request.clone()) }))
     }
 }

@@ -1,11 +1,13 @@
 //! Which buffers of a record batch belong to which array.
 
+use std::sync::Arc;
+
 use arrow_data::BufferSpec;
 use arrow_ipc::{CompressionType, MetadataVersion};
 use arrow_schema::{DataType, Field, FieldRef};
 use runjoin::Result;
 
-use super::extent::Extent;
+use super::extent::{Extent, Overflow};
 use super::fault;
 use super::messages::Message;
 use crate::Stored;
@@ -26,6 +28,13 @@ impl Node {
     pub fn total(&self, measure: fn(&Extent) -> Result<usize>) -> Result<usize> {
         let own = self.validity.iter().chain(&self.buffers).map(measure);
         own.chain(self.children.iter().map(|child| child.total(measure))).sum()
+    }
+
+    /// The largest `measure` of any buffer, at any depth.
+    pub fn largest(&self, measure: fn(&Extent) -> Result<usize>) -> Result<usize> {
+        let own = self.validity.iter().chain(&self.buffers).map(measure);
+        own.chain(self.children.iter().map(|child| child.largest(measure)))
+            .try_fold(0, |most, own| Ok(own?.max(most)))
     }
 
     /// Checks that the buffers are long enough for the rows claimed, at any depth.
@@ -61,7 +70,8 @@ pub struct Batch {
 }
 
 impl Batch {
-    pub fn new(message: &Message, fields: &[FieldRef]) -> Result<Self> {
+    /// Without an `overflow`, every buffer is decompressed into memory.
+    pub fn new(message: &Message, fields: &[FieldRef], overflow: Option<Arc<Overflow>>) -> Result<Self> {
         let header = message.header()?;
         let batch = header.header_as_record_batch().or_else(|| header.header_as_dictionary_batch()?.data());
         let batch = batch.ok_or_else(|| fault("a message is neither a record batch nor a dictionary"))?;
@@ -73,6 +83,7 @@ impl Batch {
             body: &message.body,
             version: header.version(),
             codec,
+            overflow,
             nodes: &mut batch.nodes().into_iter().flatten().copied(),
             buffers: &mut batch.buffers().into_iter().flatten().copied(),
             view_buffers: &mut batch.variadicBufferCounts().into_iter().flatten(),
@@ -96,6 +107,7 @@ struct Cursor<'a> {
     body: &'a Stored,
     version: MetadataVersion,
     codec: Option<CompressionType>,
+    overflow: Option<Arc<Overflow>>,
     nodes: &'a mut dyn Iterator<Item = arrow_ipc::FieldNode>,
     buffers: &'a mut dyn Iterator<Item = arrow_ipc::Buffer>,
     view_buffers: &'a mut dyn Iterator<Item = i64>,
@@ -126,6 +138,10 @@ impl Cursor<'_> {
     fn extent(&mut self) -> Result<Extent> {
         let buffer = self.buffers.next().ok_or_else(|| fault(Self::MISMATCH))?;
         let stored = self.body.slice(buffer.offset() as u64, buffer.length() as u64);
-        Ok(Extent::new(stored.ok_or_else(|| fault("a buffer lies outside its message"))?, self.codec))
+        Ok(Extent::new(
+            stored.ok_or_else(|| fault("a buffer lies outside its message"))?,
+            self.codec,
+            self.overflow.clone(),
+        ))
     }
 }

@@ -8,9 +8,10 @@ use arrow_schema::DataType;
 use runjoin::source::{Block, Deferred, Part, Scan, ScanRequest};
 use runjoin::{Error, Result};
 
+use super::extent::Overflow;
 use super::messages::Message;
 use super::node::{Batch, Node};
-use super::{IpcFile, fault, naming};
+use super::{BUFFER_BYTES, IpcFile, fault, naming};
 
 /// A batch is cut into parts of about this size, which bounds how unevenly threads finish.
 const PART_ROWS: usize = 1 << 17;
@@ -75,7 +76,10 @@ struct IpcPart {
 
 impl IpcPart {
     fn open(&self) -> Result<(Arc<Batch>, Range<usize>)> {
-        let batch = Batch::new(&Message::at(&self.file.bytes, self.offset)?, self.file.schema.fields())?;
+        let room = BUFFER_BYTES.saturating_add(self.request.extra_part_bytes);
+        let overflow = Some(Arc::new(Overflow::new(room, self.request.spill_dir.clone())));
+        let batch =
+            Batch::new(&Message::at(&self.file.bytes, self.offset)?, self.file.schema.fields(), overflow)?;
         let (share, shares) = self.share;
         let boundary = |share: usize| (batch.rows as u128 * share as u128 / shares as u128) as usize;
         let rows = boundary(share)..boundary(share + 1);

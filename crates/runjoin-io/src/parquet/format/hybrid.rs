@@ -5,13 +5,18 @@
 //! varint(groups << 1 | 1) groups of eight values     packed values; only the last may be padded
 //! ```
 
+use std::ops::Range;
+
 use arrow_buffer::BooleanBuffer;
 use bytes::{Buf, Bytes};
 
+use super::storage::Storage;
 use super::{Decoded, bit_packing, read_varint, write_varint};
 
 /// The most values unpacked at a time, so that they stay in the first cache.
 const UNPACKED_GROUPS: usize = 256;
+/// The most bytes that those and their header take.
+const STRETCH_BYTES: usize = 32 * UNPACKED_GROUPS + 10;
 
 /// The bits that hold every value up to `largest`.
 pub fn width_of(largest: u32) -> u8 {
@@ -100,6 +105,8 @@ pub enum Stretch<'a> {
 /// Reads values a stretch at a time, so that a run is never expanded.
 pub struct Decoder {
     bytes: Bytes,
+    /// What follows `bytes`, if they are too many to hold at once.
+    rest: Option<Box<(Storage, Range<u64>)>>,
     width: u8,
     run: (u32, usize),
     /// The groups at the front of `bytes` that are still packed.
@@ -114,7 +121,17 @@ impl Decoder {
         if width > 32 {
             return Err("a page has codes of more than 32 bits".into());
         }
-        Ok(Self { bytes, width, run: (0, 0), groups: 0, unpacked: Vec::new(), taken: 0 })
+        Ok(Self { bytes, width, run: (0, 0), ..Self::zeros() })
+    }
+
+    /// A decoder that reads `range` as it goes.
+    pub fn stored(storage: &Storage, range: Range<u64>, width: u8) -> Decoded<Self> {
+        Ok(Self { rest: Some(Box::new((storage.clone(), range))), ..Self::new(Bytes::new(), width)? })
+    }
+
+    /// Like [`Self::of_bits`] for bits that are read as it goes.
+    pub fn of_stored_bits(storage: &Storage, range: Range<u64>) -> Decoded<Self> {
+        Ok(Self { groups: (range.end - range.start) as usize, ..Self::stored(storage, range, 1)? })
     }
 
     /// A decoder of bits that are packed with no header, as plain booleans are.
@@ -126,6 +143,7 @@ impl Decoder {
     pub fn zeros() -> Self {
         Self {
             bytes: Bytes::new(),
+            rest: None,
             width: 0,
             run: (0, usize::MAX),
             groups: 0,
@@ -148,6 +166,9 @@ impl Decoder {
                 self.taken += len;
                 count -= len;
             } else {
+                if self.rest.is_some() && self.bytes.len() < STRETCH_BYTES {
+                    self.read_on()?;
+                }
                 self.refill().ok_or("a page ends before its values do")?;
             }
         }
@@ -160,6 +181,16 @@ impl Decoder {
             Stretch::Run(value, len) => out.resize(out.len() + len, value),
             Stretch::Values(values) => out.extend_from_slice(values),
         })
+    }
+
+    #[cold]
+    fn read_on(&mut self) -> Decoded<()> {
+        let Some((storage, range)) = self.rest.as_deref_mut() else { return Ok(()) };
+        let end = range.end.min(range.start + 8 * STRETCH_BYTES as u64);
+        self.bytes = storage.read(range.start - self.bytes.len() as u64..end)?;
+        range.start = end;
+        self.rest.take_if(|rest| rest.1.is_empty());
+        Ok(())
     }
 
     fn refill(&mut self) -> Option<()> {

@@ -3,10 +3,13 @@
 pub(super) mod annotations;
 pub(super) mod bit_packing;
 pub(super) mod delta;
+pub(super) mod expand;
 pub(super) mod hybrid;
+mod lz77;
 pub(super) mod page;
 pub(super) mod page_index;
 pub(super) mod scratch;
+pub(super) mod sequential;
 pub(super) mod storage;
 pub(super) mod thrift;
 
@@ -16,6 +19,8 @@ use arrow_schema::{DataType, Field, FieldRef};
 use parquet::errors::ParquetError;
 use runjoin::Error;
 
+use crate::decompress::Failure;
+
 /// Why some bytes could not be decoded, before it is known which file to blame.
 #[derive(Debug)]
 pub(super) enum Fault {
@@ -23,10 +28,10 @@ pub(super) enum Fault {
     Invalid(String),
     /// They exceed one of runjoin's limits.
     Beyond(String),
-    /// The system refused to read them.
+    /// They could not be read.
     Io(io::Error),
-    /// The file has been blamed already, on another thread.
-    Blamed(Error),
+    /// The error is complete, or the file has no part in it.
+    Other(Error),
 }
 
 /// The result of decoding.
@@ -39,7 +44,7 @@ impl Fault {
             Self::Invalid(cause) => Error::Data(format!("{name} is not a valid Parquet file: {cause}")),
             Self::Beyond(limit) => Error::Data(format!("{name}: {limit}")),
             Self::Io(cause) => Error::io(format_args!("cannot read {name}"), &cause),
-            Self::Blamed(error) => error,
+            Self::Other(error) => error,
         }
     }
 }
@@ -52,8 +57,20 @@ impl From<&str> for Fault {
 
 impl From<io::Error> for Fault {
     fn from(cause: io::Error) -> Self {
-        // Decompressors report bad data as I/O errors too.
-        if cause.raw_os_error().is_some() { Self::Io(cause) } else { Self::Invalid(cause.to_string()) }
+        match cause.get_ref().is_some_and(|inner| inner.is::<storage::BeyondEnd>()) {
+            true => Self::Invalid(cause.to_string()),
+            false => Self::Io(cause),
+        }
+    }
+}
+
+impl From<Failure> for Fault {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Unreadable(cause) => cause.into(),
+            Failure::Refused(error) => error.into(),
+            Failure::Corrupt(cause) => Self::Invalid(cause.to_string()),
+        }
     }
 }
 
@@ -61,7 +78,7 @@ impl From<ParquetError> for Fault {
     fn from(cause: ParquetError) -> Self {
         match cause {
             ParquetError::External(cause) => match cause.downcast::<io::Error>() {
-                Ok(cause) => (*cause).into(),
+                Ok(cause) => Failure::from(*cause).into(),
                 Err(other) => Self::Invalid(other.to_string()),
             },
             ParquetError::General(cause) | ParquetError::EOF(cause) => Self::Invalid(cause),
@@ -72,13 +89,16 @@ impl From<ParquetError> for Fault {
 
 impl From<arrow_schema::ArrowError> for Fault {
     fn from(cause: arrow_schema::ArrowError) -> Self {
-        Self::Invalid(cause.to_string())
+        match cause.into() {
+            Error::Data(cause) => Self::Invalid(cause),
+            other => Self::Other(other),
+        }
     }
 }
 
 impl From<Error> for Fault {
     fn from(cause: Error) -> Self {
-        Self::Invalid(cause.to_string())
+        Self::Other(cause)
     }
 }
 
@@ -127,5 +147,21 @@ pub(super) fn map_leaves(field: &FieldRef, change: &mut dyn FnMut(&Field) -> Fie
     match map_children(field.data_type(), |child| map_leaves(child, change)) {
         Some(changed) => Field::clone(field).with_data_type(changed).into(),
         None => change(field).into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_bad_bytes_are_blamed_on_the_file() {
+        let error = |outcome: Decoded<()>| outcome.unwrap_err().in_file("a.parquet");
+        assert!(matches!(error(Err(io::Error::other("no errno").into())), Error::Io { .. }));
+        assert!(matches!(error(Err(Error::Cancelled.into())), Error::Cancelled));
+        let through_arrow = arrow_schema::ArrowError::from(Error::Internal("a slip".into()));
+        assert!(matches!(error(Err(through_arrow.into())), Error::Internal(_)));
+        let beyond_end = storage::Storage::Memory(vec![0].into()).read(0..2);
+        assert!(matches!(error(beyond_end.map(drop).map_err(Fault::from)), Error::Data(_)));
     }
 }

@@ -6,8 +6,9 @@ use std::ops::Range;
 
 use parquet::file::metadata::ColumnChunkMetaData;
 
+use super::sequential::Sequential;
 use super::storage::Storage;
-use super::thrift::{Reader, write_struct};
+use super::thrift::{Reader, code, write_struct};
 use super::{Decoded, page_index};
 
 /// The format's numbers for encodings.
@@ -15,8 +16,11 @@ pub mod encoding {
     pub const PLAIN: u8 = 0;
     pub const PLAIN_DICTIONARY: u8 = 2;
     pub const RLE: u8 = 3;
+    pub const DELTA_BINARY_PACKED: u8 = 5;
+    pub const DELTA_LENGTH_BYTE_ARRAY: u8 = 6;
     pub const DELTA_BYTE_ARRAY: u8 = 7;
     pub const RLE_DICTIONARY: u8 = 8;
+    pub const BYTE_STREAM_SPLIT: u8 = 9;
 }
 
 /// The format's numbers for kinds of page.
@@ -115,9 +119,61 @@ impl PageInfo {
         self.offset..self.offset + self.stored_bytes()
     }
 
+    /// Where it is in the file, without its header.
+    pub fn body(&self) -> Range<u64> {
+        self.offset + u64::from(self.header_bytes)..self.range().end
+    }
+
+    /// Compares its bytes with its checksum, if it has one.
+    pub fn verify_checksum(&self, storage: &Storage) -> Decoded<()> {
+        let Some(expected) = self.checksum else { return Ok(()) };
+        let mut hasher = crc32fast::Hasher::new();
+        Sequential::new(storage, self.body()).take(self.compressed_bytes.into(), |bytes| {
+            hasher.update(bytes);
+            Ok(())
+        })?;
+        if hasher.finalize() == expected as u32 { Ok(()) } else { Err("a page fails its checksum".into()) }
+    }
+
+    /// Reads its header again, for what only a decoder needs.
+    pub fn layout(&self, storage: &Storage) -> Decoded<Layout> {
+        let mut layout =
+            Layout { level_encodings: [encoding::RLE; 2], level_bytes: [0; 2], is_compressed: true };
+        let parsed =
+            Reader(&storage.read(self.offset..self.body().start)?).fields(|reader, id, code| match id {
+                5 | 8 => reader.fields(|reader, inner, code| {
+                    match (id, inner) {
+                        (5, 3 | 4) => layout.level_encodings[usize::from(inner == 3)] = reader.integer()?,
+                        (8, 5 | 6) => layout.level_bytes[usize::from(inner == 5)] = reader.integer()?,
+                        (8, 7) => layout.is_compressed = code == code::TRUE,
+                        _ => reader.skip(code)?,
+                    }
+                    Some(())
+                }),
+                _ => reader.skip(code),
+            });
+        let fits = layout.uncompressed_prefix() <= self.compressed_bytes.min(self.uncompressed_bytes).into();
+        parsed.filter(|()| fits).map(|()| layout).ok_or("a page header is corrupt".into())
+    }
+
     /// Whether its values are positions in the chunk's dictionary.
     pub fn is_coded(&self) -> bool {
         matches!(self.encoding, encoding::PLAIN_DICTIONARY | encoding::RLE_DICTIONARY)
+    }
+}
+
+/// How a page's body is laid out. Repetition levels come before definition levels.
+#[derive(Clone, Copy, Debug)]
+pub struct Layout {
+    pub level_encodings: [u8; 2],
+    /// Known beforehand only in a version 2 page, which does not compress them.
+    pub level_bytes: [u32; 2],
+    pub is_compressed: bool,
+}
+
+impl Layout {
+    pub fn uncompressed_prefix(&self) -> u64 {
+        self.level_bytes.into_iter().map(u64::from).sum()
     }
 }
 

@@ -1,8 +1,9 @@
 //! Bytes set aside in a temporary file, for what would not fit in memory.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use runjoin::memory::default_spill_dir;
 use runjoin::{Error, Result};
 
 use super::storage::Storage;
+use crate::Stored;
 
 /// An unnamed file, made when it is first written to.
 pub struct Scratch {
@@ -31,7 +33,8 @@ impl Scratch {
             let made = runjoin::memory::private_file(self.folder.get_or_insert_with(default_spill_dir));
             self.file = Some(made.map_err(|cause| self.failed(cause))?.into());
         }
-        self.file.as_deref().expect("it was made").write_all(bytes).map_err(|cause| self.failed(cause))?;
+        let file = self.file.as_deref().expect("it was made");
+        file.write_all_at(bytes, self.len).map_err(|cause| self.failed(cause))?;
         let start = self.len;
         self.len += bytes.len() as u64;
         Ok(start..self.len)
@@ -39,7 +42,14 @@ impl Scratch {
 
     /// What has been added so far.
     pub fn storage(&self) -> Storage {
-        self.file.clone().map_or(Storage::Memory(Bytes::new()), |file| Storage::File(file, self.len))
+        self.file
+            .clone()
+            .map_or(Storage::Memory(Bytes::new()), |file| Storage::File(Stored::within(file, 0, self.len)))
+    }
+
+    /// Where the next bytes will be.
+    pub fn end(&self) -> u64 {
+        self.len
     }
 
     /// Starts afresh. The old file lasts for as long as its [`Storage`] is kept.

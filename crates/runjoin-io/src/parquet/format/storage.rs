@@ -1,34 +1,45 @@
 //! The bytes of a file, read by position so that threads can share it.
 
-use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
-use std::sync::Arc;
 
 use bytes::Bytes;
 use parquet::file::reader::{ChunkReader, Length};
 
+use crate::Stored;
+use crate::decompress::{Compressed, unreadable};
+
 /// A file or a buffer. Clones share it.
 #[derive(Clone, Debug)]
 pub enum Storage {
-    /// An open file, and how many of its bytes may be read.
-    File(Arc<File>, u64),
+    File(Stored),
     Memory(Bytes),
 }
+
+/// The one failure to read that is the fault of a file's contents.
+#[derive(Debug)]
+pub struct BeyondEnd;
+
+impl std::fmt::Display for BeyondEnd {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("it refers to bytes beyond its end")
+    }
+}
+
+impl std::error::Error for BeyondEnd {}
 
 impl Storage {
     fn check(&self, start: u64, len: u64) -> io::Result<()> {
         match start.checked_add(len) {
             Some(end) if end <= self.len() => Ok(()),
-            _ => Err(io::Error::new(io::ErrorKind::UnexpectedEof, "it refers to bytes beyond its end")),
+            _ => Err(io::Error::other(BeyondEnd)),
         }
     }
 
     pub fn read_into(&self, start: u64, out: &mut [u8]) -> io::Result<()> {
         self.check(start, out.len() as u64)?;
         match self {
-            Self::File(file, _) => file.read_exact_at(out, start),
+            Self::File(file) => file.read_exact_at(out, start),
             Self::Memory(bytes) => bytes[start as usize..].as_ref().read_exact(out),
         }
     }
@@ -67,20 +78,21 @@ impl Read for Remainder {
 impl Length for Storage {
     fn len(&self) -> u64 {
         match self {
-            Self::File(_, len) => *len,
+            Self::File(file) => file.len(),
             Self::Memory(bytes) => bytes.len() as u64,
         }
     }
 }
 
+/// The crate reports its decompressors' errors as I/O errors too, so these are marked.
 impl ChunkReader for Storage {
-    type T = BufReader<Remainder>;
+    type T = BufReader<Compressed<Remainder>>;
 
     fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
-        Ok(BufReader::with_capacity(512, self.from(start)))
+        Ok(BufReader::with_capacity(512, Compressed(self.from(start))))
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
-        Ok(self.read(start..start.saturating_add(length as u64))?)
+        Ok(self.read(start..start.saturating_add(length as u64)).map_err(unreadable)?)
     }
 }

@@ -43,7 +43,8 @@ impl<'a> Reader<'a> {
         (0..self.list_head()?.0).map(|_| item(self)).collect()
     }
 
-    fn list_head(&mut self) -> Option<(u64, u8)> {
+    /// Reads the length of a list and the type code of its items.
+    pub fn list_head(&mut self) -> Option<(u64, u8)> {
         let head = self.byte()?;
         let len = if head >> 4 == 0xf { read_varint(&mut self.0)? } else { (head >> 4).into() };
         Some((len, head & 0xf))
@@ -109,6 +110,13 @@ pub fn write_binary(value: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(value);
 }
 
+pub fn write_list_head(code: u8, len: usize, out: &mut Vec<u8>) {
+    out.push((len.min(15) as u8) << 4 | code);
+    if len >= 15 {
+        write_varint(len as u64, out);
+    }
+}
+
 impl<'a> Fields<'a> {
     /// Continues a struct whose fields up to `id` are already written.
     pub fn after(id: u8, out: &'a mut Vec<u8>) -> Self {
@@ -124,10 +132,7 @@ impl<'a> Fields<'a> {
 
     /// Begins a list of `len` items of type `code`, which the caller appends to the buffer returned.
     pub fn begin_list(&mut self, id: u8, code: u8, len: usize) -> &mut Vec<u8> {
-        self.begin(id, code::LIST).push((len.min(15) as u8) << 4 | code);
-        if len >= 15 {
-            write_varint(len as u64, self.out);
-        }
+        write_list_head(code, len, self.begin(id, code::LIST));
         self.out
     }
 

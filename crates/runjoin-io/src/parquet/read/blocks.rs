@@ -10,10 +10,11 @@ use parking_lot::Mutex;
 use parquet::file::metadata::ColumnChunkMetaData;
 use runjoin::workers::Idle;
 
+use super::cut::{CutChunk, Span};
 use super::file::{ParquetFile, Width};
 use super::measure::Ruler;
+use crate::parquet::format::Decoded;
 use crate::parquet::format::page::{PageInfo, Pages, encoding};
-use crate::parquet::format::{Decoded, Fault};
 
 /// Blocks are made up to this many times shorter than the average row allows, to avoid measuring.
 const CAUTION: usize = 4;
@@ -38,6 +39,8 @@ pub struct Series {
 pub struct Blocks {
     series: Vec<Series>,
     len: usize,
+    /// A close bound on the size of a row, if any is larger than a block.
+    pub largest_row: usize,
 }
 
 impl Blocks {
@@ -70,6 +73,7 @@ impl Blocks {
 pub struct Varying<'a> {
     pub chunk: &'a ColumnChunkMetaData,
     pub pages: Arc<Pages>,
+    pub cut: Option<Arc<CutChunk>>,
     pub width: Width,
 }
 
@@ -96,6 +100,7 @@ pub fn cut(
     let ceilings =
         columns.iter().map(|column| Ceilings::of(file, column, slight_bytes)).collect::<Decoded<Vec<_>>>()?;
     let span = first.start..last.end;
+    blocks.largest_row = limits.row_bytes;
     let varying: usize = ceilings
         .iter()
         .map(|ceilings| ceilings.bytes(&span).div_ceil(span.len()))
@@ -132,13 +137,13 @@ pub fn cut(
     }
     let sizes = Mutex::new(Sizes::new(span.clone()));
     let measure = |column: &Varying| {
-        let own = Sizes::of(span.clone(), &Ruler::new(file, column.chunk, &column.pages, column.width)?)?;
+        let own = Sizes::of(span.clone(), file, column)?;
         sizes.lock().add(&own);
         Ok(())
     };
-    idle.map(span.len() * measured.len(), measured, |column| file.guard(|| measure(column)))
-        .map_err(Fault::Blamed)?;
+    idle.map(span.len() * measured.len(), measured, |column| file.guard(|| measure(column)))?;
     let sizes = sizes.into_inner();
+    blocks.largest_row = limits.row_bytes + sizes.largest.iter().max().unwrap_or(&0);
     wanted.iter().for_each(|rows| sizes.cut(rows.clone(), limits, &mut blocks));
     Ok(blocks)
 }
@@ -162,9 +167,15 @@ impl Ceilings {
     /// A bound of `slight_bytes` for the whole chunk needs no tightening.
     fn of(
         file: &ParquetFile,
-        Varying { chunk, pages, width }: &Varying,
+        Varying { chunk, pages, cut, width }: &Varying,
         slight_bytes: usize,
     ) -> Decoded<Self> {
+        if let Some(cut) = cut {
+            let ceiling =
+                |span: &Span| Ceiling { rows: span.rows.clone(), total: span.bytes, row: span.largest_row };
+            let typical_row = cut.spans.iter().map(|span| span.bytes).sum::<usize>() / pages.rows;
+            return Ok(Self { spans: cut.spans.iter().map(ceiling).collect(), typical_row });
+        }
         let chunk_text =
             chunk.unencoded_byte_array_data_bytes().and_then(|bytes| usize::try_from(bytes).ok());
         let is_bounded = pages.data.iter().all(|page| page.text_bytes.is_some())
@@ -230,13 +241,19 @@ impl Sizes {
         Self { rows, shift, totals: zeros.clone(), largest: zeros }
     }
 
-    fn of(rows: Range<usize>, column: &Ruler) -> Decoded<Self> {
-        let mut sizes = Self::new(rows.clone());
-        column.rows(rows.clone(), |row, bytes| {
+    fn of(rows: Range<usize>, file: &ParquetFile, column: &Varying) -> Decoded<Self> {
+        let (mut sizes, mut last) = (Self::new(rows.clone()), (usize::MAX, 0));
+        // A row may be told in several amounts.
+        let add = |row: usize, bytes: usize| {
             let granule = (row - rows.start) >> sizes.shift;
+            last = (row, bytes + if row == last.0 { last.1 } else { 0 });
             sizes.totals[granule] += bytes;
-            sizes.largest[granule] = bytes.max(sizes.largest[granule]);
-        })?;
+            sizes.largest[granule] = last.1.max(sizes.largest[granule]);
+        };
+        match &column.cut {
+            Some(cut) => cut.row_sizes(rows.clone(), add)?,
+            None => Ruler::new(file, column.chunk, &column.pages, column.width)?.rows(rows.clone(), add)?,
+        }
         Ok(sizes)
     }
 

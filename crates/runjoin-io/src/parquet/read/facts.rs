@@ -1,103 +1,42 @@
 //! What a file's columns take once decoded, and what decoding them takes.
 
-use parquet::basic::CompressionCodec;
 use runjoin::source::{Access, Facts, ScanColumn};
 
+use super::demand;
 use super::file::{ParquetFile, Width};
 use super::measure::Ruler;
 use crate::parquet::format::Decoded;
-use crate::parquet::format::page::{PageInfo, Pages, UNSUSPICIOUS_BYTES, encoding};
+use crate::parquet::format::page::{PageInfo, encoding};
 
-/// The least that a part is allowed for open cursors. Columns that do not fit are parked.
-pub const CURSOR_BYTES: usize = 3 << 20;
-/// What a cursor takes apart from its pages.
-const CURSOR_OVERHEAD: usize = 16 << 10;
 /// The chunks of a column that are sampled when they record no decoded size.
 const SAMPLED_CHUNKS: usize = 5;
 /// A larger page is not sampled, since it is not yet known to fit in memory.
 const SAMPLED_PAGE_BYTES: u32 = 4 << 20;
 
-/// The memory that reading one column needs, in its most demanding row group.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Demand {
-    /// Held by an open cursor.
-    held: usize,
-    /// Needed for a moment as well, while a page is decompressed or its longest value is decoded.
-    passing: usize,
-    /// Held for the page headers, even with no cursor open.
-    headers: usize,
-    /// About the size of the whole column once decoded.
-    decoded: u64,
-}
-
 pub fn of(file: &ParquetFile, columns: &[ScanColumn]) -> Decoded<Facts> {
-    let demands = columns.iter().map(|column| demand(file, column.index)).collect::<Decoded<Vec<_>>>()?;
-    let sum = |part: fn(&Demand) -> usize| demands.iter().map(part).sum::<usize>();
-    let most = |part: fn(&Demand) -> usize| demands.iter().map(part).max().unwrap_or(0);
-    let cursors = match sum(|demand| demand.held) {
-        all if all <= CURSOR_BYTES => all + most(|demand| demand.passing),
-        all => (all + most(|demand| demand.passing))
-            .min(CURSOR_BYTES + most(|demand| demand.held + demand.passing)),
-    };
+    let (part_bytes, extra_part_bytes) = demand::of_part(file, columns.iter().map(|column| column.index))?;
+    let sizes = columns.iter().map(|column| column_bytes(file, column.index)).collect::<Decoded<Vec<_>>>()?;
     Ok(Facts {
         access: Access::Seekable,
         rows: Some(file.parts.iter().map(|part| part.rows.len() as u64).sum()),
-        bytes: Some(demands.iter().map(|demand| demand.decoded).fold(0, u64::saturating_add)),
+        bytes: Some(sizes.into_iter().fold(0, u64::saturating_add)),
         sorted_by: sorted_by(file),
-        part_bytes: cursors + sum(|demand| demand.headers),
-        extra_part_bytes: sum(|demand| demand.held).saturating_sub(CURSOR_BYTES),
+        part_bytes,
+        extra_part_bytes,
         held_bytes: file.metadata.memory_size() + size_of_val(&file.parts[..]),
     })
 }
 
-/// What a cursor over `pages` holds: its dictionary, decoded, and a page.
-pub fn held_bytes(pages: &Pages, width: Width) -> usize {
-    let entries = pages.dictionary.map_or(0, |page| {
-        let text = if width.is_text { page.uncompressed_bytes as usize } else { 0 };
-        // Within lists, the width is not that of one entry.
-        text + (page.values as usize * (width.row + width.item).clamp(4, 32))
-            .max(page.uncompressed_bytes as usize - text)
-    });
-    let page_bytes = |page: &PageInfo| match page.encoding {
-        encoding::PLAIN => page.uncompressed_bytes as usize,
-        _ if page.is_coded() || !width.is_text => page.uncompressed_bytes as usize,
-        // The delta encodings' lengths are all decoded at once.
-        _ => page.uncompressed_bytes as usize + 8 * page.values as usize,
-    };
-    CURSOR_OVERHEAD + entries + pages.data.iter().map(page_bytes).max().unwrap_or(0)
-}
-
-fn demand(file: &ParquetFile, column: usize) -> Decoded<Demand> {
+fn column_bytes(file: &ParquetFile, column: usize) -> Decoded<u64> {
     let column = &file.columns[column];
-    if let Some(known) = column.demand.get() {
-        return Ok(*known);
+    if let Some(&known) = column.decoded_bytes.get() {
+        return Ok(known);
     }
-    let mut total = Demand::default();
+    let mut total = 0u64;
     for (leaf, &width) in column.leaves.clone().zip(&column.widths) {
-        let (mut held, mut headers) = (0, 0);
-        for group in file.groups() {
-            let chunk = file.chunk(group, leaf);
-            let size = chunk.uncompressed_size().max(chunk.compressed_size()).max(0) as usize;
-            // A small chunk is bounded well enough by its size, which saves reading its headers.
-            if size <= UNSUSPICIOUS_BYTES / 4 {
-                held = held.max(CURSOR_OVERHEAD + 5 * size);
-                total.passing = total.passing.max(2 * size);
-                continue;
-            }
-            let pages = file.pages(group, leaf)?;
-            held = held.max(held_bytes(&pages, width));
-            headers = headers.max(2 * size_of_val(&pages.data[..]));
-            let passing = |page: &PageInfo| match chunk.compression_codec() {
-                CompressionCodec::UNCOMPRESSED => page.uncompressed_bytes as usize,
-                _ => page.uncompressed_bytes as usize + page.compressed_bytes as usize,
-            };
-            total.passing = pages.all().map(passing).fold(total.passing, usize::max);
-        }
-        total.held += held;
-        total.headers += headers;
-        total.decoded = total.decoded.saturating_add(decoded_bytes(file, leaf, width)?);
+        total = total.saturating_add(decoded_bytes(file, leaf, width)?);
     }
-    Ok(*column.demand.get_or_init(|| total))
+    Ok(*column.decoded_bytes.get_or_init(|| total))
 }
 
 fn decoded_bytes(file: &ParquetFile, leaf: usize, width: Width) -> Decoded<u64> {

@@ -1,6 +1,5 @@
 //! An open file: its footer, its columns and how it is cut into parts.
 
-use std::fs::File;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
@@ -13,8 +12,9 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use runjoin::Result;
 use runjoin::error::contain_panic;
 
-use super::checked::CheckedPages;
-use super::facts::Demand;
+use super::checked::{CheckedPages, Handover};
+use super::cut::CutGroups;
+use super::demand::Demand;
 use super::footer;
 use super::types::{self, Assembly};
 use crate::parquet::format::page::{PageInfo, Pages};
@@ -40,6 +40,7 @@ pub struct ParquetFile {
     pub schema: SchemaRef,
     pub columns: Vec<FileColumn>,
     pub parts: Vec<PartPlace>,
+    pub cut_groups: CutGroups,
 }
 
 /// A field of the schema.
@@ -49,6 +50,8 @@ pub struct FileColumn {
     /// The decoded size of each of them.
     pub widths: Vec<Width>,
     pub demand: OnceLock<Demand>,
+    /// About its size once decoded.
+    pub decoded_bytes: OnceLock<u64>,
     pub assembly: Assembly,
 }
 
@@ -72,13 +75,8 @@ pub struct PartPlace {
 
 impl ParquetFile {
     /// Row groups are cut so that there are `least_parts`, as far as the pieces are of a useful size.
-    pub fn open(name: String, file: File, least_parts: usize) -> Result<Self> {
-        let load = || {
-            let len = file.metadata()?.len();
-            let storage = Storage::File(Arc::new(file), len);
-            let metadata = footer::read(&storage)?;
-            Self::new(name.clone(), storage, metadata, least_parts)
-        };
+    pub fn open(name: String, storage: Storage, least_parts: usize) -> Result<Self> {
+        let load = || Self::new(name.clone(), storage.clone(), footer::read(&storage)?, least_parts);
         contain_panic(&name, || load().map_err(|fault| fault.in_file(&name)))
     }
 
@@ -91,7 +89,15 @@ impl ParquetFile {
             parts.extend(pieces(row_group, part_rows)?.map(|rows| PartPlace { group, rows }));
         }
         let schema = Schema::empty().into();
-        let mut file = Self { name, storage, metadata, schema, columns: Vec::new(), parts };
+        let mut file = Self {
+            name,
+            storage,
+            metadata,
+            schema,
+            columns: Vec::new(),
+            parts,
+            cut_groups: CutGroups::default(),
+        };
         let (schema, assemblies) = types::describe(&file)?;
         for (field, assembly) in schema.fields().iter().zip(assemblies) {
             let leaves = assembly.leaves.clone();
@@ -104,7 +110,13 @@ impl ParquetFile {
             for (width, leaf) in widths.iter_mut().zip(leaves.clone()) {
                 width.is_text = descriptor.column(leaf).physical_type() == Physical::BYTE_ARRAY;
             }
-            file.columns.push(FileColumn { leaves, widths, demand: OnceLock::new(), assembly });
+            file.columns.push(FileColumn {
+                leaves,
+                widths,
+                demand: OnceLock::new(),
+                decoded_bytes: OnceLock::new(),
+                assembly,
+            });
         }
         file.schema = schema.into();
         Ok(file)
@@ -139,7 +151,13 @@ impl ParquetFile {
     }
 
     /// A reader of a chunk's pages, which passes over those it can without touching them.
-    pub fn page_reader(&self, group: usize, leaf: usize, pages: &Pages) -> Decoded<impl PageReader + use<>> {
+    pub fn page_reader(
+        &self,
+        group: usize,
+        leaf: usize,
+        pages: &Pages,
+        handover: &Handover,
+    ) -> Decoded<impl PageReader + use<>> {
         let locations = pages.data.iter().filter(|page| page.values > 0).map(|page| PageLocation {
             offset: page.offset as i64,
             compressed_page_size: page.stored_bytes() as i32,
@@ -156,7 +174,7 @@ impl ParquetFile {
             pages.rows,
             is_indexed.then(|| locations.collect()),
         )?;
-        Ok(CheckedPages { pages, column: chunk.column_descr_ptr() })
+        Ok(CheckedPages { pages, column: chunk.column_descr_ptr(), handover: handover.clone() })
     }
 
     /// Reads and decompresses one page of `chunk`.

@@ -1,24 +1,78 @@
-//! Finding the footer, and checking it for what the crate's parser would not survive.
+//! Finding the footer, sizing it before it is parsed, and checking it for what the crate's parser would not survive.
 
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use std::ops::Range;
+
+use parquet::file::metadata::{
+    ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
+};
 use parquet::file::reader::Length;
 
+use super::file::PartPlace;
+use super::mend;
 use crate::limits::{self, MAX_COLUMNS, MAX_NESTING};
 use crate::parquet::format::storage::Storage;
 use crate::parquet::format::thrift::Reader;
 use crate::parquet::format::{Decoded, Fault};
 
 const CORRUPT: &str = "its footer is corrupt";
+/// The crate numbers them with 15 bits.
+const MAX_GROUPS: usize = 1 << 15;
+/// How much of a footer is read to get past its schema, at first and at most.
+const HEAD_BYTES: Range<u64> = 8 << 10..32 << 20;
+/// What a node of the schema takes, as the crate, Arrow and the reader each describe it.
+const NODE_BYTES: usize = 768;
+/// A chunk's two histograms of levels.
+const HISTOGRAM_BYTES: usize = 32;
 
 pub fn read(storage: &Storage) -> Decoded<ParquetMetaData> {
+    let footer = storage.read(place(storage)?)?;
+    let parse = |footer: &[u8]| -> Decoded<_> {
+        let mut child_counts = Vec::new();
+        let groups = read_head(footer, |children| child_counts.push(children));
+        // The crate reserves room for as many row groups as are claimed.
+        let groups = groups.filter(|&groups| groups <= footer.len()).ok_or(CORRUPT)?;
+        if groups > MAX_GROUPS {
+            return Err(Fault::Beyond(format!(
+                "{groups} row groups are more than the limit of {MAX_GROUPS}"
+            )));
+        }
+        check_tree(&child_counts)?;
+        Ok(ParquetMetaDataReader::decode_metadata(footer)?)
+    };
+    let metadata = parse(&footer).or_else(|fault| {
+        let mended = mend::footer(&footer).ok_or(fault)?;
+        drop(footer);
+        parse(&mended)
+    })?;
+    Ok(mend::arrow_schema(metadata))
+}
+
+/// About the most memory that [`read`] takes, and the open file after it.
+pub fn memory(storage: &Storage) -> Decoded<usize> {
+    let (place, mut head_len) = (place(storage)?, HEAD_BYTES.start);
+    // Its bytes, and copies of the statistics and metadata among them.
+    let bytes = 2 * (place.end - place.start) as usize;
+    loop {
+        let (end, mut nodes, mut leaves) = (place.end.min(place.start + head_len), 0, 0);
+        let count = |children| (nodes, leaves) = (nodes + 1, leaves + usize::from(children == 0));
+        if let Some(groups) = read_head(&storage.read(place.start..end)?, count) {
+            let group = size_of::<(RowGroupMetaData, PartPlace)>()
+                + leaves * (size_of::<ColumnChunkMetaData>() + HISTOGRAM_BYTES);
+            // A chunk takes more than 16 bytes of the footer, so a greater count is false and is never reached.
+            return Ok(bytes + nodes * NODE_BYTES + groups.min(bytes / 32 / leaves.max(1)) * group);
+        } else if end == place.end || head_len >= HEAD_BYTES.end {
+            return Ok(bytes);
+        }
+        head_len *= 4;
+    }
+}
+
+fn place(storage: &Storage) -> Decoded<Range<u64>> {
     check_ends(storage)?;
     // The footer, its length, and the closing mark.
     let (end, mut len) = (storage.len() - 8, [0; 4]);
     storage.read_into(end, &mut len)?;
-    let start = end.checked_sub(u32::from_le_bytes(len).into()).ok_or("its footer is longer than it is")?;
-    let footer = storage.read(start..end)?;
-    check_tree(&child_counts(&footer).ok_or(CORRUPT)?)?;
-    Ok(ParquetMetaDataReader::decode_metadata(&footer)?)
+    Ok(end.checked_sub(u32::from_le_bytes(len).into()).ok_or("its footer is longer than it is")?..end)
 }
 
 fn check_ends(storage: &Storage) -> Decoded<()> {
@@ -34,8 +88,9 @@ fn check_ends(storage: &Storage) -> Decoded<()> {
     }
 }
 
-/// The number of children of each node of the schema, depth first. The row groups after it are not read.
-fn child_counts(footer: &[u8]) -> Option<Vec<usize>> {
+/// Gives `node` the number of children of each node of the schema, depth first, and returns the number of row groups.
+/// Those are not read.
+fn read_head(footer: &[u8], mut node: impl FnMut(usize)) -> Option<usize> {
     // Like the crate, this takes a known field's type from its id rather than from its code.
     let children = |reader: &mut Reader| {
         let mut children = 0;
@@ -47,16 +102,17 @@ fn child_counts(footer: &[u8]) -> Option<Vec<usize>> {
         })?;
         Some(children)
     };
-    let mut counts = None;
+    let mut groups = None;
     Reader(footer).fields(|reader, id, code| match id {
-        1 => reader.integer::<i64>().map(drop),
-        2 => {
-            counts = reader.list(children);
+        1 | 3 => reader.integer::<i64>().map(drop),
+        2 => reader.list(|reader| children(reader).map(&mut node)).map(drop),
+        4 => {
+            groups = reader.list_head().map(|(len, _)| len as usize);
             None
         }
         _ => reader.skip(code),
     });
-    counts
+    groups
 }
 
 /// The crate recurses for each level, and reserves room for as many children as a node claims.

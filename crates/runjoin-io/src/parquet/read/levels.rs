@@ -8,7 +8,7 @@ use parquet::schema::types::ColumnDescriptor;
 use crate::parquet::format::Decoded;
 use crate::parquet::format::hybrid::{self, Decoder, width_of};
 
-const CUT_SHORT: &str = "a page ends within its levels";
+pub const CUT_SHORT: &str = "a page ends within its levels";
 
 /// A data page of either version.
 pub struct OpenPage {
@@ -77,7 +77,7 @@ fn take(bytes: &mut Bytes, len: usize) -> Decoded<Bytes> {
 }
 
 /// Converts levels from the deprecated BIT_PACKED encoding, which starts at the most significant bit.
-fn repack(bytes: &[u8], count: usize, width: u8) -> Bytes {
+pub fn repack(bytes: &[u8], count: usize, width: u8) -> Bytes {
     let bit = |position: usize| u32::from(bytes[position / 8] >> (7 - position % 8) & 1);
     let level = |index: usize| {
         (0..usize::from(width)).fold(0, |level, at| level << 1 | bit(index * usize::from(width) + at))

@@ -3,16 +3,20 @@
 //! A part is a row group, or a piece of a very large one. Opening it leaves out the rows that statistics rule
 //! out (`skip`) and cuts the rest into blocks of bounded size (`blocks`, `measure`). Each column then has its
 //! own cursor (`coded`, `general` or `parked`), which moves only when a block is asked for that column.
+//! Pages that take more memory than the part has (`demand`) are first `cut` into small ones.
 
 mod blocks;
 mod checked;
 mod coded;
+mod cut;
+mod demand;
 mod facts;
 mod file;
 mod footer;
 mod general;
 mod levels;
 mod measure;
+mod mend;
 mod parked;
 mod part;
 mod skip;
@@ -23,13 +27,16 @@ use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
 use runjoin::source::{Facts, Part, Scan, ScanColumn, ScanRequest, Skipped};
-use runjoin::{Result, Source};
+use runjoin::{Error, Result, Source};
 
 pub(super) use coded::Codes;
 pub(super) use file::ParquetFile;
 pub(super) use levels::OpenPage;
 pub(super) use part::{OpenPart, StoredBlock};
 use part::{PendingPart, ScanContext};
+
+use crate::Stored;
+use crate::parquet::format::storage::Storage;
 
 /// A Parquet file as the input of a join. Columns other than keys are decoded only for blocks that need them.
 ///
@@ -53,7 +60,18 @@ impl ParquetSource {
     /// Like [`Self::open`], with large row groups cut so that about `parts` threads can read at once. The chunks of
     /// one that is cut cannot be copied into another Parquet file.
     pub fn open_in_parts(name: String, file: File, parts: usize) -> Result<Self> {
-        Ok(Self { file: Arc::new(ParquetFile::open(name, file, parts)?) })
+        let bytes =
+            Stored::new(file).map_err(|cause| Error::io(format_args!("cannot read {name}"), &cause))?;
+        Self::of_stored(name, bytes, parts)
+    }
+
+    pub(crate) fn of_stored(name: String, bytes: Stored, parts: usize) -> Result<Self> {
+        Ok(Self { file: Arc::new(ParquetFile::open(name, Storage::File(bytes), parts)?) })
+    }
+
+    /// About the most memory that opening `bytes` takes. Whatever is wrong with them is left for that to report.
+    pub(crate) fn footer_bytes(bytes: &Stored) -> usize {
+        footer::memory(&Storage::File(bytes.clone())).unwrap_or(0)
     }
 }
 

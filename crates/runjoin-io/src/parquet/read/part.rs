@@ -1,19 +1,21 @@
 //! An open part, whose blocks share a cursor for each column.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use arrow_array::ArrayRef;
 use arrow_schema::{DataType, FieldRef};
 use foldhash::HashMap;
 use parking_lot::Mutex;
+use parquet::column::page::PageReader;
 use runjoin::Result;
 use runjoin::source::{Block, Deferred, Part, ScanRequest, Skipped};
 
 use super::blocks::{self, Blocks, Limits, Varying};
+use super::checked::Handover;
 use super::coded::{CodedCursor, Codes};
-use super::facts::{CURSOR_BYTES, held_bytes};
+use super::cut::{CutChunk, CutGroup, Uncut};
+use super::demand::{Need, Room, Share};
 use super::file::ParquetFile;
 use super::general::GeneralCursor;
 use super::parked::{self, Parked};
@@ -42,6 +44,22 @@ impl ScanContext {
         Ok(Self { file, request, skipped: Mutex::default() })
     }
 
+    /// Refuses a part with a row that is too large, naming a limit that is enough for every row of the file.
+    fn open_part(self: &Arc<Self>, index: usize) -> Result<OpenPart> {
+        let open = |index| self.file.guard(|| OpenPart::new(self.clone(), index));
+        // An array takes a little more than its values.
+        let check = |bytes: usize| self.request.row_limit.check(bytes + bytes / 64);
+        let part = open(index)?;
+        let mut largest = part.blocks.largest_row;
+        let Err(refusal) = check(largest) else { return Ok(part) };
+        drop(part);
+        for other in (0..self.file.parts.len()).filter(|&other| other != index) {
+            self.request.idle.check()?;
+            largest = largest.max(open(other)?.blocks.largest_row);
+        }
+        check(largest).and(Err(refusal))
+    }
+
     pub fn skipped(&self) -> Skipped {
         self.skipped.lock().values().fold(Skipped::default(), |sum, part| Skipped {
             rows: sum.rows + part.rows,
@@ -68,9 +86,7 @@ impl Part for PendingPart {
     fn next(&mut self) -> Result<Option<Block>> {
         let part = match &mut self.open {
             Some(part) => part,
-            none => {
-                none.insert(Arc::new(self.scan.file.guard(|| OpenPart::new(self.scan.clone(), self.index))?))
-            }
+            none => none.insert(Arc::new(self.scan.open_part(self.index)?)),
         };
         let (index, request) = (self.next_block, &self.scan.request);
         if index == part.blocks.len() {
@@ -100,19 +116,30 @@ impl Deferred for StoredBlock {
 /// Rows of one row group. Columns are numbered as in the scan's request.
 pub struct OpenPart {
     scan: Arc<ScanContext>,
+    index: usize,
     pub group: usize,
     blocks: Blocks,
     columns: Vec<PartColumn>,
-    /// The memory that more cursors may still take.
-    room: AtomicUsize,
+    room: Mutex<Room>,
+    /// For parked blocks.
     scratch: Mutex<Scratch>,
+    cut_group: OnceLock<Arc<CutGroup>>,
 }
 
 #[derive(Default)]
 struct PartColumn {
     /// For each of its leaves.
     pages: OnceLock<Vec<Arc<Pages>>>,
+    paging: OnceLock<Paging>,
     reading: Mutex<Reading>,
+}
+
+/// How a column's pages are read.
+struct Paging {
+    /// For each of its leaves, unless that is read a whole page at a time.
+    cuts: Vec<Option<Arc<CutChunk>>>,
+    /// What its cursor takes from the part's room.
+    cursor_bytes: usize,
 }
 
 #[derive(Default)]
@@ -126,7 +153,7 @@ enum Reading {
 
 enum Cursor {
     Coded(CodedCursor),
-    General(Option<GeneralCursor>),
+    General(Option<GeneralCursor>, Handover),
 }
 
 /// A block of one column, in the form that its cursor gives.
@@ -145,10 +172,12 @@ impl OpenPart {
         }
         let mut part = Self {
             scan: scan.clone(),
+            index,
             group: file.parts[index].group,
             blocks: Blocks::default(),
             columns: request.columns.iter().map(|_| PartColumn::default()).collect(),
-            room: AtomicUsize::new(CURSOR_BYTES + request.extra_part_bytes),
+            room: Room::new(request.extra_part_bytes).into(),
+            cut_group: OnceLock::new(),
             scratch: Scratch::new(request.spill_dir.clone()).into(),
         };
         let (mut varying, mut row_bits) = (Vec::new(), 0);
@@ -158,7 +187,8 @@ impl OpenPart {
                 let chunk = file.chunk(part.group, leaf);
                 row_bits += 8 * width.row + chunk.column_descr().max_def_level() as usize;
                 if width.is_text || width.item > 0 {
-                    varying.push(Varying { chunk, pages: part.pages(column)?[position].clone(), width });
+                    let cut = part.paging(column)?.cuts[position].clone();
+                    varying.push(Varying { chunk, pages: part.pages(column)?[position].clone(), cut, width });
                 }
             }
         }
@@ -205,6 +235,41 @@ impl OpenPart {
         let pages = self.leaves(column).map(|leaf| Ok(Arc::new(self.file().pages(self.group, leaf)?)));
         let pages = pages.collect::<Decoded<_>>()?;
         Ok(known.get_or_init(|| pages))
+    }
+
+    /// Cuts a column's large pages, unless there is room to read them whole. Needs its `reading` to be locked.
+    fn paging(&self, column: usize) -> Decoded<&Paging> {
+        let known = &self.columns[column].paging;
+        if let Some(paging) = known.get() {
+            return Ok(paging);
+        }
+        let (file, request) = (self.file(), &self.scan.request);
+        let index = request.columns[column].index;
+        let (share, widths) = (Share::of(file, index), &file.columns[index].widths);
+        let leaves =
+            self.leaves(column).zip(self.pages(column)?).zip(widths).map(|((leaf, pages), &width)| {
+                let chunk = file.chunk(self.group, leaf);
+                (Uncut { leaf, chunk, pages, width, share }, Need::of(chunk, pages, width))
+            });
+        let large = leaves.clone().map(|(_, need)| need).filter(|&need| share.is_exceeded_by(need));
+        let is_whole = large.reduce(Need::and).is_none_or(|need| self.room.lock().take_for_large_pages(need));
+        let mut paging = Paging { cuts: vec![None; widths.len()], cursor_bytes: 0 };
+        for ((leaf, need), cut) in leaves.zip(&mut paging.cuts) {
+            if !share.is_exceeded_by(need) {
+                paging.cursor_bytes += need.held;
+            } else if !is_whole {
+                let group = self.cut_group.get_or_init(|| {
+                    file.cut_groups.of(
+                        &file.parts[self.index],
+                        file.group_rows(self.group),
+                        &request.spill_dir,
+                    )
+                });
+                *cut = Some(group.chunk(file, &leaf, request)?);
+                paging.cursor_bytes += share.held_once_cut(leaf.pages, leaf.width);
+            }
+        }
+        Ok(known.get_or_init(|| paging))
     }
 
     /// A block of a column, in its declared type.
@@ -259,16 +324,15 @@ impl OpenPart {
     }
 
     fn is_coded(&self, column: usize) -> Decoded<bool> {
-        Ok(CodedCursor::can_read(self.field(column).data_type(), &self.pages(column)?[0]))
+        Ok(CodedCursor::can_read(self.field(column).data_type(), &self.pages(column)?[0])
+            && self.paging(column)?.cuts[0].is_none())
     }
 
     /// Makes `reading` open, if there is room for its cursor.
     fn open(&self, column: usize, reading: &mut Reading) -> Decoded<bool> {
         if let Reading::Closed = reading {
-            let widths = &self.file().columns[self.scan.request.columns[column].index].widths;
-            let bytes =
-                self.pages(column)?.iter().zip(widths).map(|(pages, &width)| held_bytes(pages, width)).sum();
-            if self.room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(bytes)).is_ok() {
+            let bytes = self.paging(column)?.cursor_bytes;
+            if self.room.lock().take(bytes) {
                 *reading = Reading::Open(Box::new(self.new_cursor(column)?), bytes);
             }
         }
@@ -282,14 +346,14 @@ impl OpenPart {
         if block + 1 < self.blocks.len() {
             *reading = Reading::Open(cursor, bytes);
         } else {
-            self.room.fetch_add(bytes, Relaxed);
+            self.room.lock().give_back(bytes);
         }
         Ok(read)
     }
 
     fn new_cursor(&self, column: usize) -> Decoded<Cursor> {
         if !self.is_coded(column)? {
-            return Ok(Cursor::General(None));
+            return Ok(Cursor::General(None, Handover::default()));
         }
         let chunk = self.file().chunk(self.group, self.leaves(column).start);
         let pages = self.pages(column)?[0].clone();
@@ -303,7 +367,7 @@ impl OpenPart {
 
     fn read(&self, cursor: &mut Cursor, column: usize, block: usize) -> Decoded<Read> {
         let (file, rows, series) = (self.file(), self.rows_of(block), self.blocks.series_of(block));
-        let slot = match cursor {
+        let (slot, handover) = match cursor {
             Cursor::Coded(cursor) => {
                 return Ok(Read::Codes(cursor.read(
                     file,
@@ -311,7 +375,7 @@ impl OpenPart {
                     rows,
                 )?));
             }
-            Cursor::General(slot) => slot,
+            Cursor::General(slot, handover) => (slot, &*handover),
         };
         let is_near = |cursor: &GeneralCursor| {
             cursor.rows.end == series.rows.end
@@ -320,18 +384,24 @@ impl OpenPart {
         let cursor = match slot.take().filter(is_near) {
             Some(cursor) => slot.insert(cursor),
             None => {
-                let leaves = self.leaves(column).zip(self.pages(column)?);
-                let leaves =
-                    leaves.map(|(leaf, pages)| Ok(Box::new(file.page_reader(self.group, leaf, pages)?) as _));
-                let (leaves, rest) = (leaves.collect::<Decoded<_>>()?, rows.start..series.rows.end);
+                let (leaves, rest) = (self.page_readers(column, handover)?, rows.start..series.rows.end);
                 let assembly = &file.columns[self.scan.request.columns[column].index].assembly;
-                slot.insert(assembly.cursor(&file.metadata, leaves, rest, series.step)?)
+                slot.insert(handover.take(|| assembly.cursor(&file.metadata, leaves, rest, series.step))?)
             }
         };
         while cursor.rows.start < rows.start {
-            cursor.next()?;
+            handover.take(|| cursor.next())?;
         }
-        Ok(Read::Values(cursor.next()?))
+        Ok(Read::Values(handover.take(|| cursor.next())?))
+    }
+
+    fn page_readers(&self, column: usize, handover: &Handover) -> Decoded<Vec<Box<dyn PageReader>>> {
+        let leaves = self.leaves(column).zip(self.pages(column)?).zip(&self.paging(column)?.cuts);
+        let readers = leaves.map(|((leaf, pages), cut)| match cut {
+            Some(cut) => Ok(Box::new(cut.page_reader(handover)) as _),
+            None => Ok(Box::new(self.file().page_reader(self.group, leaf, pages, handover)?) as _),
+        });
+        readers.collect()
     }
 }
 

@@ -122,7 +122,7 @@ impl Copying {
             let copy = |(leaf, pages): (usize, &Arc<Pages>)| {
                 let (stored, order) =
                     (file.chunk(self.part.group, leaf), file.metadata.file_metadata().column_order(leaf));
-                pages.all().try_for_each(|page| verify_checksum(file, page))?;
+                pages.all().try_for_each(|page| page.verify_checksum(&file.storage))?;
                 let mut chunk = Chunk::stored(&file.name, &file.storage, stored, Pages::clone(pages), order)?;
                 if let Some((width, bytes)) =
                     wasteful_dictionary(stored, pages).filter(|&(_, bytes)| 2 * bytes <= *memory)
@@ -145,16 +145,6 @@ impl Copying {
     }
 }
 
-fn verify_checksum(file: &ParquetFile, page: &PageInfo) -> Decoded<()> {
-    let Some(expected) = page.checksum else { return Ok(()) };
-    let contents = file.storage.read(page.offset + u64::from(page.header_bytes)..page.range().end)?;
-    if crc32fast::hash(&contents) == expected as u32 {
-        Ok(())
-    } else {
-        Err("a page fails its checksum".into())
-    }
-}
-
 /// The width of a chunk's numbers and the size of those in dictionary-encoded pages, if even uncompressed they
 /// would take less than the dictionary and its codes. Some writers use a dictionary whatever the values.
 fn wasteful_dictionary(chunk: &ColumnChunkMetaData, pages: &Pages) -> Option<(usize, usize)> {
@@ -167,7 +157,9 @@ fn wasteful_dictionary(chunk: &ColumnChunkMetaData, pages: &Pages) -> Option<(us
     let coded = pages.data.iter().filter(|page| page.is_coded());
     let stored = pages.dictionary?.stored_bytes() + coded.clone().map(PageInfo::stored_bytes).sum::<u64>();
     let plain = coded.map(|page| page.values as usize * width).sum::<usize>();
-    (stored as usize > plain + plain / 32).then_some((width, plain))
+    // Only a dictionary with entries that no row uses is larger than the numbers.
+    (stored as usize > plain + plain / 32)
+        .then_some((width, plain.max(pages.dictionary?.uncompressed_bytes as usize)))
 }
 
 /// Rewrites the dictionary-encoded pages of `chunk` as plain ones with the same rows, so its indexes still hold.

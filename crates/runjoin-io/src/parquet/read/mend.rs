@@ -1,0 +1,122 @@
+//! Leaving out of a footer what other readers pass over and the crate refuses: metadata that is not text, and a
+//! writer's private fields under numbers that the format has since given to others.
+
+use arrow_ipc::convert::fb_to_schema;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use parquet::arrow::{ARROW_SCHEMA_META_KEY, encode_arrow_schema};
+use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataBuilder};
+
+use crate::ipc::metadata::{self, Root};
+use crate::parquet::format::thrift::{Reader, code, write_integer, write_list_head};
+
+/// The structs on the way to a chunk's metadata.
+#[derive(Clone, Copy, PartialEq)]
+enum Struct {
+    File,
+    RowGroup,
+    Chunk,
+    ChunkMetadata,
+}
+
+impl Struct {
+    /// The type code of each field, from number 1 on.
+    fn codes(self) -> &'static [u8] {
+        use code::*;
+        match self {
+            Self::File => &[I32, LIST, I64, LIST, LIST, BINARY, LIST],
+            Self::RowGroup => &[LIST, I64, I64, LIST, I64, I64, I16],
+            Self::Chunk => &[BINARY, I64, STRUCT, I64, I32, I64, I32],
+            Self::ChunkMetadata => &[
+                I32, LIST, LIST, I32, I64, I64, I64, LIST, I64, I64, I64, STRUCT, LIST, I64, I32, STRUCT,
+                STRUCT,
+            ],
+        }
+    }
+}
+
+/// The footer without those parts. `None` if it is not Thrift at all.
+pub fn footer(footer: &[u8]) -> Option<Vec<u8>> {
+    let mut out = Vec::with_capacity(footer.len() + footer.len() / 2);
+    copy_struct(Struct::File, &mut Reader(footer), &mut out).map(|()| out)
+}
+
+fn copy_struct(kind: Struct, reader: &mut Reader, out: &mut Vec<u8>) -> Option<()> {
+    reader.fields(|reader, id, code| {
+        if kind.codes().get((id as usize).wrapping_sub(1)) != Some(&code) {
+            return reader.skip(code);
+        }
+        // The long form, in which a field's number does not depend on the one before.
+        out.push(code);
+        write_integer(id.into(), out);
+        match (kind, id) {
+            (Struct::File, 4) => copy_structs(Struct::RowGroup, reader, out),
+            (Struct::File, 5) => copy_text_pairs(reader, out),
+            (Struct::RowGroup, 1) => copy_structs(Struct::Chunk, reader, out),
+            (Struct::Chunk, 3) => copy_struct(Struct::ChunkMetadata, reader, out),
+            _ => passed(reader, |reader| reader.skip(code)).map(|bytes| out.extend(bytes)),
+        }
+    })?;
+    out.push(0);
+    Some(())
+}
+
+fn copy_structs(kind: Struct, reader: &mut Reader, out: &mut Vec<u8>) -> Option<()> {
+    let (len, code) = reader.list_head()?;
+    write_list_head(code, len as usize, out);
+    (0..len).try_for_each(|_| copy_struct(kind, reader, out))
+}
+
+fn copy_text_pairs(reader: &mut Reader, out: &mut Vec<u8>) -> Option<()> {
+    let (mut kept, mut count) = (Vec::new(), 0);
+    reader.list(|reader| {
+        let mut is_text = true;
+        let pair = passed(reader, |reader| {
+            reader.fields(|reader, _, code| match code {
+                code::BINARY => reader.binary().map(|bytes| is_text &= str::from_utf8(bytes).is_ok()),
+                _ => reader.skip(code),
+            })
+        })?;
+        if is_text {
+            kept.extend_from_slice(pair);
+            count += 1;
+        }
+        Some(())
+    })?;
+    write_list_head(code::STRUCT, count, out);
+    out.extend(kept);
+    Some(())
+}
+
+/// The bytes that `read` passes over.
+fn passed<'a>(reader: &mut Reader<'a>, read: impl FnOnce(&mut Reader<'a>) -> Option<()>) -> Option<&'a [u8]> {
+    let before = reader.0;
+    read(reader).map(|()| &before[..before.len() - reader.0.len()])
+}
+
+/// Mends the Arrow schema among the metadata.
+pub fn arrow_schema(parsed: ParquetMetaData) -> ParquetMetaData {
+    let file = parsed.file_metadata();
+    let pairs = file.key_value_metadata().map_or(&[][..], Vec::as_slice);
+    let mended = pairs.iter().rposition(|pair| pair.key == ARROW_SCHEMA_META_KEY).and_then(|place| {
+        let mut bytes = BASE64_STANDARD.decode(pairs[place].value.as_ref()?).ok()?;
+        // Most writers put a marker and a length first.
+        let start = if bytes.len() > 8 && bytes.starts_with(&[0xff; 4]) { 8 } else { 0 };
+        let mended =
+            Some(metadata::mend(&mut bytes[start..], Root::Message)).filter(|mended| mended.is_changed)?;
+        let schema = arrow_ipc::root_as_message(&bytes[start..]).ok()?.header_as_schema()?;
+        Some((place, mended.mark(fb_to_schema(schema))))
+    });
+    let Some((place, schema)) = mended else { return parsed };
+    let mut pairs = pairs.to_vec();
+    pairs[place].value = Some(encode_arrow_schema(&schema));
+    let file = FileMetaData::new(
+        file.version(),
+        file.num_rows(),
+        file.created_by().map(Into::into),
+        Some(pairs),
+        file.schema_descr_ptr(),
+        file.column_orders().cloned(),
+    );
+    ParquetMetaDataBuilder::new(file).set_row_groups(parsed.into_builder().take_row_groups()).build()
+}

@@ -39,7 +39,7 @@ def advised_mib(done):
 
 
 def following_advice(refused, words):
-    """Runs a refused command under the limit that was advised. That must be enough, and half of it too little."""
+    """Runs a refused command under the limit advised, which must be enough, while half of it is not."""
     mib = advised_mib(refused)
     assert refused.returncode == 1 and mib, refused.stderr
     if mib // 2 > 64:

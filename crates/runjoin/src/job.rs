@@ -7,7 +7,7 @@ use arrow_schema::{DataType, SchemaRef};
 use parking_lot::Mutex;
 
 use crate::diagnosis::Sampler;
-use crate::memory::Budget;
+use crate::memory::{Budget, LargeRows};
 use crate::meter::Meter;
 use crate::output::DecodingLog;
 use crate::plan::Sizes;
@@ -31,6 +31,7 @@ pub struct Job<'a> {
     pub workers: Workers,
     /// Those of them that have run out of tasks in the current step.
     pub idle: Idle,
+    pub large_rows: Arc<LargeRows>,
     pub spill: Arc<SpillArea>,
     pub matched_rows: Sides<AtomicU64>,
     pub sorted_rows: AtomicU64,
@@ -52,6 +53,7 @@ impl<'a> Job<'a> {
                 None => Budget::new(sizes.working),
             },
             idle: Idle::among(&workers),
+            large_rows: Arc::new(LargeRows::new(&workers, sizes.block_bytes)),
             workers,
             spill: SpillArea::new(options),
             matched_rows: Sides::default(),
@@ -91,6 +93,18 @@ impl<'a> Job<'a> {
     /// All ones, unless a test wants hashes to collide. Tables go by the high bits.
     pub fn hash_mask(&self) -> u64 {
         self.options.stress.hash_bits.map_or(u64::MAX, |bits| !u64::MAX.unbounded_shr(bits))
+    }
+
+    /// The bytes of rows that the threads together can be reading or spilling, with two or three copies of each.
+    pub fn room_to_read(&self) -> usize {
+        self.sizes.all_blocks_bytes() / 2
+    }
+
+    /// The bytes of rows that they can be joining and writing, with the help of the working memory that is free.
+    pub fn room_to_write(&self) -> usize {
+        /// The rows of both sides, and their copies as they are gathered, encoded and compressed.
+        const COPIES: usize = 7;
+        self.sizes.all_blocks_bytes().saturating_add(self.budget.available()) / COPIES
     }
 
     /// The memory that one spool may keep. A join has three at most: one a side, and one for its output.

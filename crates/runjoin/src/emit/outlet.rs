@@ -94,20 +94,22 @@ impl<'a> Output<'a> {
         new_state: impl Fn() -> State + Sync,
         work: impl Fn(&mut State, Task, &mut Outlet) -> Result<()> + Sync,
     ) -> Result<Vec<State>> {
-        let next = Mutex::new(next);
+        let (next, large_rows, room) = (Mutex::new(next), &self.job.large_rows, self.job.room_to_write());
         let claim = || {
             let mut next = next.lock();
             self.job.workers.check()?;
-            Ok::<_, crate::Error>(next()?.map(|task| (task, self.tasks.fetch_add(1, Relaxed))))
+            Ok::<_, crate::Error>(
+                next()?.map(|task| (task, self.tasks.fetch_add(1, Relaxed), large_rows.start_task(room))),
+            )
         };
-        let states = self.job.workers.each(|| {
+        let states = large_rows.workers(room).each(|| {
             let mut state = new_state();
             let idle = self.lanes.lock().pop();
             let mut outlet = Outlet {
                 lanes: idle.map_or_else(|| self.open_lanes(), Ok)?,
                 turn: Turn { output: self, task: None },
             };
-            while let Some((task, number)) = claim()? {
+            while let Some((task, number, _running)) = claim()? {
                 outlet.turn.task = self.ordered.then_some(number);
                 work(&mut state, task, &mut outlet)?;
                 outlet.end_part()?;

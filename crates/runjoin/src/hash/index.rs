@@ -60,10 +60,15 @@ impl Index {
     pub fn is_dense(entries: usize, span: u64) -> bool {
         span <= DENSE_SPAN_PER_KEY * entries as u64 + 4096
     }
+}
 
+/// An index that is being built. Lookups read whole vectors, which would race with an insert.
+pub struct Filling(Index);
+
+impl Filling {
     /// Room for `keys` different codes, all below `span`.
     pub fn new(keys: usize, span: u64, workers: &Workers) -> Result<Self> {
-        let slots = match Self::is_dense(keys, span) {
+        let slots = match Index::is_dense(keys, span) {
             true => Slots::Dense(zeroed(span as usize + 1, workers)?),
             false => {
                 // Within the cache, an overflow costs more than all the rest of a lookup.
@@ -71,7 +76,7 @@ impl Index {
                 Slots::Sparse(zeroed(roomy.max(keys / KEYS_PER_BUCKET) + 1, workers)?)
             }
         };
-        Ok(Self { slots, span, sieve: OnceLock::new() })
+        Ok(Self(Index { slots, span, sieve: OnceLock::new() }))
     }
 
     /// Stores `first_id + i` under `codes[i]`, unless that is [`NO_CODE`] or an id is there already of which
@@ -83,7 +88,7 @@ impl Index {
         same: impl Fn(usize, u32) -> bool,
         mut duplicate: impl FnMut(usize, u32),
     ) {
-        match &self.slots {
+        match &self.0.slots {
             Slots::Dense(slots) => {
                 for (i, &code) in codes.iter().enumerate().filter(|(_, code)| **code != NO_CODE) {
                     prefetch(slots, codes.get(i + AHEAD).map_or(0, |&later| later as usize));
@@ -122,6 +127,12 @@ impl Index {
         }
     }
 
+    pub fn finish(self) -> Index {
+        self.0
+    }
+}
+
+impl Index {
     /// Fills `out` with the first id under each code, or [`NO_ROW`]. `mostly_misses` only affects speed.
     pub fn look_up(&self, codes: &[u64], mostly_misses: bool, out: &mut [u32]) {
         let Some(sieve) =
@@ -151,9 +162,12 @@ impl Index {
             Slots::Dense(slots) => look_up_dense(slots, codes, out),
             #[cfg(target_arch = "x86_64")]
             Slots::Sparse(buckets)
-                if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2") =>
+                if is_x86_feature_detected!("avx2")
+                    && is_x86_feature_detected!("bmi1")
+                    && is_x86_feature_detected!("bmi2")
+                    && is_x86_feature_detected!("popcnt") =>
             {
-                // SAFETY: the processor has the instructions, and only an index that is being built changes.
+                // SAFETY: the processor has the instructions, and only a `Filling` inserts.
                 unsafe { look_up_by_vectors(buckets, codes, out) }
             }
             Slots::Sparse(buckets) => look_up_sparse(buckets, codes, out, Bucket::first),

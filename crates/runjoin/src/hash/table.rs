@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::groups::{Chunk, Groups};
-use super::index::{Index, VECTOR};
+use super::index::{Filling, Index, VECTOR};
 use crate::error::Result;
 use crate::gather::kernels::prefetch;
 use crate::gather::{self, NO_ROW, Selection};
@@ -66,13 +66,13 @@ impl Table {
         let room = room
             .map(|distinct| SPARE_ROOM * distinct + workers.threads() * longest)
             .filter(|&room| 2 * room <= entries);
-        let mut index = Index::new(room.unwrap_or(entries), span, &workers)?;
+        let mut index = Filling::new(room.unwrap_or(entries), span, &workers)?;
         if !fill(&index, room, &coding, &mut chunks, &workers)? {
             drop(index);
-            index = Index::new(entries, span, &workers)?;
+            index = Filling::new(entries, span, &workers)?;
             fill(&index, None, &coding, &mut chunks, &workers)?;
         }
-        Ok(Self { coding, index, groups: Groups::new(chunks, entries, with_rows, &workers)? })
+        Ok(Self { coding, index: index.finish(), groups: Groups::new(chunks, entries, with_rows, &workers)? })
     }
 
     /// The range of words in part `index` of the loaded keys, if known.
@@ -104,7 +104,7 @@ impl Table {
 
 /// Inserts the keys of `chunks`, and gives whether they fitted the `room`, if that is for fewer than all.
 fn fill(
-    index: &Index,
+    index: &Filling,
     room: Option<usize>,
     coding: &Coding,
     chunks: &mut [Chunk],

@@ -116,6 +116,7 @@ impl Held {
         let idle = &job.idle;
         workers.each(|| {
             while let Some((index, mut part)) = claim()? {
+                let _running = job.large_rows.start_task(job.room_to_read());
                 while let Some(block) = part.next()? {
                     let values = if borrowed { 0 } else { block.rows() * block.width() };
                     idle.map(values, 0..block.width(), |column| block.column(column).map(drop))?;

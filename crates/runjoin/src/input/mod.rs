@@ -17,11 +17,12 @@ pub use held::Usage;
 use held::{Held, HeldPart};
 pub use in_order::absorb_in_order;
 pub use tally::Tally;
+use tally::Vetting;
 
 use crate::error::Result;
 use crate::job::Job;
 use crate::key::KeyReader;
-use crate::memory::{Reservation, RowLimit};
+use crate::memory::Reservation;
 use crate::plan::Weight;
 use crate::source::{Access, Block, Facts, Part, Scan, ScanColumn, ScanRequest, Source};
 use crate::spill::Spool;
@@ -118,15 +119,20 @@ impl Input {
         };
         let scan = self.source.scan(&request)?;
         let numbered = width == self.wanted.len() && width < self.columns.schema.fields().len();
-        let row_limit =
-            if self.facts.access == Access::InMemory { RowLimit::default() } else { job.sizes.row_limit };
+        // Measuring a row decodes it, and a walk of many stretches has one waiting in each.
+        let is_vetted = self.facts.access != Access::InMemory && block_bytes == job.sizes.block_bytes;
+        let vetting =
+            is_vetted.then(|| Vetting { row_limit: job.sizes.row_limit, large_rows: job.large_rows.clone() });
+        if let Some(weight) = Weight::of(&self.facts).filter(|_| self.facts.access == Access::Seekable) {
+            job.large_rows.note((weight.bytes / weight.rows.max(1)) as usize);
+        }
         let numbered = numbered.then_some(job.sizes.block_bytes.max(8 * job.sizes.block_rows) / 8);
         Ok(match &self.tally {
             Some(tally) => tally.watch(
                 scan,
                 &self.columns.keys,
                 numbered,
-                row_limit,
+                vetting,
                 (width == self.wanted.len()).then(|| job.meter.clone()),
             ),
             None => scan.into(),
@@ -196,7 +202,7 @@ impl Input {
             true => self.source.batches().map_or(1, |batches| batches.len() / 32),
             false => self.facts.certain_rows().map_or(usize::MAX, |rows| (rows >> 10) as usize),
         };
-        let workers = job.workers.at_most(useful);
+        let workers = job.large_rows.workers(job.room_to_read()).at_most(useful);
         self.held.read_ahead(job, &workers, &*scan, borrowed, &enough, sift)
     }
 

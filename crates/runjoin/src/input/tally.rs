@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use crate::error::Result;
 use crate::gather::{Allowance, Selection};
 use crate::key::KeyReader;
-use crate::memory::RowLimit;
+use crate::memory::{LargeRows, RowLimit};
 use crate::meter::Meter;
 use crate::report::SideReport;
 use crate::source::{Block, Part, Scan};
@@ -34,7 +34,7 @@ impl Tally {
         scan: Box<dyn Scan>,
         keys: &KeyReader,
         numbered: Option<usize>,
-        row_limit: RowLimit,
+        vetting: Option<Vetting>,
         meter: Option<Arc<Meter>>,
     ) -> Arc<dyn Scan> {
         meter.iter().for_each(|meter| meter.rewind(self.side));
@@ -44,7 +44,7 @@ impl Tally {
             scan,
             keys: keys.clone(),
             numbered,
-            row_limit,
+            vetting,
             meter,
         }))
     }
@@ -63,12 +63,29 @@ impl Tally {
     }
 }
 
+/// What is done about a block of one row, which may be of any size.
+pub(super) struct Vetting {
+    pub row_limit: RowLimit,
+    pub large_rows: Arc<LargeRows>,
+}
+
+impl Vetting {
+    fn admit(&self, row: &Block) -> Result<()> {
+        // Its size is known only once it is in memory, and until then is taken to be the largest so far.
+        self.large_rows.wait_for_room()?;
+        let bytes = row.bytes()?;
+        self.row_limit.check(bytes)?;
+        self.large_rows.note(bytes);
+        self.large_rows.wait_for_room()
+    }
+}
+
 struct Watched {
     tally: Arc<Tally>,
     scan: Arc<dyn Scan>,
     keys: KeyReader,
     numbered: Option<usize>,
-    row_limit: RowLimit,
+    vetting: Option<Vetting>,
     meter: Option<Arc<Meter>>,
 }
 
@@ -109,8 +126,8 @@ impl Part for WatchedPart {
                 }
             }
         };
-        if block.rows() == 1 {
-            self.watched.row_limit.check(block.bytes()?)?;
+        if let Some(vetting) = self.watched.vetting.as_ref().filter(|_| block.rows() == 1) {
+            vetting.admit(&block)?;
         }
         if let Some(most) = self.watched.numbered.filter(|&most| block.rows() > most) {
             let slice =

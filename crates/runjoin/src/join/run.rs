@@ -41,8 +41,12 @@ impl<'a> Run<'a> {
                 Some(tallies[side].clone()),
             )
         })?;
-        let demands =
-            Demands { inputs: Sides::from_fn(|side| &inputs[side].facts), lane_bytes, cores: cores() };
+        let demands = Demands {
+            inputs: Sides::from_fn(|side| &inputs[side].facts),
+            columns: bound.wanted.left.len().max(bound.wanted.right.len()),
+            lane_bytes,
+            cores: cores(),
+        };
         let mut job = Job::new(options, Sizes::new(options, &demands)?, cancel);
         job.condition = bound.condition.clone();
         job.sampler = prepared.sampler(&job);

@@ -1,6 +1,7 @@
 //! Memory limits, and the budget that keeps a join inside one.
 
 mod budget;
+mod large_rows;
 
 use std::fs::{File, Permissions};
 use std::io;
@@ -11,9 +12,9 @@ use std::sync::LazyLock;
 use bytesize::ByteSize;
 
 pub(crate) use budget::{Budget, Reservation};
+pub(crate) use large_rows::LargeRows;
 
 use crate::error::{Error, Result};
-use crate::workers::cores;
 
 /// The smallest memory limit that a join accepts.
 pub const MIN_LIMIT: usize = 64 << 20;
@@ -76,18 +77,15 @@ pub fn too_large(what: impl std::fmt::Display, needed: usize) -> Error {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RowLimit {
     limit: Option<usize>,
-    threads: usize,
 }
 
 impl RowLimit {
-    /// Each thread has a row as it is read, gathered, encoded and queued, and a loaded side has it too.
-    const COPIES: usize = 4;
-    /// Threads that are given less than this each do not all work.
-    const THREAD_BYTES: usize = 32 << 20;
+    /// One thread has a row as it is read, gathered, encoded and written, and a loaded side has it too.
+    const COPIES: usize = 8;
 
-    /// The limit for `memory` bytes and `threads`, each of which has its default if `None`.
-    pub fn new(memory: Option<usize>, threads: Option<usize>) -> Self {
-        Self { limit: Some(memory.unwrap_or_else(default_limit)), threads: threads.unwrap_or_else(cores) }
+    /// The limit for `memory` bytes, or for the default if `None`.
+    pub fn new(memory: Option<usize>, _threads: Option<usize>) -> Self {
+        Self { limit: Some(memory.unwrap_or_else(default_limit)) }
     }
 
     /// The memory limit itself, if there is one.
@@ -97,17 +95,12 @@ impl RowLimit {
 
     /// Refuses a row of `bytes`, naming a memory limit that is enough for it.
     pub fn check(self, bytes: usize) -> Result<()> {
-        let Some(limit) = self.limit else { return Ok(()) };
-        let working = Self { threads: self.threads.min(limit / Self::THREAD_BYTES), ..self };
-        match working.needed_for(bytes) <= limit {
-            true => Ok(()),
-            false => Err(too_large(format_args!("a row of {}", format_size(bytes)), self.needed_for(bytes))),
+        let needed = bytes.saturating_mul(Self::COPIES).saturating_add(MIN_LIMIT / 2);
+        if self.limit.is_none_or(|limit| needed <= limit) {
+            return Ok(());
         }
-    }
-
-    /// The memory limit under which a row of `bytes` passes.
-    pub(crate) fn needed_for(self, bytes: usize) -> usize {
-        bytes.saturating_mul(Self::COPIES * (self.threads + 1)).saturating_add(MIN_LIMIT / 2)
+        // Another input may have a row that is somewhat larger.
+        Err(too_large(format_args!("a row of {}", format_size(bytes)), needed.saturating_add(needed / 2)))
     }
 
     /// Whether `bytes` can be held for a moment, before the limit has been shared out.

@@ -18,6 +18,8 @@ use crate::spec::{JoinOptions, Sides};
 const BLOCKS_PER_THREAD: usize = 10;
 /// Smaller blocks cost too much each, and larger ones gain nothing.
 const BLOCK_BYTES: RangeInclusive<usize> = 128 << 10..=16 << 20;
+/// Each column of a block has a cost of its own, which is worth paying for this many of its bytes.
+const COLUMN_BYTES: usize = 512;
 /// Keeps a block's keys, matches and selections in a core's own cache.
 const BLOCK_ROWS: usize = 1 << 16;
 /// Below this many input rows, starting a thread costs more than it saves.
@@ -35,6 +37,8 @@ const MOST_HOSTED_BLOCK: usize = 2 << 20;
 #[derive(Debug)]
 pub struct Demands<'a> {
     pub inputs: Sides<&'a Facts>,
+    /// The columns read of the wider input.
+    pub columns: usize,
     pub lane_bytes: RangeInclusive<usize>,
     pub cores: usize,
 }
@@ -74,6 +78,11 @@ impl Sizes {
         }
     }
 
+    /// What is set aside for the blocks of all threads.
+    pub fn all_blocks_bytes(&self) -> usize {
+        self.threads * BLOCKS_PER_THREAD * self.block_bytes
+    }
+
     pub fn new(options: &JoinOptions, demands: &Demands) -> Result<Self> {
         let Sides { left, right } = demands.inputs;
         let held_back = options.memory_held_back;
@@ -94,15 +103,15 @@ impl Sizes {
                 most if most == readers => "a row, page or compressed buffer of an input",
                 _ => "a row group of this many columns",
             };
-            // A page may be a single row, and a reader holds it twice.
-            let for_rows = row_limit.needed_for(left.part_bytes.max(right.part_bytes) / 2);
-            return Err(too_large(
-                what,
-                for_rows.max((held + least_thread + MIN_WORKING + held_back) / 4 * 5),
-            ));
+            // What is held back grows with the limit.
+            return Err(too_large(what, (held + least_thread + MIN_WORKING + held_back) / 4 * 5));
         }
 
         let free = usable - held;
+        let most_for_columns =
+            BLOCK_BYTES.start() + (free - least_thread - MIN_WORKING) * 2 / 3 / BLOCKS_PER_THREAD;
+        let least_block = (COLUMN_BYTES * demands.columns).clamp(*BLOCK_BYTES.start(), most_for_columns);
+        let least_thread = per_thread(least_block, least_lane);
         let rows = left
             .certain_rows()
             .zip(right.certain_rows())
@@ -111,7 +120,7 @@ impl Sizes {
         let asked = options.threads.unwrap_or(demands.cores);
         let wanted = if options.stress.batch_rows.is_some() { asked } else { asked.min(useful) };
         // Threads beyond the cores only take turns, so they are not worth a smaller table.
-        let comfortable = per_thread(8 * BLOCK_BYTES.start(), least_lane);
+        let comfortable = per_thread(least_block.max(8 * BLOCK_BYTES.start()), least_lane);
         let extra_wanted = left.extra_part_bytes + right.extra_part_bytes;
         // A thread whose readers are starved gains less than it takes from the others.
         let fed = least_thread + extra_wanted.min(free / 4);
@@ -126,7 +135,7 @@ impl Sizes {
         let input_bytes =
             left.bytes.zip(right.bytes).map_or(u64::MAX, |(left, right)| left.saturating_add(right));
         let enough = usize::try_from(input_bytes).unwrap_or(usize::MAX).clamp(2 << 20, most_block);
-        let block_bytes = enough.min(BLOCK_BYTES.start() + spare / 2 / BLOCKS_PER_THREAD);
+        let block_bytes = enough.min(least_block + spare / 2 / BLOCKS_PER_THREAD);
         let fixed = held + threads * (per_thread(block_bytes, lane_bytes) + extra);
         Ok(Self {
             row_limit,

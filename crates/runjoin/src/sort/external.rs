@@ -85,7 +85,8 @@ pub fn sort(job: &Job, mut input: Input) -> Result<Ordered> {
         let step = (order.len() / (bytes + bytes / 8).div_ceil(writer.piece_bytes()).max(1))
             .min(order.len().div_ceil(workers.threads()))
             .clamp(1, job.sizes.block_rows);
-        let written = workers.map(order.chunks(step), |entries| write(&writer, &block, &keys, entries))?;
+        let writers = job.large_rows.workers(job.room_to_read()).at_most(workers.threads());
+        let written = writers.map(order.chunks(step), |entries| write(&writer, &block, &keys, entries))?;
         written.into_iter().flatten().try_for_each(|(piece, ends)| stretch.push(piece, &keys, ends))?;
         open = Some((stretch, keys.bound(order[order.len() - 1] as usize)));
 
@@ -187,7 +188,8 @@ fn merge(
     job.decide("too many sorted stretches to read at once were merged on disk first");
     let group = stretches.len().div_ceil(stretches.len().div_ceil(fan_in(job, stretches).max(2)));
     let walk_bytes = (group - 1).max(1) * most_walk_bytes(stretches);
-    let workers = job.workers.at_most((job.sizes.working / 2).max(SLIGHT_WALK_BYTES) / walk_bytes);
+    let workers = job.large_rows.workers(job.room_to_read());
+    let workers = workers.at_most((job.sizes.working / 2).max(SLIGHT_WALK_BYTES) / walk_bytes);
     let mut reservation = job.budget.reservation();
     reservation.set(workers.threads() * walk_bytes);
     workers.map(stretches.chunks(group), |group| {

@@ -59,7 +59,7 @@ pub fn sizes(
     let nothing = Facts { rows: Some(0), bytes: Some(0), ..Facts::default() };
     let inputs = Sides { left: &first.facts, right: second.map_or(&nothing, |input| &input.facts) };
     let cores = crate::workers::cores();
-    Sizes::new(options, &Demands { inputs, lane_bytes, cores })
+    Sizes::new(options, &Demands { inputs, columns: first.columns.schema.fields().len(), lane_bytes, cores })
 }
 
 /// The fields of `columns` in the form in which they are asked for.

@@ -6,6 +6,7 @@ import os
 import sys
 from typing import Any
 
+from runjoin import _columns
 from runjoin._errors import ArgumentTypeError, DataError, Error
 from runjoin._native import Input
 from runjoin._result import Result
@@ -25,31 +26,48 @@ def _input_of(given: Any, side: str, keywords: dict[str, object]) -> Input:
         return Input.file(os.fsdecode(given), side, keywords)
     if isinstance(given, Result):
         return Input.result(given._plan)
-    if _is(given, "pandas", "DataFrame"):
-        from runjoin._pandas import table_of
-
-        return Input.table(table_of(given).__arrow_c_stream__(), keywords)
     is_query = _is(given, "duckdb", "DuckDBPyRelation") or _is(given, "polars", "LazyFrame")
-    if not is_query and not hasattr(given, "__arrow_c_stream__"):
+    if not (is_query or is_pandas(given) or hasattr(given, "__arrow_c_stream__")):
         wanted = "a path or an object with __arrow_c_stream__"
         raise ArgumentTypeError(f"the {side} input must be {wanted}, not {type(given).__name__}")
     # What knows its length is in memory. A DuckDB relation would run to find out.
     if not is_query and hasattr(given, "__len__"):
-        return Input.table(given.__arrow_c_stream__(), keywords)
+        return _in_memory(given, keywords)
     return _streamed(given, keywords)
+
+
+def is_pandas(given: object) -> bool:
+    return _is(given, "pandas", "DataFrame") or _is(given, "pandas", "Series")
+
+
+def _in_memory(given: Any, keywords: dict[str, object]) -> Input:
+    causes: dict[str, str] = {}
+    is_frame = is_pandas(given)
+    if is_frame:
+        from runjoin._pandas import table_of
+
+        given, causes = table_of(given)
+    elif _is(given, "polars", "DataFrame"):
+        given, causes = _columns.without_polars_only_types(given)
+    if _is(given, "pyarrow", "Table"):
+        given = _columns.with_extensions_outermost(given)
+    return Input.table(given.__arrow_c_stream__(), keywords, causes, keeps_metadata=not is_frame)
 
 
 def _streamed(given: Any, keywords: dict[str, object]) -> Input:
     from runjoin import _producers
 
     producer: _producers.Producer
+    causes: dict[str, str] = {}
     if _is(given, "duckdb", "DuckDBPyRelation"):
         producer = _producers.DuckDBQuery(given, keywords.get("spill_dir"))
+        causes = _columns.duckdb_refusals(given)
     elif _is(given, "polars", "LazyFrame"):
+        given, causes = _columns.without_polars_only_types(given)
         producer = _producers.PolarsQuery(given)
     else:
         producer = _producers.Reader(given)
-    return Input.stream(producer.schema.__arrow_c_schema__(), producer)
+    return Input.stream(producer.schema.__arrow_c_schema__(), producer, causes)
 
 
 def _is(given: object, module: str, name: str) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Protocol
 
-from runjoin._inputs import input_of
+from runjoin._inputs import input_of, is_pandas
 from runjoin._native import Plan
 from runjoin._result import Result
 
@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from os import PathLike
 
     import polars as pl
+
+
+_NAMING_OPTIONS = ("on", "left_on", "right_on", "by", "left_by", "right_by", "select")
 
 
 class ArrowStream(Protocol):
@@ -135,5 +138,18 @@ def join(
 
 def result_of(keywords: dict[str, Any]) -> Result:
     """The result of the join that a function's arguments describe."""
+    if is_pandas(keywords["left"]) or is_pandas(keywords["right"]):
+        keywords = {**keywords, **{option: _names_of(keywords.get(option)) for option in _NAMING_OPTIONS}}
     left, right = (input_of(keywords[side], side, keywords) for side in ("left", "right"))
     return Result(Plan(left, right, keywords))
+
+
+def _names_of(labels: object) -> object:
+    """The names for pandas labels, which may be numbers, or in a list tuples."""
+    from numbers import Integral
+
+    from runjoin._pandas import name_of
+
+    if isinstance(labels, list | tuple):
+        return [name_of(label) if isinstance(label, Integral | tuple) else label for label in labels]
+    return name_of(labels) if isinstance(labels, Integral) else labels

@@ -6,10 +6,37 @@ import pandas as pd
 import pyarrow as pa
 
 
-def table_of(frame: pd.DataFrame) -> pa.Table:
-    """An index with a name becomes a column; one without only numbers the rows."""
+_UNCONVERTIBLE = (pa.ArrowException, OverflowError)
+
+
+def table_of(given: pd.DataFrame | pd.Series) -> tuple[pa.Table, dict[str, str]]:
+    """The table, with nulls for each column that Arrow cannot hold, and the cause for each of those.
+
+    An index with a name becomes a column; one without only numbers the rows.
+    """
+    frame = given.to_frame() if isinstance(given, pd.Series) else given
+    if frame.columns.nlevels > 1:
+        frame = frame.set_axis([name_of(label) for label in frame.columns], axis="columns")
     named = any(name is not None for name in frame.index.names)
-    return pa.Table.from_pandas(frame, preserve_index=named).replace_schema_metadata()
+    try:
+        return pa.Table.from_pandas(frame, preserve_index=named), {}
+    except _UNCONVERTIBLE:
+        frame, causes = frame.copy(deep=False), {}
+        for position, label in enumerate(frame.columns):
+            try:
+                pa.array(frame.iloc[:, position], from_pandas=True)
+            except _UNCONVERTIBLE as cause:
+                causes[name_of(label)] = f"Arrow cannot hold it ({cause}); convert it to one type"
+                frame.isetitem(position, None)
+        return pa.Table.from_pandas(frame, preserve_index=named), causes
+
+
+def name_of(label: object) -> str:
+    """A column's name in Arrow. A label such as `("id", "")`, which `reset_index` makes, is its first level."""
+    if not isinstance(label, tuple):
+        return str(label)
+    is_first_level = len(label) > 0 and all(level == "" for level in label[1:])
+    return str(label[0]) if is_first_level else str(tuple(str(level) for level in label))
 
 
 def frame_of(table: pa.Table, options: dict[str, Any]) -> pd.DataFrame:
@@ -25,8 +52,13 @@ def frame_of(table: pa.Table, options: dict[str, Any]) -> pd.DataFrame:
     frame = table.to_pandas(**options)
     if "types_mapper" in options:
         return frame
-    for position, column in enumerate(table.columns):
-        if column.null_count and (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)):
+    index = (table.schema.pandas_metadata or {}).get("index_columns", ())
+    columns = (
+        column for name, column in zip(table.column_names, table.columns, strict=True) if name not in index
+    )
+    for position, (column, dtype) in enumerate(zip(columns, frame.dtypes, strict=False)):
+        is_exact = not column.null_count or isinstance(dtype, pd.api.extensions.ExtensionDtype)
+        if not is_exact and (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)):
             nullable = pd.array(pa.array([], column.type).to_numpy(zero_copy_only=False)).dtype
             frame.isetitem(position, nullable.__from_arrow__(column))
     return frame

@@ -4,6 +4,8 @@ use std::path::Path;
 
 use runjoin::{Encoding, Error, Result};
 
+use crate::foreign;
+
 runjoin::word_option! {
     /// A file format.
     Format, "format" {
@@ -48,9 +50,13 @@ impl Format {
     /// # Ok::<(), runjoin::Error>(())
     /// ```
     pub fn of_path(path: &Path) -> Result<Self> {
+        foreign::check_local(path)?;
         Self::of_extension(path).or(crate::write::is_stream(path).then_some(Self::Csv)).ok_or_else(|| {
-            let (path, endings) = (path.display(), Self::WORDS.join(", ."));
-            Error::Usage(format!("cannot tell the format of {path}; end it in .{endings}, or give --format"))
+            let (name, endings) = (path.display(), Self::WORDS.join(", ."));
+            Error::Usage(match foreign::by_name(path) {
+                Some(_) => format!("runjoin does not write JSON or JSON Lines; end {name} in .{endings}"),
+                None => format!("cannot tell the format of {name}; end it in .{endings}, or give --format"),
+            })
         })
     }
 
@@ -70,8 +76,7 @@ impl Format {
     }
 
     pub(crate) fn of_extension(path: &Path) -> Option<Self> {
-        let bare = if Wrapper::of_extension(path).is_some() { Path::new(path.file_stem()?) } else { path };
-        match extension(bare)?.as_str() {
+        match bare_extension(path)?.as_str() {
             "tab" => Some(Self::Tsv),
             "pq" | "parq" => Some(Self::Parquet),
             "feather" | "ipc" => Some(Self::Arrow),
@@ -93,20 +98,13 @@ impl Format {
     }
 }
 
-/// What a file that begins with `head` is and what to do with it, if it would be mistaken for badly encoded CSV.
-pub(crate) fn foreign_format(head: &[u8]) -> Option<&'static str> {
-    match head {
-        [b'P', b'K', 3, 4, ..] => Some("a workbook or another ZIP archive; save it as CSV, or unpack it"),
-        [0xd0, 0xcf, 0x11, 0xe0, ..] => Some("a workbook or another Office document; save it as CSV"),
-        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', b'&', ..] | [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
-            Some("compressed with bzip2 or xz; expand it, as only gzip and Zstandard are read")
-        }
-        _ => None,
-    }
-}
-
 fn is_binary(byte: u8) -> bool {
     byte.is_ascii_control() && !byte.is_ascii_whitespace()
+}
+
+/// The extension in lower case, before any `.gz` or `.zst`.
+pub(crate) fn bare_extension(path: &Path) -> Option<String> {
+    extension(if Wrapper::of_extension(path).is_some() { Path::new(path.file_stem()?) } else { path })
 }
 
 fn extension(path: &Path) -> Option<String> {

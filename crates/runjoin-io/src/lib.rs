@@ -3,6 +3,7 @@
 //! [`open`] turns a path into a source and [`create`] one into a sink. Each format has a module.
 
 mod decompress;
+mod foreign;
 mod format;
 mod limits;
 mod read;
@@ -13,6 +14,7 @@ pub mod csv;
 pub mod ipc;
 pub mod parquet;
 
+pub use foreign::{check_local, url_scheme};
 pub use format::{Compression, Destination, Format};
 pub use limits::{MAX_COLUMNS, MAX_NESTING};
 pub use read::{Listed, Listing, ReadOptions, open, open_both};

@@ -104,6 +104,8 @@ pub fn stream_capsule(
     py: Python<'_>,
     reader: impl RecordBatchReader + Send + 'static,
 ) -> PyResult<Bound<'_, PyCapsule>> {
+    let schema = runjoin::meaning::lower(&reader.schema());
+    let reader = arrow_array::RecordBatchIterator::new(reader, schema.into());
     PyCapsule::new_with_value(py, FFI_ArrowArrayStream::new(Box::new(reader)), STREAM)
 }
 

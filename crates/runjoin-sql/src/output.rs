@@ -189,7 +189,9 @@ fn output_schema(schema: &Schema, keep_views: bool) -> SchemaRef {
             DataType::BinaryView if !keep_views => DataType::Binary,
             other => other.clone(),
         };
-        Field::clone(field).with_name(name).with_data_type(data_type)
+        // Only declared categories outlast DataFusion's operators.
+        let is_ordered = runjoin::meaning::declared_categories(field).is_some();
+        Field::clone(field).with_name(name).with_data_type(data_type).with_dict_is_ordered(is_ordered)
     });
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }

@@ -73,7 +73,9 @@ impl Lane for PreviewLane {
 fn cells_of(batch: &RecordBatch) -> Result<Vec<Vec<Cell>>> {
     let mut rows = vec![Vec::new(); batch.num_rows()];
     let options = FormatOptions::new().with_null("null");
-    for column in batch.columns() {
+    for (field, stored) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+        // A glance at what a type without text stores is better than no preview.
+        let column = &runjoin::meaning::spell(field, stored).unwrap_or_else(|_| stored.clone());
         let (formatter, nulls) = (ArrayFormatter::try_new(column, &options)?, column.logical_nulls());
         for (row, cells) in rows.iter_mut().enumerate() {
             let mut text = Beginning::default();

@@ -5,15 +5,18 @@ use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use arrow_array::new_null_array;
-use arrow_schema::{Schema, SchemaRef};
+use arrow_schema::{Fields, Schema, SchemaRef};
+use foldhash::HashMap;
 use parking_lot::Mutex;
-use runjoin::source::{Access, Block, Facts, Part, Scan, ScanColumn, ScanRequest, Skipped};
+use runjoin::source::{Access, Block, Content, Facts, Part, Scan, ScanColumn, ScanRequest, Skipped};
 use runjoin::workers::Workers;
-use runjoin::{Error, Result, Source};
+use runjoin::{Error, Result, Source, meaning};
 
 use super::MAX_HELD_OPEN;
 use super::columns::unify;
+use super::folder::FileSet;
 use super::input::Input;
+use super::range_index::with_range_index;
 use super::rearrange::{Rearrangement, Supply};
 
 /// The memory for the footers of files that no part is reading.
@@ -57,55 +60,90 @@ fn add(sum: &mut Facts, more: &Facts) {
     sum.sorted_by.truncate(sum.sorted_by.iter().zip(&more.sorted_by).take_while(|(a, b)| a == b).count());
 }
 
+/// The shapes found so far, and the place of each by its columns.
+#[derive(Default)]
+struct Shapes {
+    all: Vec<Shape>,
+    places: HashMap<Fields, usize>,
+}
+
 /// Adds a file to `shapes`, and gives the place of its shape and the number of its parts.
-fn survey(source: &dyn Source, shapes: &Mutex<Vec<Shape>>) -> Result<(usize, usize)> {
+fn survey(source: &dyn Source, shapes: &Mutex<Shapes>) -> Result<(usize, usize)> {
     let schema = source.schema();
     let all: Vec<_> = (0..schema.fields().len()).map(ScanColumn::declared).collect();
     let whole = source.facts(&all)?;
     let columns = all.chunks(1).map(|column| source.facts(column)).collect::<Result<Vec<_>>>()?;
-    let request = ScanRequest { key_columns: 0, ..ScanRequest::of_keys(all) };
-    let (scan, mut parts) = (source.scan(&request)?, 0);
+    let (scan, mut parts) = (source.scan(&ScanRequest::of_keys(Vec::new()))?, 0);
     while scan.part(parts)?.is_some() {
         parts += 1;
     }
-    let mut shapes = shapes.lock();
-    let Some(known) = shapes.iter().position(|shape| shape.schema.fields() == schema.fields()) else {
-        shapes.push(Shape { schema, places: Vec::new(), whole, columns });
-        return Ok((shapes.len() - 1, parts));
-    };
-    add(&mut shapes[known].whole, &whole);
-    shapes[known].columns.iter_mut().zip(&columns).for_each(|(sum, more)| add(sum, more));
-    Ok((known, parts))
+
+    let Shapes { all, places } = &mut *shapes.lock();
+    let place = *places.entry(schema.fields().clone()).or_insert(all.len());
+    match all.get_mut(place) {
+        Some(known) => {
+            add(&mut known.whole, &whole);
+            known.columns.iter_mut().zip(&columns).for_each(|(sum, more)| add(sum, more));
+        }
+        None => all.push(Shape { schema, places: Vec::new(), whole, columns }),
+    }
+    Ok((place, parts))
+}
+
+/// What the column at `place` holds in all of `files`.
+fn content_of(files: &[&Member], place: usize, workers: &Workers) -> Result<Content> {
+    let mut content = Content::Nulls;
+    for member in files {
+        workers.check()?;
+        content = content.max(Content::of(&*open_file(&member.input)?, place)?);
+        if content == Content::Declared {
+            break;
+        }
+    }
+    Ok(content)
+}
+
+/// One Parquet or Arrow file, with all the columns that its writer sees in it.
+pub fn open_file(input: &Input) -> Result<Arc<dyn Source>> {
+    input.open_typed().map(with_range_index)
 }
 
 impl Files {
     pub fn open(inputs: Vec<Input>, workers: &Workers) -> Result<Self> {
         let shapes = Mutex::default();
-        let surveys = workers.map(&inputs, |input| survey(&*input.open_typed()?, &shapes))?;
-        let mut shapes = shapes.into_inner();
-
-        let (mut members, mut firsts, mut end) = (Vec::new(), Vec::<(usize, String)>::new(), 0);
+        let surveys = workers.map(&inputs, |input| survey(&*open_file(input)?, &shapes))?;
+        let mut shapes = shapes.into_inner().all;
+        let (mut members, mut end) = (Vec::new(), 0);
         for (input, (shape, parts)) in inputs.into_iter().zip(surveys) {
-            if firsts.iter().all(|(seen, _)| *seen != shape) {
-                firsts.push((shape, input.name.clone()));
-            }
             members.push(Member { input, shape, parts: end..end + parts, source: Mutex::default() });
             end += parts;
         }
-        let named: Vec<_> =
-            firsts.iter().map(|(shape, name)| (&**name, shapes[*shape].schema.fields())).collect();
-        let (fields, places) = unify(&named)?;
-        firsts.iter().zip(places).for_each(|((shape, _), places)| shapes[*shape].places = places);
+
+        // The files of each shape. Threads found the shapes in any order, so they go by their first files.
+        let mut alike = vec![Vec::new(); shapes.len()];
+        members.iter().enumerate().for_each(|(file, member)| alike[member.shape].push((file, member)));
+        alike.sort_unstable_by_key(|files| files[0].0);
+        let alike: Vec<Vec<&Member>> =
+            alike.into_iter().map(|files| files.into_iter().map(|(_, member)| member).collect()).collect();
+        let named = alike.iter().map(|files| (&*files[0].input.name, shapes[files[0].shape].schema.fields()));
+        let (fields, places) =
+            unify(&named.collect::<Vec<_>>(), |shape, place| content_of(&alike[shape], place, workers))?;
+        alike.iter().zip(places).for_each(|(files, places)| shapes[files[0].shape].places = places);
 
         let largest = shapes.iter().map(|shape| shape.whole.held_bytes).fold(1, usize::max);
         let most_recent = (IDLE_BYTES / largest).clamp(1, MAX_HELD_OPEN);
         let schema = Arc::new(Schema::new(fields));
         Ok(Self(Arc::new(Table { schema, members, shapes, recent: Mutex::default(), most_recent })))
     }
+}
 
-    /// The file that a part comes from; `None` past the last part.
-    pub fn file_of_part(&self, part: usize) -> Option<usize> {
+impl FileSet for Files {
+    fn file_of_part(&self, part: usize) -> Option<usize> {
         self.0.file_of_part(part)
+    }
+
+    fn has_column(&self, file: usize, column: usize) -> bool {
+        self.0.shapes[self.0.members[file].shape].places[column].is_some()
     }
 }
 
@@ -120,7 +158,7 @@ impl Table {
         if let Some(source) = slot.as_ref().and_then(Weak::upgrade) {
             return Ok(source);
         }
-        let source = member.input.open_typed()?;
+        let source = open_file(&member.input)?;
         if source.schema().fields() != self.shapes[member.shape].schema.fields() {
             return Err(changed(member));
         }
@@ -165,6 +203,10 @@ impl Source for Files {
     }
 
     fn scan(&self, request: &ScanRequest) -> Result<Box<dyn Scan>> {
+        request
+            .columns
+            .iter()
+            .try_for_each(|column| meaning::check_readable(self.0.schema.field(column.index)))?;
         let pass = Pass { table: self.0.clone(), request: request.clone(), skipped: Mutex::default() };
         Ok(Box::new(FilesScan(Arc::new(pass))))
     }
@@ -211,11 +253,11 @@ impl FilePart {
         let member = &table.members[self.file];
         let shape = &table.shapes[member.shape];
         let supply = |column: &ScanColumn| {
-            let wanted = table.schema.field(column.index).data_type();
+            let wanted = &table.schema.fields()[column.index];
             let Some(place) = shape.places[column.index] else {
-                return Supply::Constant(new_null_array(wanted, 1));
+                return Supply::Constant(new_null_array(wanted.data_type(), 1));
             };
-            let differs = shape.schema.field(place).data_type() != wanted;
+            let differs = shape.schema.field(place).data_type() != wanted.data_type();
             Supply::Read(ScanColumn::declared(place), differs.then(|| wanted.clone()))
         };
         let how =

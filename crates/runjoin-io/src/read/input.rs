@@ -13,7 +13,8 @@ use super::room::Room;
 use super::spool::Spool;
 use crate::Stored;
 use crate::decompress::{Compressed, ZstdReader};
-use crate::format::{Format, Wrapper, foreign_format};
+use crate::foreign;
+use crate::format::{Format, Wrapper};
 use crate::ipc::IpcSource;
 use crate::parquet::ParquetSource;
 
@@ -85,7 +86,10 @@ impl Input {
         }
         let open = open.filter(|_| wrapper.is_none()).unwrap_or_else(|| bytes.clone());
         let head = head_of(open.reader()).map_err(unreadable)?;
-        if let Some(what) = foreign_format(&head) {
+        if let Some(what) = foreign::by_name(path)
+            .filter(|_| Format::of_magic(&head).is_none())
+            .or(foreign::by_content(&head))
+        {
             return Err(Error::Data(format!("{name} is {what}")));
         }
         let format = Format::of_extension(path).or(Format::of_magic(&head)).unwrap_or(Format::Csv);

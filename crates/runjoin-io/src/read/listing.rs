@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use runjoin::{Error, Result};
 use walkdir::WalkDir;
 
-use crate::Format;
+use crate::{Format, foreign};
 
 /// What Hive, Spark and pyarrow write for a null.
 const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
@@ -37,12 +37,15 @@ pub struct Listed {
 impl Listing {
     /// `None` if `path` is neither a folder nor a glob. A name that exists is never taken as a glob.
     pub fn of(path: &Path) -> Result<Option<Self>> {
+        foreign::check_local(path)?;
         let pattern = path.to_str().filter(|text| text.contains(['*', '?', '[']) && !path.exists());
         let (paths, root) = match pattern {
             Some(pattern) => (matches_of(pattern)?, Path::new("")),
             None if path.is_dir() && path != Path::new("-") => (files_under(path)?, path),
             None => return Ok(None),
         };
+        pattern.map_or_else(|| foreign::check_not_a_table(root), |_| Ok(()))?;
+        foreign::check_no_table_format(paths.iter().map(PathBuf::as_path))?;
         // Where no extension is known, as in Hive's folders, every file is data.
         let (mut paths, mut ignored): (Vec<_>, Vec<_>) =
             paths.into_iter().partition(|path| Format::of_extension(path).is_some());

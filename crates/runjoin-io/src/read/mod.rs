@@ -8,6 +8,7 @@ mod files;
 mod folder;
 mod input;
 mod listing;
+mod range_index;
 mod rearrange;
 mod room;
 mod spool;

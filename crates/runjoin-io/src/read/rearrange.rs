@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef};
-use arrow_schema::DataType;
-use runjoin::encoding::cast;
-use runjoin::gather::{self, Allowance, Column, Selection, Shape};
+use arrow_array::{Array, ArrayRef, Int64Array};
+use arrow_schema::FieldRef;
+
+use runjoin::gather::{Column, Selection, Shape};
+use runjoin::meaning::widen;
 use runjoin::runs::max_logical_len;
 use runjoin::size::physical_bytes;
 use runjoin::source::{Block, Deferred, Part, ScanColumn, ScanRequest};
@@ -14,15 +15,20 @@ use runjoin::{Error, Result};
 
 /// Where a column of the table comes from.
 pub enum Supply {
-    /// A column of the file, and the type to widen it to, if any.
-    Read(ScanColumn, Option<DataType>),
+    /// A column of the file, and the field to widen it to, if any.
+    Read(ScanColumn, Option<FieldRef>),
     /// One value for every row.
     Constant(ArrayRef),
+    /// The same, in place of a column that is read all the same, so that the request is that for any other file.
+    Instead(ScanColumn, ArrayRef),
+    /// Integers that go up by `step` with each row of the part.
+    Counting { first: i64, step: i64 },
 }
 
 enum Step {
-    Read(usize, Option<DataType>),
+    Read(usize, Option<FieldRef>),
     Repeat(Column),
+    Count { first: i64, step: i64 },
 }
 
 /// How to answer a request for the table's columns from one file.
@@ -38,21 +44,32 @@ impl Rearrangement {
     /// `supplies` has an item for each column of `request`. Messages call the file `name`.
     pub fn new(name: &str, request: &ScanRequest, supplies: Vec<Supply>) -> Self {
         let keys = &supplies[..request.key_columns];
-        let key_columns = keys.iter().filter(|supply| matches!(supply, Supply::Read(..))).count();
-        let as_stored = |supply: &Supply| matches!(supply, Supply::Read(_, None));
-        let useful_keys = if keys.iter().all(as_stored) { request.useful_keys.clone() } else { Vec::new() };
+        let key_columns =
+            keys.iter().filter(|supply| matches!(supply, Supply::Read(..) | Supply::Instead(..))).count();
+        let as_stored = |supply: &Supply| matches!(supply, Supply::Read(_, None) | Supply::Instead(..));
+        // Rows that are counted cannot be skipped.
+        let may_skip = keys.iter().all(as_stored)
+            && !supplies.iter().any(|supply| matches!(supply, Supply::Counting { .. }));
+        let useful_keys = if may_skip { request.useful_keys.clone() } else { Vec::new() };
         let block_bytes = request.block_bytes / if supplies.iter().all(as_stored) { 1 } else { 2 };
         let (mut columns, mut row_bytes, mut most_rows) = (Vec::new(), 0, request.block_rows);
         let steps = supplies.into_iter().map(|supply| match supply {
             Supply::Read(column, widen_to) => {
-                row_bytes += widen_to.as_ref().map_or(0, |to| to.primitive_width().unwrap_or(8));
+                row_bytes += widen_to.as_ref().map_or(0, |to| to.data_type().primitive_width().unwrap_or(8));
                 columns.push(column);
                 Step::Read(columns.len() - 1, widen_to)
             }
-            Supply::Constant(value) => {
-                row_bytes += physical_bytes(&value).max(1);
+            Supply::Counting { first, step } => {
+                row_bytes += size_of::<i64>();
+                Step::Count { first, step }
+            }
+            Supply::Constant(ref value) | Supply::Instead(_, ref value) => {
+                if let Supply::Instead(column, _) = &supply {
+                    columns.push(column.clone());
+                }
+                row_bytes += physical_bytes(value).max(1);
                 most_rows = most_rows.min(max_logical_len(value.data_type()));
-                Step::Repeat(Column::new(value))
+                Step::Repeat(Column::new(value.clone()))
             }
         });
         let steps = steps.collect();
@@ -68,7 +85,7 @@ impl Rearrangement {
         if self.steps.iter().all(|step| matches!(step, Step::Read(_, None))) {
             return part;
         }
-        Box::new(RearrangedPart { part, how: Arc::new(self), rest: None })
+        Box::new(RearrangedPart { part, how: Arc::new(self), rest: None, rows_given: 0 })
     }
 }
 
@@ -77,6 +94,7 @@ struct RearrangedPart {
     how: Arc<Rearrangement>,
     /// The rows of the file's latest block that are still to give.
     rest: Option<(Arc<Block>, Range<usize>)>,
+    rows_given: usize,
 }
 
 impl Part for RearrangedPart {
@@ -93,12 +111,14 @@ impl Part for RearrangedPart {
         };
         let rows = rest.start..rest.start + rest.len().min(self.how.most_rows);
         self.rest = (rows.end < rest.end).then(|| (block.clone(), rows.end..rest.end));
+        let rows_before = self.rows_given;
+        self.rows_given += rows.len();
         let (len, width) = (rows.len(), self.how.steps.len());
         Ok(Some(Block::deferred(
             len,
             Vec::new(),
             width,
-            Box::new(Rearranged { how: self.how.clone(), block, rows }),
+            Box::new(Rearranged { how: self.how.clone(), block, rows, rows_before }),
         )))
     }
 }
@@ -107,12 +127,19 @@ struct Rearranged {
     how: Arc<Rearrangement>,
     block: Arc<Block>,
     rows: Range<usize>,
+    /// The rows of the part that precede these.
+    rows_before: usize,
 }
 
 impl Deferred for Rearranged {
     fn decode(&self, column: usize) -> Result<ArrayRef> {
         let (index, widen_to) = match &self.how.steps[column] {
             Step::Read(index, widen_to) => (*index, widen_to),
+            Step::Count { first, step } => {
+                let rows = self.rows_before..self.rows_before + self.rows.len();
+                let values = rows.map(|row| first.wrapping_add(step.wrapping_mul(row as i64)));
+                return Ok(Arc::new(Int64Array::from_iter_values(values)));
+            }
             Step::Repeat(value) => {
                 let ends = vec![self.rows.len() as u32];
                 return value.take_all(&Selection::new(Shape::Repeats { rows: vec![0], ends }));
@@ -120,17 +147,12 @@ impl Deferred for Rearranged {
         };
         let array = self.block.column(index)?.take_all(&Selection::range(self.rows.clone()))?;
         let Some(to) = widen_to else { return Ok(array) };
-        let array = match (array.data_type(), to) {
-            (DataType::Null, _) => {
-                return Ok(gather::nulls_of(to, array.len(), &mut Allowance::unlimited())?);
-            }
-            (_, DataType::Dictionary(..)) => array,
-            _ => gather::expand(&array, &mut Allowance::unlimited())?,
-        };
-        cast(&array, to).map_err(|cause| {
+        widen(&array, to.data_type()).map_err(|cause| {
             Error::Data(format!(
-                "a value in {} does not fit {to}, as the other files have it: {cause}",
-                self.how.name
+                "a value of column {:?} in {} does not fit {}, as the other files have it: {cause}",
+                to.name(),
+                self.how.name,
+                to.data_type()
             ))
         })
     }

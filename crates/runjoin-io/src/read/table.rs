@@ -5,8 +5,8 @@ use std::sync::Arc;
 use runjoin::workers::Workers;
 use runjoin::{Result, Source};
 
-use super::files::Files;
-use super::folder::{FileOfPart, Folder};
+use super::files::{Files, open_file};
+use super::folder::{FileSet, Folder};
 use super::input::Input;
 use super::{Listing, ReadOptions};
 use crate::csv::{CsvFile, CsvSource};
@@ -17,7 +17,7 @@ pub fn open(
     options: &ReadOptions,
     workers: &Workers,
 ) -> Result<Arc<dyn Source>> {
-    let (source, file_of_part): (Arc<dyn Source>, FileOfPart) = match &inputs[..] {
+    let (source, files): (Arc<dyn Source>, Arc<dyn FileSet>) = match &inputs[..] {
         [first, ..] if first.format.is_text() => {
             let files = inputs.into_iter().map(|input| CsvFile {
                 name: input.name,
@@ -26,16 +26,38 @@ pub fn open(
                 spill_dir: options.spill_dir.clone(),
             });
             let source = Arc::new(CsvSource::open(files.collect(), &options.csv, options.typed, workers)?);
-            (source.clone(), Arc::new(move |part| source.file_of_part(part)))
+            (source.clone(), source)
         }
-        [only] => (only.open_typed()?, Arc::new(|_| Some(0))),
+        [only] => (open_file(only)?, Arc::new(OneFile)),
         _ => {
             let source = Arc::new(Files::open(inputs, workers)?);
-            (source.clone(), Arc::new(move |part| source.file_of_part(part)))
+            (source.clone(), source)
         }
     };
     Ok(match listing {
-        Some(listing) => Arc::new(Folder::new(source, file_of_part, listing)),
+        Some(listing) => Arc::new(Folder::new(source, files, listing)),
         None => source,
     })
+}
+
+struct OneFile;
+
+impl FileSet for OneFile {
+    fn file_of_part(&self, _: usize) -> Option<usize> {
+        Some(0)
+    }
+
+    fn has_column(&self, _: usize, _: usize) -> bool {
+        true
+    }
+}
+
+impl FileSet for CsvSource {
+    fn file_of_part(&self, part: usize) -> Option<usize> {
+        self.file_of_part(part)
+    }
+
+    fn has_column(&self, file: usize, column: usize) -> bool {
+        self.has_column(file, column)
+    }
 }

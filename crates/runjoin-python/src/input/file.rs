@@ -32,7 +32,11 @@ impl File {
         let is_pipe =
             standard_input || path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
         // The working folder may change before the result is read.
-        let path = if standard_input { path } else { std::path::absolute(&path).unwrap_or(path) };
+        let path = if standard_input || runjoin_io::url_scheme(&path).is_some() {
+            path
+        } else {
+            std::path::absolute(&path).unwrap_or(path)
+        };
         Self { path, csv, is_pipe, latest: Mutex::default() }
     }
 

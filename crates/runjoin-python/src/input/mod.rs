@@ -4,13 +4,15 @@ mod file;
 mod stream;
 mod table;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use arrow_schema::{Field, Fields, Schema};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
 use runjoin::workers::{Workers, cores};
-use runjoin::{Result, Side, Source};
+use runjoin::{Result, Side, Source, meaning};
 
 use self::file::File;
 use self::stream::{Nested, Producer};
@@ -54,6 +56,18 @@ impl Purpose {
     }
 }
 
+/// Why some columns, by name, cannot be read exactly.
+type Refusals = HashMap<String, String>;
+
+/// An exported `schema`, with all that is known of its columns on their fields.
+fn described(schema: &Schema, refusals: &Refusals) -> Schema {
+    let fields = schema.fields().iter().map(|field| match refusals.get(field.name()) {
+        Some(cause) => meaning::refused(Field::clone(field), cause).into(),
+        None => field.clone(),
+    });
+    meaning::lift(Schema::new_with_metadata(fields.collect::<Fields>(), schema.metadata().clone()))
+}
+
 /// One side of a join.
 #[pyclass(frozen, from_py_object, module = "runjoin._native")]
 #[derive(Clone)]
@@ -75,19 +89,31 @@ impl Input {
         Ok(Self(Arc::new(Kind::File(File::new(path, csv)))))
     }
 
-    /// The batches of a stream over data that is already in memory.
+    /// The batches of a stream over data that is already in memory. Unless it `keeps_metadata`, that of its schema
+    /// only describes its columns.
     #[staticmethod]
-    fn table(stream: &Bound<'_, PyCapsule>, keywords: &Bound<'_, PyDict>) -> PyResult<Self> {
+    fn table(
+        stream: &Bound<'_, PyCapsule>,
+        keywords: &Bound<'_, PyDict>,
+        refusals: Refusals,
+        keeps_metadata: bool,
+    ) -> PyResult<Self> {
         let workers = Workers::new(resources(keywords)?.threads.unwrap_or_else(cores), &new_cancel());
         let foreign = ForeignStream::take(stream)?;
-        let table = stream.py().detach(|| Table::import(foreign, &workers)).map_err(to_python)?;
+        let describe = |schema: &Schema| {
+            let schema = described(schema, &refusals);
+            if keeps_metadata { schema } else { Schema::new(schema.fields) }
+        };
+        let table = stream.py().detach(|| Table::import(foreign, describe, &workers)).map_err(to_python)?;
         Ok(Self(Arc::new(Kind::Table(Arc::new(table)))))
     }
 
     /// A `Producer` of `runjoin._inputs`, which is opened anew for each read.
     #[staticmethod]
-    fn stream(schema: &Bound<'_, PyCapsule>, producer: Py<PyAny>) -> PyResult<Self> {
-        Ok(Self(Arc::new(Kind::Stream(Arc::new(Producer { schema: schema_in(schema)?, object: producer })))))
+    fn stream(schema: &Bound<'_, PyCapsule>, producer: Py<PyAny>, refusals: Refusals) -> PyResult<Self> {
+        let exported = schema_in(schema)?;
+        let schema = described(&exported, &refusals).into();
+        Ok(Self(Arc::new(Kind::Stream(Arc::new(Producer { schema, exported, object: producer })))))
     }
 
     /// The result of another join.

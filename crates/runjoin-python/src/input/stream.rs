@@ -29,6 +29,8 @@ fn scan_of(
 /// A Python object whose `open()` gives a stream's capsule, and whose `ended(rows)` is told of its end.
 pub struct Producer {
     pub schema: SchemaRef,
+    /// The same, as the object has it.
+    pub exported: SchemaRef,
     pub object: Py<PyAny>,
 }
 
@@ -44,10 +46,10 @@ impl Producer {
     fn open(&self) -> Result<ForeignStream> {
         let mut stream = self.call(|object| ForeignStream::take(object.call_method0("open")?.cast()?))?;
         let schema = call_input(|| stream.schema())?;
-        if schema.fields() != self.schema.fields() {
+        if schema.fields() != self.exported.fields() {
             return Err(Error::Data(format!(
                 "an input's columns changed from ({}) to ({schema})",
-                self.schema
+                self.exported
             )));
         }
         Ok(stream)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use arrow_schema::SchemaRef;
+use arrow_schema::{Schema, SchemaRef};
 use runjoin::source::{Facts, Scan, ScanColumn, ScanRequest};
 use runjoin::workers::Workers;
 use runjoin::{Result, Source, TableSource};
@@ -23,8 +23,12 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn import(mut stream: ForeignStream, workers: &Workers) -> Result<Self> {
-        let schema = stream.schema()?;
+    pub fn import(
+        mut stream: ForeignStream,
+        describe: impl FnOnce(&Schema) -> Schema,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let schema = Arc::new(describe(&*stream.schema()?));
         let mut batches = Vec::new();
         while let Some(array) = stream.next()? {
             batches.push(batch_of(array, &schema)?);

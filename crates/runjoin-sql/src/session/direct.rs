@@ -5,17 +5,17 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, NullEquality};
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::{self, Case, Expr, ExprSchemable, LogicalPlan, Sort};
 use runjoin::runs::value_type;
-use runjoin::source::{Facts, Scan, ScanColumn, ScanRequest};
+
 use runjoin::spec::OutputColumn;
 use runjoin::{Join, JoinKind, JoinOptions, Order, Result, Side, Sides, Source, Strategy};
 use runjoin_datafusion::{compares_as_stored, engine_kind};
 
-use crate::tables::Table;
+use crate::tables::{Relabelled, Table};
 
 pub const REMARK: &str =
     "this is only a join of two tables, so runjoin runs it on the files without this plan";
@@ -71,7 +71,7 @@ impl DirectJoin {
         let columns =
             sides.iter().flat_map(|&side| scans[side].1.iter().map(move |&at| OutputColumn::Of(side, at)));
         Some(Self {
-            sources: Sides::from_fn(|side| Numbered::of(scans[side].0)),
+            sources: Sides::from_fn(|side| Relabelled::numbered(scans[side].0)),
             keys: join.on.iter().map(key).collect::<Option<_>>()?,
             kind,
             nulls_equal: join.null_equality == NullEquality::NullEqualsNull,
@@ -188,36 +188,4 @@ fn stored_column(key: &Expr, schema: &DFSchema) -> Option<usize> {
     let widens =
         from.is_signed_integer() && to.is_signed_integer() && from.primitive_width() <= to.primitive_width();
     (widens || (from.is_string() && to.is_string())).then(|| stored_column(&cast.expr, schema))?
-}
-
-/// A table as SQL sees it: CSV has only its types, not its spelling. Columns are named by their positions.
-struct Numbered {
-    source: Arc<dyn Source>,
-    schema: SchemaRef,
-}
-
-impl Numbered {
-    fn of(source: &Arc<dyn Source>) -> Arc<dyn Source> {
-        let schema = source.schema();
-        let fields = schema
-            .fields()
-            .iter()
-            .enumerate()
-            .map(|(at, field)| Field::clone(field).with_name(at.to_string()));
-        Arc::new(Self { source: source.clone(), schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())) })
-    }
-}
-
-impl Source for Numbered {
-    fn schema(&self) -> SchemaRef {
-        self.schema.clone()
-    }
-
-    fn facts(&self, columns: &[ScanColumn]) -> Result<Facts> {
-        self.source.facts(columns)
-    }
-
-    fn scan(&self, request: &ScanRequest) -> Result<Box<dyn Scan>> {
-        self.source.scan(request)
-    }
 }

@@ -1,6 +1,7 @@
 //! Statements, from their text to their rows.
 
 mod direct;
+mod meanings;
 mod using;
 
 use std::path::PathBuf;
@@ -139,7 +140,8 @@ impl<'a> Session<'a> {
             schemas.iter().flat_map(|schema| schema.fields()).any(|field| is_view(field.data_type()));
         for statement in statements.0 {
             let gives_rows = gives_rows(&statement);
-            let plan = using::fill_keys(self.plan(&statement).await?, &statement).map_err(from_datafusion)?;
+            let plan = meanings::check_comparisons(self.plan(&statement).await?);
+            let plan = plan.and_then(|plan| using::fill_keys(plan, &statement)).map_err(from_datafusion)?;
             // This carries out what only changes the session, such as CREATE VIEW and SET.
             let frame = self.context.execute_logical_plan(plan).await.map_err(from_datafusion)?;
             match frame.logical_plan() {
@@ -157,12 +159,20 @@ impl<'a> Session<'a> {
                             let run = |limits| join.prepare(limits);
                             results.write_join(plan.schema().as_arrow(), has_views, run).await?;
                         }
-                        None => results.write_rows(self.execute(&plan).await?, has_views).await?,
+                        None => {
+                            results.write_rows(self.guarded(self.execute(&plan).await?), has_views).await?
+                        }
                     }
                 }
             }
         }
         Ok(())
+    }
+
+    /// `rows`, which fail if a file that DataFusion reads has changed.
+    fn guarded(&self, Rows { schema, partitions }: Rows) -> Rows {
+        let guard = |rows| self.tables.iter().fold(rows, |rows, table| table.versions.guard(rows));
+        Rows { schema, partitions: partitions.into_iter().map(guard).collect() }
     }
 
     /// SQL folds unquoted names to lower case. Where that finds no column, they are taken as written.

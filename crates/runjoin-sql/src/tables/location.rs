@@ -57,6 +57,7 @@ fn spelled<T>(setting: Setting<T>, text: fn(T) -> String) -> Option<String> {
 impl Location {
     /// With `is_shared`, executors are to open it too.
     pub fn new(path: &Path, reading: &ReadOptions, is_shared: bool) -> Result<Self> {
+        runjoin_io::check_local(path)?;
         let mut path = path.to_owned();
         if is_shared {
             let is_stream = path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
@@ -115,7 +116,9 @@ impl Location {
             skip_footer: self.skip_footer.map(|lines| lines as usize),
             pad_rows: self.pad_rows,
         };
-        runjoin_io::open(&self.path(), &ReadOptions { csv, typed: true, ..reading.clone() }, workers)
+        let source =
+            runjoin_io::open(&self.path(), &ReadOptions { csv, typed: true, ..reading.clone() }, workers)?;
+        super::Relabelled::with_categories(source)
     }
 }
 

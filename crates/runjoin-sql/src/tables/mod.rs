@@ -1,12 +1,15 @@
 //! Paths as tables.
 //!
-//! Every path is opened by `runjoin-io`, which decides what its files and columns are. Parquet is then read by
+//! Every path is opened by `runjoin-io`, which decides what its files and columns are. Parquet that
+//! needs no conversion is then read by
 //! DataFusion's scan, which prunes (`parquet`), and everything else by runjoin's readers (`source`).
 
 mod codec;
 mod location;
 mod parquet;
+mod relabelled;
 mod source;
+mod versions;
 
 use std::sync::Arc;
 
@@ -18,6 +21,8 @@ use runjoin_io::ReadOptions;
 
 pub use codec::ScanCodec;
 pub use location::{Location, Reopener};
+pub use relabelled::Relabelled;
+pub use versions::Versions;
 
 use crate::machine::blocking;
 
@@ -25,6 +30,8 @@ pub struct Table {
     pub provider: Arc<dyn TableProvider>,
     /// What it was opened as. It has the provider's columns, though not as views.
     pub source: Arc<dyn Source>,
+    /// Of the files that DataFusion may read.
+    pub versions: Versions,
 }
 
 pub async fn open(
@@ -33,9 +40,14 @@ pub async fn open(
     workers: &Workers,
     state: &SessionState,
 ) -> Result<Table> {
+    // These come first, so that any change after the columns were found is noticed.
+    let listed = parquet::files_at(&location.path());
+    let versions = Versions::of(listed.iter().flatten().map(|file| &*file.path));
     let (place, reading, workers) = (location.clone(), reading.clone(), workers.clone());
     let source = blocking(move || place.open(&reading, &workers)).await?;
-    let provider =
-        parquet::or_else(&location.path(), source::SourceTable::new(location, source.clone()), state);
-    Ok(Table { provider, source })
+    let fallback = source::SourceTable::new(location, source.clone());
+    let Some(listed) = listed.filter(|_| !source.is_text()) else {
+        return Ok(Table { provider: Arc::new(fallback), source, versions: Versions::default() });
+    };
+    Ok(Table { provider: parquet::table(listed, fallback, state), source, versions })
 }

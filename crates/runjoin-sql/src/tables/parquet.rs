@@ -27,6 +27,8 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::ProjectionExec;
 use futures::FutureExt;
 use futures::future::join_all;
+use runjoin::Source;
+use runjoin_io::parquet::ParquetSource;
 use runjoin_io::{Listed, Listing};
 use tokio::sync::OnceCell;
 
@@ -41,7 +43,7 @@ struct ParquetTable {
     listed: Vec<Listed>,
     /// Found when the table is first scanned, which a join that runs on the files never does.
     files: OnceCell<Option<Files>>,
-    /// For files that differ in their columns.
+    /// For files that differ in their columns, or that DataFusion would read otherwise than runjoin.
     fallback: SourceTable,
 }
 
@@ -53,18 +55,21 @@ struct Files {
     statistics: Statistics,
 }
 
-/// The table at `path`, which `fallback` reads unless it is Parquet files. Pipes are not.
-pub fn or_else(path: &Path, fallback: SourceTable, state: &SessionState) -> Arc<dyn TableProvider> {
+/// The files at `path`, if they are Parquet. Pipes are not.
+pub fn files_at(path: &Path) -> Option<Vec<Listed>> {
     let is_parquet = |Listed { path, .. }: &Listed| {
         let mut magic = [0; 4];
         path.is_file()
             && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
             && &magic == b"PAR1"
     };
-    let listed = (!fallback.is_text() && path != Path::new("-")).then(|| files_at(path)).flatten();
-    let Some(listed) = listed.filter(|listed| listed.first().is_some_and(is_parquet)) else {
-        return Arc::new(fallback);
-    };
+    let alone = || vec![Listed { path: path.into(), partition: Vec::new() }];
+    let listed = Listing::of(path).ok()?.map_or_else(alone, |listing| listing.files);
+    (path != Path::new("-") && listed.first().is_some_and(is_parquet)).then_some(listed)
+}
+
+/// The table of the `listed` files, which `fallback` reads unless DataFusion gives the same values.
+pub fn table(listed: Vec<Listed>, fallback: SourceTable, state: &SessionState) -> Arc<dyn TableProvider> {
     let mut schema = Schema::new(fallback.schema().fields().clone());
     if format(state).force_view_types() {
         schema = transform_schema_to_view(&schema);
@@ -81,8 +86,11 @@ impl Files {
             let place =
                 object_store::path::Path::from_filesystem_path(path).ok().filter(|_| path.is_file())?;
             let object = store.head(&place).await.ok()?;
-            Some((format.infer_schema(state, store, std::slice::from_ref(&object)).await.ok()?, object))
+            let stored = stored_columns(path, format.force_view_types())?;
+            let found = format.infer_schema(state, store, std::slice::from_ref(&object)).await.ok()?;
+            columns(found.fields()).eq(columns(stored.fields())).then_some((found, object))
         };
+        declared.fields().iter().all(|field| runjoin::meaning::refusal(field).is_none()).then_some(())?;
         let (first, _) = footer(&listed.first()?.path).await?;
         let (own, partitions) = declared.fields().split_at(first.fields().len().min(declared.fields().len()));
         let own = Arc::new(Schema::new(own.to_vec()));
@@ -124,9 +132,12 @@ fn conformed(plan: Arc<dyn ExecutionPlan>, schema: &Schema) -> Result<Arc<dyn Ex
     Ok(Arc::new(ProjectionExec::try_new(columns.collect::<Result<Vec<_>>>()?, plan)?))
 }
 
-fn files_at(path: &Path) -> Option<Vec<Listed>> {
-    let alone = || vec![Listed { path: path.into(), partition: Vec::new() }];
-    Some(Listing::of(path).ok()?.map_or_else(alone, |listing| listing.files))
+/// The columns of the file at `path` as runjoin reads them, unless that takes more than decoding.
+fn stored_columns(path: &Path, as_views: bool) -> Option<Schema> {
+    let file = ParquetSource::open(String::new(), File::open(path).ok()?)
+        .ok()
+        .filter(ParquetSource::is_as_stored)?;
+    Some(if as_views { transform_schema_to_view(&file.schema()) } else { Schema::clone(&file.schema()) })
 }
 
 fn columns(fields: &Fields) -> impl Iterator<Item = (&String, &DataType)> {

@@ -48,10 +48,6 @@ impl SourceTable {
         Self { location, source }
     }
 
-    pub fn is_text(&self) -> bool {
-        self.source.is_text()
-    }
-
     /// The scan of `columns`, for at most `partitions`, and how many it has parts for.
     fn describe(&self, columns: Vec<u64>, partitions: usize) -> runjoin::Result<Reading> {
         let request = request(&columns);

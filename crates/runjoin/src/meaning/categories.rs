@@ -5,9 +5,10 @@
 
 use std::sync::{Arc, OnceLock};
 
-use arrow_array::{Array, ArrayRef, UInt32Array, cast::AsArray, make_array};
-use arrow_schema::DataType;
+use arrow_array::{Array, ArrayRef, StringArray, UInt32Array, cast::AsArray, make_array};
+use arrow_schema::{DataType, Field};
 
+use super::producers::polars_enum_values;
 use crate::encoding::{cast, distinct_values};
 use crate::error::{Error, Result};
 use crate::gather::{self, Column, NO_ROW};
@@ -59,6 +60,34 @@ impl Categories {
             codes.data_type(array.data_type().clone()).child_data(vec![categories.into_data()]).build()?,
         ))
     }
+}
+
+/// The mark of a field whose categories are known to be these, as a JSON list of text.
+const DECLARED: &str = "runjoin:categories";
+
+/// The categories that a dictionary's field names itself, as that of a Polars `Enum` does.
+pub fn declared_categories(field: &Field) -> Option<ArrayRef> {
+    let marked =
+        || serde_json::from_str::<Vec<String>>(field.metadata().get(DECLARED)?).ok().map(StringArray::from);
+    let has_text = matches!(field.data_type(), DataType::Dictionary(_, entries) if entries.is_string());
+    Some(Arc::new(has_text.then(|| polars_enum_values(field).or_else(marked))??))
+}
+
+/// `field` with `categories` declared, if they are text. They then outlast another engine's work on the column.
+pub fn with_declared_categories(mut field: Field, categories: &Categories) -> Field {
+    let texts =
+        categories.values().filter(|values| values.data_type().is_string() && values.null_count() == 0);
+    if let Some(Ok(texts)) = texts.map(|texts| cast(texts, &DataType::Utf8)) {
+        let texts: Vec<&str> = texts.as_string::<i32>().iter().flatten().collect();
+        field.metadata_mut().insert(DECLARED.into(), serde_json::json!(texts).to_string());
+    }
+    field
+}
+
+/// `field` without that mark, which its dictionary makes needless.
+pub(super) fn without_declaration(mut field: Field) -> Field {
+    field.metadata_mut().remove(DECLARED);
+    field
 }
 
 /// The longer of two lists of categories, if it has the other's in the same order.

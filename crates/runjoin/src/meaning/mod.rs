@@ -27,11 +27,11 @@ use arrow_schema::extension::{EXTENSION_TYPE_METADATA_KEY, EXTENSION_TYPE_NAME_K
 use arrow_schema::{DataType, Field};
 use serde_json::Value;
 
-pub use categories::Categories;
 pub(crate) use categories::common_categories;
+pub use categories::{Categories, declared_categories, with_declared_categories};
 pub use common::{Merge, common_field};
 pub use fields::{Matched, children, map_children, map_fields, match_names};
-pub use producers::{RangeIndex, has_only_file_geometry, lift, lower, polars_enum_values};
+pub use producers::{RangeIndex, has_only_file_geometry, lift, lower};
 pub use spelling::{check_spelling, needs_spelling, spell};
 pub use widen::widen;
 

@@ -17,7 +17,7 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, SchemaRef};
 
 pub use block::{Block, Deferred};
-pub(crate) use ordered::categories_of;
+pub use ordered::categories_of;
 pub use stream::{Batches, StreamSource};
 pub use survey::{Content, survey};
 pub use table::TableSource;

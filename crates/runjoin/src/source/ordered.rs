@@ -8,7 +8,7 @@ use arrow_schema::SchemaRef;
 
 use super::{Access, Block, Facts, Part, Scan, ScanColumn, ScanRequest, Source, survey};
 use crate::error::Result;
-use crate::meaning::{Categories, common_categories, polars_enum_values};
+use crate::meaning::{Categories, common_categories, declared_categories};
 
 /// The categories of the column at `index`, if it is ordered and its batches agree on the order.
 ///
@@ -18,8 +18,8 @@ pub fn categories_of(source: &mut Arc<dyn Source>, index: usize) -> Result<Optio
     if schema.field(index).dict_is_ordered() != Some(true) {
         return Ok(None);
     }
-    if let Some(values) = polars_enum_values(schema.field(index)) {
-        return Ok(Some(Categories::of(Arc::new(values))));
+    if let Some(values) = declared_categories(schema.field(index)) {
+        return Ok(Some(Categories::of(values)));
     }
     let categories = Categories::default();
     if source.facts(std::slice::from_ref(&column))?.access == Access::Once {

@@ -102,6 +102,11 @@ impl CsvSource {
         self.reader.table.file_of_part(part)
     }
 
+    /// Whether the file at position `file` has the table's column at `column`.
+    pub(crate) fn has_column(&self, file: usize, column: usize) -> bool {
+        self.reader.table.positions[file].get(column).is_some_and(Option::is_some)
+    }
+
     fn read_array(&self, index: usize, text: &ArrayRef, to: &DataType, is_guess: bool) -> Result<ArrayRef> {
         let bytes = arrow_cast::cast(text, &DataType::LargeBinary)?;
         self.reader.read_values(index, || bytes.as_binary::<i64>().iter(), to, is_guess)

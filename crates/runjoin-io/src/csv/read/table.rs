@@ -22,7 +22,7 @@ pub struct Table {
     /// Each repeated name, and what its column is called instead.
     pub renamed: Vec<(String, String)>,
     /// For each file, where it has each of the table's columns.
-    positions: Vec<Vec<Option<usize>>>,
+    pub positions: Vec<Vec<Option<usize>>>,
     /// For each file, the numbers of its parts.
     parts: Vec<Range<usize>>,
     nulls: Vec<String>,

@@ -11,13 +11,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use arrow_schema::{DataType, SchemaRef};
+use arrow_schema::{DataType, FieldRef, SchemaRef};
 use parking_lot::Mutex;
 use runjoin::gather::{Allowance, Gathered, Selection, in_pieces};
 use runjoin::output::{Lane, Outbox, OutputInfo, Pick, Recipe, Sink};
 use runjoin::runs::value_type;
 use runjoin::size::plain_bytes;
-use runjoin::{Error, Result};
+use runjoin::{Error, Result, meaning};
 
 use super::read::TextRows;
 use super::syntax::push_field;
@@ -39,8 +39,8 @@ pub struct CsvSink(Arc<Shared>);
 
 struct Shared {
     delimiter: u8,
-    /// The number of columns, and each lane's working memory.
-    started: OnceLock<(usize, usize)>,
+    /// For each column, its field if its values must be spelled out; and each lane's working memory.
+    started: OnceLock<(Vec<Option<FieldRef>>, usize)>,
     output: Mutex<Output>,
     loaded: LoadedSides,
 }
@@ -90,6 +90,7 @@ impl Sink for CsvSink {
     }
 
     fn start(&self, info: &OutputInfo) -> Result<()> {
+        info.schema.fields().iter().try_for_each(|field| meaning::check_spelling(field))?;
         let Output { header, can_quote_null, .. } = &mut *self.0.output.lock();
         *can_quote_null = matches!(&info.schema.fields()[..], [only] if reads_back_typed(only.data_type()));
         for (column, field) in info.schema.fields().iter().enumerate() {
@@ -102,14 +103,21 @@ impl Sink for CsvSink {
             .loaded
             .limit
             .store(info.lane_bytes.saturating_sub(working).saturating_mul(info.lanes), Relaxed);
-        self.0.started.get_or_init(|| (info.schema.fields().len(), working));
+        let spelled =
+            info.schema.fields().iter().map(|field| meaning::needs_spelling(field).then(|| field.clone()));
+        self.0.started.get_or_init(|| (spelled.collect(), working));
         Ok(())
     }
 
     fn lane(&self) -> Result<Box<dyn Lane>> {
-        let &(columns, working) = self.0.started.get().expect("a sink is started before its lanes open");
+        let (spelled, working) = self.0.started.get().expect("a sink is started before its lanes open");
         // A quarter each for pending text, spans, fields, and the slack of growing buffers.
-        Ok(Box::new(CsvLane { shared: self.0.clone(), columns, share: working / 4, text: Vec::new() }))
+        Ok(Box::new(CsvLane {
+            shared: self.0.clone(),
+            spelled: spelled.clone(),
+            share: working / 4,
+            text: Vec::new(),
+        }))
     }
 
     fn finish(&self) -> Result<()> {
@@ -119,7 +127,7 @@ impl Sink for CsvSink {
 
 struct CsvLane {
     shared: Arc<Shared>,
-    columns: usize,
+    spelled: Vec<Option<FieldRef>>,
     share: usize,
     text: Vec<u8>,
 }
@@ -129,12 +137,17 @@ impl CsvLane {
     fn stretches(&self, recipe: &Recipe, allowance: &mut Allowance) -> Gathered<Vec<Cells>> {
         let (mut stretches, mut expanded) = (Vec::new(), Vec::new());
         let mut column = 0;
-        while column < self.columns {
+        while column < self.spelled.len() {
             let (cells, width) = match self.whole_stretch(recipe, column, allowance)? {
                 Some(stretch) => stretch,
                 None => {
                     let (started, array) = (Instant::now(), recipe.take(column, allowance)?);
-                    let cells = format::format(&array, self.shared.delimiter, allowance)?;
+                    let cells = match &self.spelled[column] {
+                        Some(field) => {
+                            format::format(&meaning::spell(field, &array)?, self.shared.delimiter, allowance)?
+                        }
+                        None => format::format(&array, self.shared.delimiter, allowance)?,
+                    };
                     if has_runs(array.data_type()) {
                         expanded.push((column, plain_bytes(&array), started.elapsed()));
                     }
@@ -156,10 +169,14 @@ impl CsvLane {
         allowance: &mut Allowance,
     ) -> Gathered<Option<(Cells, usize)>> {
         let same_side = |a: &Pick, b: &Pick| std::ptr::eq(a, b);
-        let Some((pick, own)) = recipe.origin(first) else { return Ok(None) };
+        let Some((pick, own)) = recipe.origin(first).filter(|_| self.spelled[first].is_none()) else {
+            return Ok(None);
+        };
         let of_pick =
             |column| recipe.origin(column).filter(|(other, _)| same_side(other, pick)).map(|origin| origin.1);
-        let columns = (first..self.columns).map_while(of_pick);
+        let columns = (first..self.spelled.len())
+            .take_while(|&column| self.spelled[column].is_none())
+            .map_while(of_pick);
         let (delimiter, rows): (u8, &Selection) = (self.shared.delimiter, &pick.rows);
 
         if let Some(text) = pick.block.origin::<TextRows>() {
@@ -204,7 +221,7 @@ fn has_runs(data_type: &DataType) -> bool {
 
 impl Lane for CsvLane {
     fn push(&mut self, recipe: Recipe, out: &mut dyn Outbox) -> Result<()> {
-        let step = (self.share / (size_of::<[u32; 2]>() * self.columns.max(1))).min(PIECE_ROWS);
+        let step = (self.share / (size_of::<[u32; 2]>() * self.spelled.len().max(1))).min(PIECE_ROWS);
         let (delimiter, full) = (self.shared.delimiter, self.share / 2);
         in_pieces(recipe.rows(), step, Allowance { bytes: self.share, compact: false }, |rows, allowance| {
             let stretches = self.stretches(&recipe.slice(rows.clone()), allowance)?;

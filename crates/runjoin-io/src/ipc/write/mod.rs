@@ -15,7 +15,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use runjoin::gather::Gathered;
 use runjoin::output::{Lane, Outbox, OutputInfo, Recipe, Sink};
-use runjoin::{Error, Result};
+use runjoin::{Error, Result, meaning};
 
 use self::body::{Body, Coded, dictionary_count, slices_exactly};
 use self::merged::{Merged, Renumberings};
@@ -88,7 +88,7 @@ impl Sink for IpcSink {
         self.0
             .started
             .get_or_init(|| (info.schema.clone(), Merged::new(dictionaries_in(&info.schema), bytes)));
-        self.0.framer.lock().start(&info.schema)
+        self.0.framer.lock().start(&meaning::lower(&info.schema))
     }
 
     fn lane(&self) -> Result<Box<dyn Lane>> {
@@ -98,7 +98,7 @@ impl Sink for IpcSink {
     fn finish(&self) -> Result<()> {
         let (schema, merged) = self.0.started();
         merged.finish(&self.0)?;
-        self.0.framer.lock().finish(schema)
+        self.0.framer.lock().finish(&meaning::lower(schema))
     }
 }
 

@@ -5,6 +5,7 @@ pub(super) mod bit_packing;
 pub(super) mod delta;
 pub(super) mod expand;
 pub(super) mod hybrid;
+pub(super) mod interval;
 mod lz77;
 pub(super) mod page;
 pub(super) mod page_index;
@@ -15,7 +16,6 @@ pub(super) mod thrift;
 
 use std::io;
 
-use arrow_schema::{DataType, Field, FieldRef};
 use parquet::errors::ParquetError;
 use runjoin::Error;
 
@@ -122,32 +122,6 @@ fn write_varint(mut value: u64, out: &mut Vec<u8>) {
         value >>= 7;
     }
     out.push(value as u8);
-}
-
-/// A struct, list or map type with each child changed. `None` for any other type.
-pub(super) fn map_children(
-    data_type: &DataType,
-    mut change: impl FnMut(&FieldRef) -> FieldRef,
-) -> Option<DataType> {
-    use DataType::*;
-    Some(match data_type {
-        Struct(fields) => Struct(fields.iter().map(change).collect()),
-        List(item) => List(change(item)),
-        LargeList(item) => LargeList(change(item)),
-        ListView(item) => ListView(change(item)),
-        LargeListView(item) => LargeListView(change(item)),
-        FixedSizeList(item, size) => FixedSizeList(change(item), *size),
-        Map(entries, is_sorted) => Map(change(entries), *is_sorted),
-        _ => return None,
-    })
-}
-
-/// `field` with each field that has no children changed, in the order of Parquet's columns.
-pub(super) fn map_leaves(field: &FieldRef, change: &mut dyn FnMut(&Field) -> Field) -> FieldRef {
-    match map_children(field.data_type(), |child| map_leaves(child, change)) {
-        Some(changed) => Field::clone(field).with_data_type(changed).into(),
-        None => change(field).into(),
-    }
 }
 
 #[cfg(test)]

@@ -129,7 +129,7 @@ impl ParquetFile {
 
     /// Refuses a column whose values would be changed by reading them.
     pub fn check_readable(&self, column: usize) -> Result<()> {
-        self.columns[column].assembly.check_readable(&self.name)
+        runjoin::meaning::check_readable(self.schema.field(column))
     }
 
     pub fn chunk(&self, group: usize, leaf: usize) -> &ColumnChunkMetaData {

@@ -1,6 +1,7 @@
 //! A cursor over a column of any type and encoding, through the crate's Arrow reader.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use parking_lot::Mutex;
@@ -10,11 +11,13 @@ use parquet::column::page::{PageIterator, PageReader};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 
+use super::types::Finish;
 use crate::parquet::format::Decoded;
 
 /// Gives the batches of one column, all of one length but the last.
 pub struct GeneralCursor {
     reader: ParquetRecordBatchReader,
+    finish: Option<Arc<Finish>>,
     /// The rows yet to be read.
     pub rows: Range<usize>,
     step: usize,
@@ -25,6 +28,7 @@ impl GeneralCursor {
     pub fn new(
         metadata: &ParquetMetaData,
         levels: &FieldLevels,
+        finish: Option<Arc<Finish>>,
         leaves: Vec<Box<dyn PageReader>>,
         rows: Range<usize>,
         step: usize,
@@ -35,14 +39,17 @@ impl GeneralCursor {
             RowSelection::from(vec![RowSelector::skip(rows.start), RowSelector::select(rows.len())]);
         let reader =
             ParquetRecordBatchReader::try_new_with_row_groups(levels, &chunks, step, Some(selection))?;
-        Ok(Self { reader, rows, step })
+        Ok(Self { reader, finish, rows, step })
     }
 
     pub fn next(&mut self) -> Decoded<ArrayRef> {
         let len = self.step.min(self.rows.len());
         self.rows.start += len;
         match self.reader.next().transpose()? {
-            Some(batch) if batch.num_rows() == len => Ok(batch.column(0).clone()),
+            Some(batch) if batch.num_rows() == len => {
+                let decoded = batch.column(0);
+                self.finish.as_ref().map_or_else(|| Ok(decoded.clone()), |finish| finish.apply(decoded))
+            }
             _ => Err("a column has fewer rows than its row group".into()),
         }
     }

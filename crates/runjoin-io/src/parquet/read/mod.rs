@@ -57,6 +57,13 @@ impl ParquetSource {
         Self::open_in_parts(name, file, 1)
     }
 
+    /// Whether any Parquet reader that is asked for this schema gives the same values. It does not where runjoin
+    /// converts or refuses a column.
+    pub fn is_as_stored(&self) -> bool {
+        self.file.columns.iter().all(|column| column.assembly.is_as_stored())
+            && (0..self.file.columns.len()).all(|column| self.file.check_readable(column).is_ok())
+    }
+
     /// Like [`Self::open`], with large row groups cut so that about `parts` threads can read at once. The chunks of
     /// one that is cut cannot be copied into another Parquet file.
     pub fn open_in_parts(name: String, file: File, parts: usize) -> Result<Self> {

@@ -211,6 +211,11 @@ impl OpenPart {
         self.file().columns[self.scan.request.columns[column].index].leaves.clone()
     }
 
+    /// Whether the pages of `column` mean what any reader would take them to.
+    pub fn is_as_stored(&self, column: usize) -> bool {
+        self.file().columns[self.scan.request.columns[column].index].assembly.is_as_stored()
+    }
+
     /// Whether a block holds `column` already decoded.
     pub fn is_key(&self, column: usize) -> bool {
         column < self.scan.request.key_columns

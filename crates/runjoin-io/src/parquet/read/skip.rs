@@ -27,7 +27,10 @@ pub fn useful_rows(
     let bounded = keys.clone().zip(&request.useful_keys).filter_map(|(key, useful)| {
         Some((
             key,
-            useful.as_ref().filter(|_| is_stored_as_is(file.schema.field(key).data_type(), chunk_of(key)))?,
+            useful.as_ref().filter(|_| {
+                is_stored_as_is(file.schema.field(key).data_type(), chunk_of(key))
+                    && file.columns[key].assembly.is_as_stored()
+            })?,
         ))
     });
     let bounded: Vec<(usize, &RangeInclusive<i64>)> = bounded.collect();

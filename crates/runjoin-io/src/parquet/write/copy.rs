@@ -82,7 +82,9 @@ impl Copying {
             return None;
         }
         let sources = columns.each.iter().enumerate().map(|(index, column)| {
-            let source = streamed_column(recipe, index)?;
+            // A chunk's own dictionary need not have all the categories of an ordered column.
+            let source = streamed_column(recipe, index)
+                .filter(|&source| part.is_as_stored(source) && column.categories.is_none())?;
             let chunks = &group.columns()[part.leaves(source)];
             let is_alike = |(chunk, leaf): (&ColumnChunkMetaData, usize)| {
                 chunk.compression_codec() == codec_of(compression)

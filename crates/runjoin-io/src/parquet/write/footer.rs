@@ -7,7 +7,7 @@ use std::io::{self, BufReader, Read, Write};
 use std::path::PathBuf;
 
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, encode_arrow_schema};
-use parquet::basic::CompressionCodec;
+use parquet::basic::{CompressionCodec, SortOrder};
 use parquet::file::metadata::{FileMetaData, KeyValue, ParquetMetaData, ParquetMetaDataWriter};
 use parquet::schema::types::ColumnDescriptor;
 use runjoin::{Error, Result};
@@ -83,8 +83,11 @@ impl Footer {
             if chunk.pages.has_rows && chunk.pages.data.iter().all(|page| page.values > 0) {
                 write_offset_index(&chunk.pages, place.offset, &mut offset_index);
             }
-            let column_index =
-                chunk.column_index.as_deref().filter(|_| !offset_index.is_empty()).unwrap_or_default();
+            let column_index = chunk
+                .column_index
+                .as_deref()
+                .filter(|_| !offset_index.is_empty() && has_order(column))
+                .unwrap_or_default();
             let gap: Gap = [&self.pending[..], &offset_index, column_index].map(|bytes| bytes.len() as u32);
             self.groups.append(bytemuck::bytes_of(&gap))?;
             self.groups.append(&self.pending)?;
@@ -191,6 +194,11 @@ impl Footer {
     }
 }
 
+/// Intervals and geometries have no order, and so no bounds.
+fn has_order(column: &ColumnDescriptor) -> bool {
+    column.sort_order() != SortOrder::UNDEFINED
+}
+
 fn uncompressed_bytes(page: &PageInfo) -> u64 {
     u64::from(page.header_bytes) + u64::from(page.uncompressed_bytes)
 }
@@ -226,7 +234,7 @@ fn write_chunk(
         if let Some(nulls) = chunk.statistics.nulls {
             out.i64(3, nulls);
         }
-        if let Some((low, high)) = &chunk.statistics.bounds {
+        if let Some((low, high)) = chunk.statistics.bounds.as_ref().filter(|_| has_order(column)) {
             out.binary(5, high);
             out.binary(6, low);
             out.boolean(7, chunk.statistics.are_exact.1);

@@ -3,20 +3,23 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch, make_array};
+use arrow_array::types::{Float16Type, Float32Type, Float64Type};
+use arrow_array::{ArrayRef, ArrowPrimitiveType, RecordBatch, cast::AsArray, make_array};
 use arrow_data::ArrayData;
 use arrow_schema::{DataType, FieldRef, Schema, SchemaRef};
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
+use parquet::basic::ColumnOrder;
 use parquet::file::properties::WriterProperties;
 use runjoin::Result;
 use runjoin::encoding::distinct_values;
-use runjoin::error::contain_panic;
+use runjoin::error::contain_bug;
 
 use super::chunk::Chunk;
 use super::compress::codec_of;
 use super::schema::{cannot_write, unexpected_null};
 use crate::Compression;
+use crate::parquet::format::annotations::leaf_count;
 use crate::parquet::format::page::Pages;
 use crate::parquet::format::scratch::Scratch;
 use crate::parquet::format::storage::Storage;
@@ -31,6 +34,8 @@ pub struct GeneralEncoder {
     writer: Option<ArrowWriter<Vec<u8>>>,
     /// For each leaf, the pages that have been set aside.
     earlier: Vec<Chunk>,
+    /// For each leaf.
+    has_nan: Vec<bool>,
 }
 
 impl GeneralEncoder {
@@ -43,7 +48,13 @@ impl GeneralEncoder {
             .set_data_page_row_count_limit(page_bytes / 8)
             .set_dictionary_page_size_limit(2 * page_bytes)
             .build();
-        Self { schema: Arc::new(Schema::new([field.clone()])), properties, writer: None, earlier: Vec::new() }
+        Self {
+            schema: Arc::new(Schema::new([field.clone()])),
+            properties,
+            writer: None,
+            earlier: Vec::new(),
+            has_nan: vec![false; leaf_count(field)],
+        }
     }
 
     /// A chunk has one dictionary at most, and none for a leaf whose `first` values hardly repeat.
@@ -67,11 +78,14 @@ impl GeneralEncoder {
         if !field.is_nullable() && array.null_count() > 0 {
             return Err(unexpected_null(field));
         }
+        for (has_nan, values) in self.has_nan.iter_mut().zip(leaves_of(array.to_data())) {
+            *has_nan = *has_nan || any_is_nan(&values);
+        }
         let writer = self.writer.take().map_or_else(|| self.open(&array), Ok)?;
         let (writer, batch) =
             (self.writer.insert(writer), RecordBatch::try_new(self.schema.clone(), vec![array])?);
         let write = || writer.write(&batch).map_err(|cause| cannot_write(field, cause));
-        contain_panic(format_args!("column {:?}", field.name()), write)
+        contain_bug(write)
     }
 
     /// Its pages count twice, since they are copied together when it finishes.
@@ -112,7 +126,13 @@ impl GeneralEncoder {
         let group = metadata.row_group(0);
         let chunks = group.columns().iter().enumerate().map(|(leaf, chunk)| {
             let pages = Pages::read(&storage, chunk, group.num_rows() as usize)?;
-            Chunk::stored(NAME, &storage, chunk, pages, metadata.file_metadata().column_order(leaf))
+            // Bounds leave out NaN, and readers for which it is the greatest value would then skip its rows.
+            let order = if self.has_nan[leaf] {
+                ColumnOrder::UNDEFINED
+            } else {
+                metadata.file_metadata().column_order(leaf)
+            };
+            Chunk::stored(NAME, &storage, chunk, pages, order)
         });
         chunks.collect::<Result<_, _>>().map_err(|fault| fault.in_file(NAME))
     }
@@ -123,6 +143,21 @@ fn leaves_of(data: ArrayData) -> Vec<ArrayRef> {
     match data.child_data() {
         [] => vec![make_array(data)],
         children => children.iter().cloned().flat_map(leaves_of).collect(),
+    }
+}
+
+fn any_is_nan(values: &ArrayRef) -> bool {
+    fn of<T: ArrowPrimitiveType>(values: &ArrayRef, is_nan: impl Fn(T::Native) -> bool) -> bool {
+        let values = values.as_primitive::<T>();
+        // The first test has no branches. What lies under a null is any bits.
+        values.values().iter().fold(false, |any, &value| any | is_nan(value))
+            && values.iter().flatten().any(is_nan)
+    }
+    match values.data_type() {
+        DataType::Float16 => of::<Float16Type>(values, |value| value.is_nan()),
+        DataType::Float32 => of::<Float32Type>(values, f32::is_nan),
+        DataType::Float64 => of::<Float64Type>(values, f64::is_nan),
+        _ => false,
     }
 }
 

@@ -11,6 +11,7 @@ use arrow_array::RecordBatch;
 use parquet::file::reader::Length;
 use runjoin::Result;
 use runjoin::gather::{Allowance, Gathered, Refusal, Selection};
+use runjoin::meaning::Categories;
 use runjoin::output::Recipe;
 use runjoin::source::Block;
 use runjoin::workers::Idle;
@@ -205,9 +206,14 @@ impl GroupWriter {
             let (page_bytes, stored) =
                 (share.clamp(LEAST_PAGE_BYTES, PAGE_BYTES), &self.columns.each[column].stored);
             self.group.encoders[column] = Some(match self.columns.each[column].flat {
-                Some(layout) => Encoder::Flat(
-                    FlatEncoder::new(stored.clone(), layout, page_bytes, self.expected_rows()).into(),
-                ),
+                Some(layout) => {
+                    let mut encoder =
+                        FlatEncoder::new(stored.clone(), layout, page_bytes, self.expected_rows());
+                    let categories =
+                        self.columns.each[column].categories.as_ref().and_then(Categories::values);
+                    categories.map_or(Ok(()), |categories| encoder.order_by(categories))?;
+                    Encoder::Flat(encoder.into())
+                }
                 None => Encoder::General(
                     GeneralEncoder::new(stored, self.compressors.compression, page_bytes).into(),
                 ),

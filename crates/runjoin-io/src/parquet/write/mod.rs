@@ -95,8 +95,7 @@ impl ParquetSink {
 
 impl Output {
     fn columns(&self, first: Option<&Recipe>) -> Result<Arc<Columns>> {
-        let stored_as = |column| copy::streamed_type(first?, column);
-        self.columns.get_or_init(|| Columns::new(&self.schema, stored_as).map(Arc::new)).clone()
+        self.columns.get_or_init(|| Columns::new(&self.schema, first).map(Arc::new)).clone()
     }
 }
 
@@ -106,13 +105,13 @@ impl Sink for ParquetSink {
             Some(_) => FLAT_COLUMN_BYTES,
             None => GENERAL_COLUMN_BYTES * column.leaves.len(),
         };
-        let columns = Columns::new(schema, |_| None);
+        let columns = Columns::new(schema, None);
         let least = LANE_BYTES + columns.map_or(0, |columns| columns.each.iter().map(column_bytes).sum());
         least..=AMPLE_LANE_BYTES.max(4 * least)
     }
 
     fn start(&self, info: &OutputInfo) -> Result<()> {
-        let sorting = Columns::new(&info.schema, |_| None)?.sorting_leaves(&info.sorted_by);
+        let sorting = Columns::new(&info.schema, None)?.sorting_leaves(&info.sorted_by);
         let destination = self.destination.lock().take();
         let destination =
             destination.ok_or_else(|| Error::Usage("a Parquet sink can be used only once".into()))?;

@@ -7,16 +7,20 @@ use arrow_array::types::{Date32Type, Date64Type};
 use arrow_array::{Array, ArrayRef, cast::AsArray, make_array};
 use arrow_schema::{DataType, Field, FieldRef, IntervalUnit, Schema, SchemaRef, TimeUnit};
 use parquet::arrow::ArrowSchemaConverter;
-use parquet::basic::Type as Physical;
+use parquet::basic::{SortOrder, Type as Physical};
+use parquet::errors::ParquetError;
 use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type, TypePtr};
 use runjoin::encoding::type_without_runs;
 use runjoin::gather::{self, Allowance, Gathered};
+use runjoin::meaning::{self, Categories, Meaning, map_children};
+use runjoin::output::Recipe;
 use runjoin::runs::value_type;
 use runjoin::{Error, Result};
 
+use super::copy::streamed_type;
 use super::flat::Layout;
-use crate::parquet::format::annotations::with_annotations;
-use crate::parquet::format::map_children;
+use crate::parquet::format::annotations::{leaf_count, with_annotations};
+use crate::parquet::format::interval;
 
 const MILLISECONDS_A_DAY: i64 = 86_400_000;
 
@@ -36,37 +40,38 @@ pub struct OutputColumn {
     pub flat: Option<Layout>,
     /// Whether it is declared with runs, whose loss the report mentions.
     pub has_runs: bool,
+    /// Those of an ordered dictionary of text. Readers take its order from each chunk's dictionary page.
+    pub categories: Option<Categories>,
 }
 
 impl Columns {
-    /// `stored_as` gives the Parquet type from which a column might be copied, so that it can be matched.
-    pub fn new(declared: &SchemaRef, stored_as: impl Fn(usize) -> Option<TypePtr>) -> Result<Self> {
+    /// The `first` recipe shows how the streamed input stores its columns, so that they can be matched and copied.
+    pub fn new(declared: &SchemaRef, first: Option<&Recipe>) -> Result<Self> {
         if declared.fields().is_empty() {
             return Err(Error::Usage("a Parquet file needs at least one column".into()));
         }
+        let mut names = foldhash::HashSet::default();
+        if let Some(name) =
+            declared.fields().iter().map(|field| field.name()).find(|&name| !names.insert(name))
+        {
+            return Err(Error::Usage(format!(
+                "two columns are called {name:?}, and Parquet's readers cannot tell them apart; rename one, or write \
+                 an .arrow or .csv file"
+            )));
+        }
         let (mut each, mut roots, mut leaves) = (Vec::new(), Vec::new(), 0..0);
-        for (index, field) in declared.fields().iter().enumerate() {
-            let stored = stored_field(field);
-            let converted = unsupported(stored.data_type()).map_or_else(
-                || {
-                    ArrowSchemaConverter::new()
-                        .convert(&Schema::new([stored.clone()]))
-                        .map_err(|e| e.to_string())
-                },
-                |what| Err(format!("Parquet has no {what}")),
-            );
-            let converted = converted.map_err(|cause| {
-                let (name, data_type) = (field.name(), field.data_type());
-                Error::Usage(format!(
-                    "cannot write column {name:?} of type {data_type}: {cause}; \
-                     leave it out with --select, or write an .arrow file"
-                ))
-            })?;
-            let root = with_annotations(&converted.get_column_root_ptr(0), &stored);
-            let root = stored_as(index).and_then(|input| decimal_like(&root, &input)).unwrap_or(root);
-            leaves = leaves.end..leaves.end + converted.num_columns();
+        for (index, field) in meaning::lower(declared).fields().iter().enumerate() {
+            // A nested field's metadata is part of its parent's type, so arrays must be given the one declared.
+            let stored = stored_field(&declared.fields()[index]);
+            let root = parquet_type(field, &declared.fields()[index])?;
+            // Only runjoin's own encoder can store a decimal in any way but the crate's.
+            let as_input = first.and_then(|first| decimal_like(&root, &*streamed_type(first, index)?));
+            let root = as_input.filter(|root| Layout::of(stored.data_type(), root).is_some()).unwrap_or(root);
+            let has_text = stored.data_type().is_string() || stored.data_type().is_binary();
+            leaves = leaves.end..leaves.end + leaf_count(&stored);
             each.push(OutputColumn {
                 flat: Layout::of(stored.data_type(), &root),
+                categories: first.and_then(|first| first.categories(index)).filter(|_| has_text).cloned(),
                 stored,
                 has_runs: type_without_runs(field.data_type()) != *field.data_type(),
                 leaves: leaves.clone(),
@@ -78,11 +83,18 @@ impl Columns {
         Ok(Self { declared: declared.clone(), descriptor: SchemaDescriptor::new(root.into()).into(), each })
     }
 
-    /// The leaves of as many of `sorted_by` as Parquet can declare.
+    /// The leaves of as many of `sorted_by` as Parquet can declare. Readers order -0.0 and NaN in ways of their own.
     pub fn sorting_leaves(&self, sorted_by: &[usize]) -> Vec<usize> {
         let columns = sorted_by.iter().map(|&column| &self.each[column]);
         columns
-            .take_while(|column| !column.stored.data_type().is_nested())
+            .take_while(|column| {
+                let (stored, order) =
+                    (column.stored.data_type(), self.descriptor.column(column.leaves.start).sort_order());
+                !stored.is_nested()
+                    && !stored.is_floating()
+                    && order != SortOrder::UNDEFINED
+                    && Meaning::of(&column.stored).has_one_encoding()
+            })
             .map(|column| column.leaves.start)
             .collect()
     }
@@ -92,8 +104,33 @@ impl Columns {
     pub fn arrow_schema(&self, entries: &[usize]) -> Schema {
         let fields =
             self.declared.fields().iter().zip(entries).map(|(field, &entries)| read_back(field, entries));
-        Schema::new_with_metadata(fields.collect::<Vec<_>>(), self.declared.metadata().clone())
+        meaning::lower(&Schema::new_with_metadata(
+            fields.collect::<Vec<_>>(),
+            self.declared.metadata().clone(),
+        ))
     }
+}
+
+/// The Parquet type of a column that is `declared`, and `lowered` for the file.
+fn parquet_type(lowered: &FieldRef, declared: &Field) -> Result<TypePtr> {
+    let stored = stored_field(lowered);
+    let convert = || {
+        if let Some(what) = unsupported(stored.data_type()) {
+            return Err(ParquetError::General(format!("Parquet has no {what}")));
+        }
+        let root =
+            ArrowSchemaConverter::new().convert(&Schema::new([stored.clone()]))?.get_column_root_ptr(0);
+        let plain = runjoin::encoding::plain_type(declared.data_type());
+        with_annotations(&root, &declared.clone().with_data_type(plain))
+    };
+    convert().map_err(|cause| {
+        let cause = if let ParquetError::General(cause) = cause { cause } else { cause.to_string() };
+        Error::Usage(format!(
+            "cannot write column {:?} of type {}: {cause}; leave it out with --select, or write an .arrow file",
+            declared.name(),
+            meaning::type_name(declared)
+        ))
+    })
 }
 
 fn stored_field(field: &FieldRef) -> FieldRef {
@@ -103,6 +140,7 @@ fn stored_field(field: &FieldRef) -> FieldRef {
         }
         DataType::Time32(TimeUnit::Second) => DataType::Time32(TimeUnit::Millisecond),
         DataType::Date64 => DataType::Date32,
+        DataType::Interval(IntervalUnit::MonthDayNano) => interval::BYTES,
         other => map_children(other, stored_field).unwrap_or_else(|| other.clone()),
     };
     // A run-end encoded array has no nulls of its own, so its field may not admit to those of its values.
@@ -133,7 +171,7 @@ fn read_back(field: &FieldRef, entries: usize) -> FieldRef {
 fn unsupported(data_type: &DataType) -> Option<&'static str> {
     match data_type {
         DataType::Union(..) => Some("unions"),
-        DataType::Interval(IntervalUnit::MonthDayNano) => Some("intervals of nanoseconds"),
+
         DataType::Struct(fields) if fields.is_empty() => Some("structs without fields"),
         DataType::FixedSizeBinary(0) => Some("binary values of width 0"),
         other => {
@@ -180,8 +218,7 @@ pub fn to_stored(array: &ArrayRef, stored: &Field, allowance: &mut Allowance) ->
     if array.data_type() == to {
         return Ok(array);
     }
-    let mut fields = Vec::new();
-    map_children(to, |child| fields.push_mut(child.clone()).clone());
+    let fields = meaning::children(to);
     let converted = if to.is_nested() {
         let data = array.to_data();
         let children = data.child_data().iter().zip(&fields);
@@ -197,6 +234,8 @@ pub fn to_stored(array: &ArrayRef, stored: &Field, allowance: &mut Allowance) ->
         dates
             .try_unary::<_, Date32Type, _>(|date| day(date).ok_or_else(|| fault(date)))
             .map(|days| Arc::new(days) as _)
+    } else if array.data_type() == &DataType::Interval(IntervalUnit::MonthDayNano) {
+        interval::encode(&array)
     } else {
         runjoin::encoding::cast(&array, to)
     };

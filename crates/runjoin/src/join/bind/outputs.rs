@@ -228,7 +228,7 @@ fn common_key(fields: Sides<&Field>, pair: &KeyPair) -> Option<Field> {
     Some(match common.data_type() {
         // Narrow codes are enough for the categories of each side, but not for those of both.
         DataType::Dictionary(codes, entries)
-            if codes.primitive_width() < Some(4) && meaning::polars_enum_values(&common).is_none() =>
+            if codes.primitive_width() < Some(4) && meaning::declared_categories(&common).is_none() =>
         {
             let data_type = DataType::Dictionary(DataType::Int32.into(), entries.clone());
             common.with_data_type(data_type)

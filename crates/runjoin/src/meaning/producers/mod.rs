@@ -16,9 +16,10 @@ pub use geo::has_only_file_geometry;
 pub use pandas::RangeIndex;
 pub(super) use pandas::preference;
 
-pub use polars::polars_enum_values;
+pub(super) use polars::polars_enum_values;
 pub(super) use spark::meaning_of;
 
+use super::categories::without_declaration;
 use super::map_fields;
 
 const FIELD_ID: &str = "PARQUET:field_id";
@@ -40,8 +41,11 @@ pub fn lift(schema: Schema) -> Schema {
 
 /// `schema` as it is to be written or handed over: the reverse of [`lift`]. Entries that it already has stay.
 pub fn lower(schema: &Schema) -> Schema {
-    let mut fields: Vec<Field> =
-        schema.fields.iter().map(|field| map_fields(field, &mut polars::lower)).collect();
+    let mut fields: Vec<Field> = schema
+        .fields
+        .iter()
+        .map(|field| without_declaration(map_fields(field, &mut polars::lower)))
+        .collect();
     let entries = [spark::lower(&fields), geo::lower(&mut fields), pandas::lower(&mut fields)];
     drop_repeated_ids(&mut fields);
     let entries = entries.into_iter().flatten().map(|(key, value)| (key.to_owned(), value.to_string()));

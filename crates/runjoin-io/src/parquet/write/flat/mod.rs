@@ -46,6 +46,8 @@ pub struct FlatEncoder {
     /// `None` once it has been given up.
     dictionary: Option<Dictionary>,
     coding: Adopted,
+    /// Whether the dictionary began with the categories of an ordered column.
+    is_ordered: bool,
     /// The rows looked up in the dictionary, and how many of them were new to it.
     looked_up: usize,
     added: usize,
@@ -111,6 +113,7 @@ impl FlatEncoder {
             expected_rows,
             dictionary: Some(Dictionary::new(layout)),
             coding: Default::default(),
+            is_ordered: false,
             looked_up: 0,
             added: 0,
             page: OpenPage::default(),
@@ -118,6 +121,13 @@ impl FlatEncoder {
             chunk: Chunk::default(),
             page_memory: 0,
         }
+    }
+
+    /// Begins the dictionary with `categories`, whether rows have them or not: they are the column's type.
+    pub fn order_by(&mut self, categories: &ArrayRef) -> Result<()> {
+        let dictionary = self.dictionary.as_mut().expect("a chunk starts with a dictionary");
+        self.is_ordered = true;
+        dictionary.add_array(categories, &self.field, &mut Vec::new()).map(drop)
     }
 
     /// Whether it takes runs and codes as well as values.
@@ -242,7 +252,7 @@ impl FlatEncoder {
     }
 
     fn judge_dictionary(&mut self, compressor: &mut Compressor) -> Result<()> {
-        let Some(dictionary) = &self.dictionary else { return Ok(()) };
+        let Some(dictionary) = self.dictionary.as_ref().filter(|_| !self.is_ordered) else { return Ok(()) };
         let is_telling =
             self.looked_up >= STEP.min(self.page_bytes / 8) || dictionary.bytes() > 4 * self.page_bytes;
         if dictionary.bytes() > DICTIONARY_BYTES
@@ -256,7 +266,7 @@ impl FlatEncoder {
     /// Goes on in plain pages.
     pub fn give_up_dictionary(&mut self, compressor: &mut Compressor) -> Result<()> {
         let Some(dictionary) = &self.dictionary else { return Ok(()) };
-        let is_unused = self.chunk.pages.data.is_empty() && self.is_nearly_unique(0);
+        let is_unused = !self.is_ordered && self.chunk.pages.data.is_empty() && self.is_nearly_unique(0);
         if !(is_unused && self.page.make_plain(dictionary, self.layout, 4 * self.page_bytes)) {
             let page = dictionary.page(compressor)?;
             self.finish_page(compressor)?;

@@ -89,3 +89,21 @@ def test_csv_options_of_one_side_outrank_those_of_both(tmp_path):
         right_no_header=True,
     )
     assert rows(result) == [(1, "é", "NA"), (2, None, None)]
+
+
+def test_each_side_has_a_csv_dialect_of_its_own(tmp_path):
+    (tmp_path / "l.csv").write_text("// note\nk,t,v\n1,5,'it^'s, ok'\n2,5\nend\n")
+    (tmp_path / "r.csv").write_text('k,t,w\n1,4,"x\n2,4,y"\n')
+    options = {"left_quote": "'", "right_quote": "none", "escape": "^", "comment": "//"}
+    options |= {"left_skip_footer": 1, "pad_rows": True, "select": ["v", "w"], "order": "left"}
+    paths = tmp_path / "l.csv", tmp_path / "r.csv"
+    for result in (
+        runjoin.join(*paths, on="k", **options),
+        runjoin.join_asof(*paths, on="t", by="k", **options),
+    ):
+        assert [tuple(row.values()) for row in result.to_arrow().to_pylist()] == [
+            ("it's, ok", '"x'),
+            (None, 'y"'),
+        ]
+    with pytest.raises(runjoin.Error, match="cannot quote or escape"):
+        runjoin.join(*paths, on="k", quote="ab")

@@ -11,7 +11,7 @@ use crate::gather::{NO_ROW, Selection, Shape};
 use crate::hash::{Finder, Loaded, Marks, Table};
 use crate::input::Input;
 use crate::job::Job;
-use crate::matches::Matches;
+use crate::matches::{Entries, Matches};
 use crate::source::Block;
 use crate::spec::{Direction, Side, Sides};
 
@@ -139,6 +139,7 @@ pub fn join<T: Time>(job: &Job, out: &Output, inputs: Sides<Input>, rule: Rule) 
             (loaded.block.clone(), None, loaded.table.groups.take_arrangement())
         }
     };
+    job.sampler.iter().try_for_each(|sampler| sampler.observe_groups(&block, Entries::rows_from(0), rows))?;
     let times =
         rule.times::<T>(Side::Right, &readers.right.time, &readers.right.time.read(&block)?.by_row()?)?;
     let sorted = Sorted::new(job, &times, &starts, order)?;

@@ -13,7 +13,7 @@ use crate::gather::NO_ROW;
 use crate::input::Input;
 use crate::job::Job;
 use crate::key::{KeyReader, Keys, gallop};
-use crate::matches::Matches;
+use crate::matches::{Entries, Matches};
 use crate::merge::{self, Surveyed};
 use crate::sort::{Ordered, Span, Walk};
 use crate::spec::{Side, Sides};
@@ -45,6 +45,7 @@ pub fn join<T: Time>(job: &Job, out: &Output, sides: &Sides<Ordered>, rule: Rule
         previous: None,
         current: None,
         used: Used::default(),
+        missed_group: false,
     };
     let walkers = out.run(
         || Ok(shares.next()),
@@ -60,9 +61,18 @@ pub fn join<T: Time>(job: &Job, out: &Output, sides: &Sides<Ordered>, rule: Rule
             Ok(())
         },
     )?;
+    let missed_group = walkers.iter().any(|walker| walker.missed_group);
     let within: u64 = walkers.iter().map(|walker| walker.used.within).sum();
     let at_edges: BTreeSet<i64> = walkers.into_iter().flat_map(|walker| walker.used.at_edges).collect();
     job.count_matched(Side::Right, within + at_edges.len() as u64);
+    // The walkers skip the groups that the left lacks, which are the very ones that it may have misspelt.
+    if let Some(sampler) = job.sampler.as_ref().filter(|_| missed_group) {
+        let mut walk = sides.right.walk();
+        while let Some(Span { block, keys, .. }) = walk.next()? {
+            job.workers.check()?;
+            sampler.observe_groups(&block, Entries::of(&keys, 0..keys.len()), keys.len())?;
+        }
+    }
     Ok(())
 }
 
@@ -112,6 +122,8 @@ struct Walker<'a, T: Time> {
     previous: Option<Timed<T>>,
     current: Option<Timed<T>>,
     used: Used,
+    /// Whether the right side lacks the group of some left row.
+    missed_group: bool,
 }
 
 impl<T: Time> Walker<'_, T> {
@@ -180,6 +192,11 @@ impl<T: Time> Walker<'_, T> {
             let choice = time.and_then(|time| {
                 self.rule.takes_later(earlier.and_then(time_of), time, later.and_then(time_of))
             });
+            if choice.is_none() && !self.missed_group {
+                let is_of_group =
+                    |(right, theirs): (&Timed<T>, usize)| left.groups.same(own, &right.groups, theirs);
+                self.missed_group = time.is_some() && !earlier.into_iter().chain(later).any(is_of_group);
+            }
             found.push(match (choice, earlier, later) {
                 (Some(true), _, Some((right, theirs))) => right.span.keys.row_of(theirs),
                 (Some(false), Some((right, theirs)), _) => right.span.keys.row_of(theirs + 1) - 1,

@@ -1,5 +1,7 @@
 //! Random samples of each side's matched and unmatched keys, which are complete while they are small.
 
+use std::sync::Arc;
+
 use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
 use parking_lot::Mutex;
@@ -8,10 +10,11 @@ use crate::error::Result;
 use crate::gather::bits::set_positions;
 use crate::gather::{Allowance, Column, Gathered, Refusal, Selection};
 use crate::key::{KeyReader, mix, show};
-use crate::matches::Settled;
+use crate::matches::{Entries, Settled};
 use crate::report::Key;
 use crate::size::physical_bytes;
-use crate::spec::Sides;
+use crate::source::Block;
+use crate::spec::{Side, Sides};
 
 /// A sample is complete up to this many keys.
 const MOST_COMPLETE: usize = 1 << 15;
@@ -48,6 +51,13 @@ pub struct Samples {
     pub unmatched: Sides<Sample>,
 }
 
+impl Samples {
+    /// A side's unmatched and matched keys.
+    pub fn of(&self, side: Side) -> [&Sample; 2] {
+        [&self.unmatched[side], &self.matched[side]]
+    }
+}
+
 pub struct Sampler {
     /// The positions of the keys in each side's blocks.
     positions: Sides<Vec<usize>>,
@@ -57,9 +67,10 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    pub fn new(readers: Sides<&KeyReader>, working_bytes: usize) -> Self {
+    /// Samples the first `keys` columns, which leaves out an as-of join's time.
+    pub fn new(readers: Sides<&KeyReader>, keys: usize, working_bytes: usize) -> Self {
         let positions = Sides::from_fn(|side| {
-            readers[side].columns.iter().map(|column| column.given_position()).collect()
+            readers[side].columns[..keys].iter().map(|column| column.given_position()).collect()
         });
         Self {
             positions,
@@ -77,6 +88,17 @@ impl Sampler {
         Ok(())
     }
 
+    /// Takes in `count` right `entries` of an as-of join. They count as matched, since none is meant to be missed.
+    pub fn observe_groups(&self, block: &Arc<Block>, entries: Entries, count: usize) -> Result<()> {
+        self.observe(&Settled {
+            side: Side::Right,
+            block,
+            entries,
+            matched: &BooleanBuffer::new_set(count),
+            here: None,
+        })
+    }
+
     /// What has been sampled since the last call.
     pub fn take(&self) -> Samples {
         let [unmatched, matched] =
@@ -88,6 +110,11 @@ impl Sampler {
 impl Sample {
     pub fn is_complete(&self) -> bool {
         self.level == 0 && !self.has_gaps
+    }
+
+    /// How many rows `rows` of the sample stand for.
+    pub fn scaled(&self, rows: u64) -> u64 {
+        rows.saturating_mul(1 << self.level).min(self.of_rows)
     }
 
     /// The first few different keys.

@@ -1,12 +1,14 @@
 //! Whether a run samples the keys that miss, and the diagnosis that it makes of them.
 
+use arrow_schema::DataType;
+
 use super::Prepared;
 use super::run::Run;
-use crate::diagnosis::{KeyOrigins, Sampler, Samples, diagnose};
+use crate::diagnosis::{KeyOrigins, Sampler, Samples, diagnose, may_round_apart};
 use crate::job::Job;
 use crate::report::Diagnosis;
 use crate::runs::value_type;
-use crate::spec::{Side, Sides};
+use crate::spec::Sides;
 
 impl Run<'_> {
     pub fn samples(&self) -> Samples {
@@ -18,7 +20,7 @@ impl Run<'_> {
         if !self.prepared.diagnoses() {
             return Diagnosis::default();
         }
-        let origins = KeyOrigins::new(sources, bound.key_indices.clone(), options);
+        let origins = KeyOrigins::new(sources, bound.key_indices.clone(), options, bound.key_type);
         Diagnosis::new(move || diagnose(&origins, &samples))
     }
 }
@@ -26,21 +28,27 @@ impl Run<'_> {
 impl Prepared {
     /// The sampler for `job`, if a diagnosis or a guard's message needs one.
     pub(super) fn sampler(&self, job: &Job) -> Option<Sampler> {
-        (self.diagnoses() || self.options.guards.min_match.is_some())
-            .then(|| Sampler::new(Sides::from_fn(|side| &self.bound.columns[side].keys), job.sizes.working))
+        (self.diagnoses() || self.options.guards.min_match.is_some()).then(|| {
+            Sampler::new(
+                Sides::from_fn(|side| &self.bound.columns[side].keys),
+                self.options.on.len(),
+                job.sizes.working,
+            )
+        })
     }
 
-    /// Whether a diagnosis is wanted and could find something: only text has spellings.
+    /// Whether a diagnosis is wanted and could find something: only text has spellings, and only floats round.
     fn diagnoses(&self) -> bool {
-        let has_text = |&side: &Side| {
-            let columns = &self.bound.columns[side];
-            columns.schema.fields()[..columns.key_columns]
-                .iter()
-                .any(|key| value_type(key.data_type()).is_string())
+        let may_differ = |key: usize| {
+            let schemas = Sides::from_fn(|side| self.sources[side].schema());
+            let Sides { left, right } = Sides::from_fn(|side| match self.sources[side].is_text() {
+                true => &DataType::Utf8,
+                false => value_type(schemas[side].field(self.bound.key_indices[side][key]).data_type()),
+            });
+            left.is_string() || right.is_string() || may_round_apart(left, right)
         };
         self.options.diagnose
-            && self.options.asof.is_none()
             && self.options.condition.is_none()
-            && Side::ALL.iter().any(has_text)
+            && (0..self.options.on.len()).any(may_differ)
     }
 }

@@ -24,6 +24,7 @@ use arrow_buffer::{BooleanBuffer, NullBuffer};
 pub use bind::KeyPair;
 
 pub use hash::{mix, scale};
+pub use normalize::normalized;
 pub use order::{Bound, gallop};
 pub use pack::{Coder, NO_CODE, Packing};
 pub use part::{Part, Values};

@@ -71,12 +71,18 @@ pub struct Misspelling {
     pub rows: u64,
     /// Whether that is a count, and not an estimate from a sample.
     pub exact: bool,
-    /// The options to add, as the command spells them.
+    /// The options to add, as the command spells them. Empty where none would help.
     pub option: String,
+    /// Why they miss and what to do, where no option would help.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
     /// The key of one of them.
     pub example: Key,
-    /// The key that it would then match; `None` where it would be a null that matches nothing.
+    /// The key that it would then match; `None` where there is no such key, or no telling which.
     pub counterpart: Option<Key>,
+    /// Whether the keys are the groups of an as-of join, whose rows also need a time that matches.
+    #[serde(skip)]
+    pub is_asof: bool,
 }
 
 impl fmt::Display for Misspelling {
@@ -84,9 +90,16 @@ impl fmt::Display for Misspelling {
         let Self { option, example, .. } = self;
         let rows = count_of(self.rows, &format!("unmatched {} row", self.side));
         f.write_str(if self.exact { "" } else { "about " })?;
-        match &self.counterpart {
-            Some(other) => write!(f, "{rows} would match with {option}, such as {example} with {other}"),
-            None => write!(f, "{rows} with the key {example}; if that means no value, use {option}"),
+        let proviso = if self.is_asof { ", if their times do" } else { "" };
+        match (&self.cause, &self.counterpart) {
+            (None, Some(other)) => {
+                write!(f, "{rows} would match with {option}, such as {example} with {other}{proviso}")
+            }
+            (None, None) => write!(f, "{rows} with the key {example}; if that means no value, use {option}"),
+            (Some(cause), Some(other)) => {
+                write!(f, "{rows} with a key that nearly matches, such as {example} and {other}: {cause}")
+            }
+            (Some(cause), None) => write!(f, "{rows} with a key such as {example}: {cause}"),
         }
     }
 }

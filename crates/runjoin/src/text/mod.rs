@@ -25,9 +25,13 @@ pub const NULL_WORDS: [&str; 23] = [
     "nil", "NaN", "nan", "NaT", "missing", "\\N", "-", "?", ".", "#DIV/0!",
 ];
 
-/// The option that makes one of [`NULL_WORDS`] mean null, as it is typed in a shell.
-pub fn null_option(word: &str) -> String {
-    if word.chars().all(char::is_alphabetic) { format!("--null {word}") } else { format!("--null '{word}'") }
+/// An option's value as it is typed in a shell, for a message.
+pub fn shell_word(value: &str) -> String {
+    let is_plain = value.starts_with(char::is_alphanumeric)
+        && value.chars().all(|own| own.is_alphanumeric() || "_:,".contains(own));
+    let printable: String =
+        value.chars().map(|own| if own.is_control() { char::REPLACEMENT_CHARACTER } else { own }).collect();
+    if is_plain { printable } else { format!("'{}'", printable.replace('\'', r"'\''")) }
 }
 
 /// Whether [`read_as`] can read text as this type.

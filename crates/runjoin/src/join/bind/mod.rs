@@ -29,6 +29,8 @@ pub struct Bound {
     pub layout: Arc<OutputColumns>,
     /// The key columns in the sources' schemas.
     pub key_indices: Sides<Vec<usize>>,
+    /// What the keys without a type of their own compare as. That of the options may be for an as-of join's time.
+    pub key_type: KeyType,
     pub condition: Option<BoundCondition>,
     /// Of an as-of join, whose last key is the time.
     pub time_scale: Option<TimeScale>,
@@ -49,6 +51,7 @@ struct Binder<'a> {
     schemas: Sides<SchemaRef>,
     is_text: Sides<bool>,
     keys: Vec<(Sides<usize>, KeyPair)>,
+    key_type: KeyType,
     time_scale: Option<TimeScale>,
     wanted: Sides<Vec<ScanColumn>>,
     positions: Sides<HashMap<ScanColumn, usize>>,
@@ -112,6 +115,7 @@ pub fn bind(
         options,
         sources,
         keys,
+        key_type: comparing.key_type,
         time_scale,
         schemas,
         is_text,
@@ -216,6 +220,7 @@ impl Binder<'_> {
                 keys: readers[side].clone(),
             }),
             key_indices: Sides::from_fn(|side| self.keys.iter().map(|(indices, _)| indices[side]).collect()),
+            key_type: self.key_type,
             wanted: self.wanted,
             condition,
             time_scale: self.time_scale,

@@ -121,3 +121,59 @@ def test_a_forked_process_joins_on_threads_of_its_own(script):
         print(rows())
     """
     assert script(source) == "300000"
+
+
+def test_a_stream_that_was_begun_before_a_fork_fails_in_the_child(script):
+    source = """
+        import warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        keys = pa.table({"k": [1] * 2000})
+        result = runjoin.join(keys, keys, on="k")
+        begun, unread = pa.RecordBatchReader.from_stream(result), pa.RecordBatchReader.from_stream(result)
+        rows = len(begun.read_next_batch())
+        if not (child := os.fork()):
+            try:
+                begun.read_all()
+            except pa.ArrowInvalid as error:
+                del begun
+                os._exit("fork" not in str(error) or len(unread.read_all()) != 4_000_000)
+            os._exit(1)
+        print(os.waitpid(child, 0)[1], rows + len(begun.read_all()))
+    """
+    assert script(source) == "0 4000000"
+
+
+def test_an_input_that_wakes_while_the_interpreter_exits(script):
+    """An object that is finalised with its module wakes the input, and waits long enough for it to ask for the GIL."""
+    source = """
+        import sys, types
+        wake, waker = os.pipe()
+        class Alarm:
+            def __del__(self, write=os.write, sleep=time.sleep, waker=waker):
+                write(waker, b"!")
+                sleep(0.3)
+        sys.modules["last"] = types.ModuleType("last")
+        sys.modules["last"].alarm = Alarm()
+        keys, waiting = pa.record_batch({"k": range(5000)}), threading.Event()
+        def batches():
+            waiting.set()
+            os.read(wake, 1)
+            yield keys
+        result = runjoin.join(pa.RecordBatchReader.from_batches(keys.schema, batches()), keys, on="k")
+        threading.Thread(target=lambda: waiting.wait() and os.kill(os.getpid(), signal.SIGINT)).start()
+        try:
+            result.to_arrow()
+        except KeyboardInterrupt:
+            print("stopped")
+    """
+    assert script(source) == "stopped"
+
+
+def test_two_pipes_with_one_writer(script):
+    source = """
+        import subprocess
+        os.mkfifo("a"), os.mkfifo("b")
+        writer = subprocess.Popen("(echo k; seq 100000) | tee a > b", shell=True)
+        print(len(runjoin.join("a", "b", on="k", threads=1).to_arrow()), writer.wait())
+    """
+    assert script(source) == "100000 0"

@@ -21,6 +21,10 @@ class GuardError(Error, ValueError):
     """`validate`, `min_match` or `max_rows` does not hold. No row has been given."""
 
 
+class InternalError(Error, RuntimeError):
+    """A bug in runjoin, rather than a fault in what it was given."""
+
+
 class MemoryLimitError(Error, MemoryError):
     """Something that cannot be cut into pieces is too large for the memory limit."""
 

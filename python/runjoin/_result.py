@@ -43,7 +43,7 @@ class Result:
 
     @property
     def report(self) -> dict[str, Any] | None:
-        """The counts and decisions of the latest read that finished; `None` before there is one."""
+        """The counts and decisions of the latest read that finished or failed a guard; else `None`."""
         import json
 
         report: dict[str, Any] | None = json.loads(self._plan.report() or "null")
@@ -64,13 +64,13 @@ class Result:
 
     def to_arrow(self) -> pa.Table:
         """Runs the join into a pyarrow table."""
-        return reader_of(self._plan.collect(None)).read_all()
+        return self._plan.collect(None, lambda stream: reader_of(stream).read_all())
 
     def to_polars(self) -> pl.DataFrame:
         """Runs the join into a Polars frame, with run-end encoded columns expanded."""
         import polars as pl
 
-        return pl.DataFrame(reader_of(self._plan.collect("polars")))
+        return self._plan.collect("polars", lambda stream: pl.DataFrame(reader_of(stream)))
 
     def to_pandas(self, **options: Any) -> pd.DataFrame:
         """Runs the join into a pandas frame, with run-end encoded columns expanded.
@@ -80,7 +80,7 @@ class Result:
         """
         from runjoin._pandas import frame_of
 
-        return frame_of(reader_of(self._plan.collect("pandas")).read_all(), options)
+        return self._plan.collect("pandas", lambda stream: frame_of(reader_of(stream).read_all(), options))
 
     def write(
         self,

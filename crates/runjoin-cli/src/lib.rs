@@ -45,7 +45,7 @@ pub fn run_command<C: Parser>(
         Err(help) => help.print().map_err(terminal::output_failure),
     };
     match outcome {
-        // The reader has what it wanted, as `head` does.
+        // The reader has what it wanted, as `head` does. A run with other outputs goes on, and never ends here.
         Ok(()) | Err(Error::Io { kind: ErrorKind::BrokenPipe, .. }) => DONE,
         Err(error) => {
             terminal::tell([format!("error: {error}")]);

@@ -1,4 +1,4 @@
-//! The allocator, and the part of the process's memory that the engine does not count.
+//! The allocator, the part of the process's memory that the engine does not count, and its signals.
 //!
 //! Freed memory stays resident for reuse, since faulting it in again would take a third of a spilling join's
 //! time. So that it cannot break the limit, the allocator looks at the resident size as allocations add up, and
@@ -128,6 +128,15 @@ pub fn peak_bytes() -> Option<usize> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
     let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))?;
     Some(kibibytes.trim().parse::<usize>().ok()? << 10)
+}
+
+/// For the last moment of a command, in which its files appear: a signal must not leave only some of them, or all of
+/// them and the status of a failure.
+pub fn ignore_interruptions() {
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+        // SAFETY: ignoring a signal installs no code, and any thread may do it.
+        unsafe { libc::signal(signal, libc::SIG_IGN) };
+    }
 }
 
 fn use_small_pages() {

@@ -19,4 +19,7 @@ pub use format::{Compression, Destination, Format};
 pub use limits::{MAX_COLUMNS, MAX_NESTING};
 pub use read::{Listed, Listing, ReadOptions, open, open_both};
 pub use stored::{FileVersion, Stored};
-pub use write::{OutputFile, WriteOptions, check_distinct, create, is_standard_output, unmatched_to};
+pub use write::{
+    OutputFile, WriteOptions, check_distinct, check_unread, create, is_same_file, is_standard_output,
+    unmatched_to,
+};

@@ -15,6 +15,7 @@ import_exceptions!(
     FileError,
     FilePermissionError,
     GuardError,
+    InternalError,
     MemoryLimitError,
     MissingFileError,
     UsageError
@@ -26,6 +27,7 @@ pub fn to_python(error: Error) -> PyErr {
     match error {
         Error::Usage(_) => UsageError::new_err(message),
         Error::Guard(_) => GuardError::new_err(message),
+        Error::Internal(_) => InternalError::new_err(message),
         Error::Memory(_) => MemoryLimitError::new_err(message),
         Error::Io { kind: ErrorKind::NotFound, .. } => MissingFileError::new_err(message),
         Error::Io { kind: ErrorKind::AlreadyExists, .. } => ExistingFileError::new_err(message),

@@ -1,25 +1,26 @@
 //! A join as a stream for other libraries to read.
 
-use std::panic::{self, AssertUnwindSafe};
-
 use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::{ArrowError, SchemaRef};
+use runjoin::error::contain_bug;
+use runjoin::output::{Publication, Staging};
 use runjoin::{Cancel, Error, Join, JoinStream, Result};
 
 use crate::conform;
 use crate::interpreter::{SIGNAL_INTERVAL, check_signals, without_gil};
 use crate::plan::Plan;
 
-/// A join's stream, which leaves its report with the plan when it ends.
+/// A join's stream, which stages its report along with its files when it ends.
 pub struct Running {
     plan: Plan,
     stream: JoinStream,
+    staging: Staging,
 }
 
 impl Running {
     /// Nothing starts until the first [`Self::next`].
-    pub fn new(plan: &Plan, join: &Join, cancel: &Cancel) -> Self {
-        Self { plan: plan.clone(), stream: join.stream(cancel) }
+    pub fn new(plan: &Plan, join: &Join, staging: &Staging, cancel: &Cancel) -> Self {
+        Self { plan: plan.clone(), stream: join.staged_stream(staging, cancel), staging: staging.clone() }
     }
 
     /// The next batch, unless `go_on` fails while it is awaited.
@@ -28,11 +29,11 @@ impl Running {
         while !self.stream.wait(SIGNAL_INTERVAL) {
             go_on()?;
         }
-        let batch = self.stream.next().transpose()?;
-        if let (None, Some(report)) = (&batch, self.stream.report()) {
-            self.plan.keep_report(report.clone());
+        let batch = self.stream.next().transpose();
+        if let Some(report) = self.stream.report() {
+            self.plan.stage_report(report, &self.staging)?;
         }
-        Ok(batch)
+        Ok(batch?)
     }
 }
 
@@ -42,19 +43,21 @@ pub struct Exported {
     schema: SchemaRef,
     /// The error is kept, so that reading on after one never looks like the end.
     running: Result<Running>,
+    /// Published when the reader reaches the end.
+    outputs: Publication,
     /// The rest of a batch that was too large to convert at once.
     rest: Option<RecordBatch>,
 }
 
 impl Exported {
-    pub fn new(running: Running, schema: SchemaRef) -> Self {
-        Self { schema, running: Ok(running), rest: None }
+    pub fn new(running: Running, outputs: Publication, schema: SchemaRef) -> Self {
+        Self { schema, running: Ok(running), outputs, rest: None }
     }
 
     fn advance(&mut self) -> Result<Option<RecordBatch>> {
         let running = self.running.as_mut().map_err(|error| error.clone())?;
         let next = self.rest.take().map_or_else(|| running.next(stop_on_signal), |rest| Ok(Some(rest)))?;
-        let Some(batch) = next else { return Ok(None) };
+        let Some(batch) = next else { return std::mem::take(&mut self.outputs).publish().map(|()| None) };
         let (leading, rest) = conform::split_leading_rows(&batch, &self.schema)?;
         self.rest = rest;
         Ok(Some(leading))
@@ -72,10 +75,9 @@ impl Iterator for Exported {
     fn next(&mut self) -> Option<Self::Item> {
         let outcome = without_gil(|| {
             // A panic that reached the C interface would abort the interpreter.
-            let outcome = panic::catch_unwind(AssertUnwindSafe(|| self.advance()));
-            let outcome =
-                outcome.unwrap_or_else(|_| Err(Error::Data("runjoin has a bug: it panicked".into())));
-            outcome.inspect_err(|error| self.running = Err(error.clone()))
+            contain_bug(|| self.advance()).inspect_err(|error| {
+                (self.running, self.outputs) = (Err(error.clone()), Publication::default());
+            })
         });
         outcome.map_err(for_c_interface).transpose()
     }

@@ -1,4 +1,5 @@
 //! Foreign arrays as record batches that are safe to use, without copying or scanning their values.
+#![allow(unsafe_code)]
 
 use std::ops::Range;
 
@@ -10,16 +11,16 @@ use arrow_schema::{DataType, SchemaRef, UnionMode};
 use runjoin::error::contain_panic;
 use runjoin::{Error, Result, check};
 
-use crate::ffi::{ForeignBatch, ForeignStream, build_unchecked};
+use crate::ffi::{ForeignBatch, ForeignStream};
 
-/// The next batch of `stream`, whose schema is `schema`.
-pub fn next_batch(stream: &mut ForeignStream, schema: &SchemaRef) -> Result<Option<RecordBatch>> {
-    stream.next()?.map(|array| batch_of(array, schema)).transpose()
+/// The next batch of `stream`.
+pub fn next_batch(stream: &mut ForeignStream) -> Result<Option<RecordBatch>> {
+    stream.next()?.map(batch_of).transpose()
 }
 
-/// One of the arrays of a stream whose schema is `schema`.
-pub fn batch_of(array: ForeignBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    contain_panic("an input's batch", || batch(array.into_data(schema)?, schema))
+/// One of the arrays of a stream.
+pub fn batch_of(array: ForeignBatch) -> Result<RecordBatch> {
+    contain_panic("an input's batch", || array.into_data().and_then(|(data, schema)| batch(data, &schema)))
 }
 
 fn batch(data: ArrayData, schema: &SchemaRef) -> Result<RecordBatch> {
@@ -78,11 +79,14 @@ fn window(data: ArrayData, start: usize, len: usize) -> Result<ArrayData> {
         .len(len)
         .nulls(nulls.map(|nulls| nulls.slice(start, len)))
         .child_data(children);
-    Ok(build_unchecked(match values_per_row {
+    let builder = match values_per_row {
         // The only buffer among these types is a union's, of one byte a row.
         Some(_) => builder.buffers(buffers.iter().map(|ids| ids.slice(offset)).collect()),
         None => builder.buffers(buffers).offset(offset),
-    }))
+    };
+    // SAFETY: like the data it came from, this is not read before `batch` has had its structure checked. Arrow's
+    // checked way would scan every value.
+    Ok(unsafe { builder.build_unchecked() })
 }
 
 /// The runs that hold `rows`, if the `ends` are many: each of a thousand slices of one array would otherwise have them

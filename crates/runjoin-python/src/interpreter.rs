@@ -1,44 +1,22 @@
-//! Living with the interpreter: its lock, its signals and its exit.
+//! Living with the interpreter: its lock and its signals.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{panic, thread};
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 use pyo3::prelude::*;
+use runjoin::error::contain_bug;
+use runjoin::output::Publication;
 use runjoin::{Cancel, Error, Result};
 
 use crate::error::to_python;
+use crate::exit::{GRACE, call_input, new_cancel};
 use crate::ffi;
 
 /// How often a wait looks for Ctrl-C.
 pub const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
-/// How long cancelled work gets to stop. Only an input that is blocked takes longer, and it is left behind.
-const GRACE: Duration = Duration::from_secs(1);
-
-static EXITING: LazyLock<Cancel> = LazyLock::new(Cancel::default);
-static CALLS_INTO_INPUTS: RwLock<()> = RwLock::new(());
-
-/// A token for one read, which is also cancelled when the interpreter exits.
-pub fn new_cancel() -> Cancel {
-    EXITING.child()
-}
-
-/// Stops every join, at exit. Python ends a thread that asks for the GIL after that by force, which a Rust
-/// thread does not survive.
-#[pyfunction]
-pub fn shut_down(py: Python<'_>) {
-    EXITING.cancel();
-    py.detach(|| drop(CALLS_INTO_INPUTS.try_write_for(GRACE)));
-}
-
-/// Runs `call`, which may run Python code, unless the interpreter is exiting.
-pub fn call_input<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
-    let _running = CALLS_INTO_INPUTS.read_recursive();
-    EXITING.check()?;
-    call()
-}
 
 /// Writes to `sys.stderr`, which a notebook shows. If that fails, there is nowhere left to say so.
 pub fn write_to_stderr(text: &str) {
@@ -58,14 +36,14 @@ pub fn watching_signals<T: Send>(
     let (caller, last_look) = (thread::current().id(), Mutex::new(Instant::now()));
     let raised = Arc::new(OnceLock::new());
     let seen = raised.clone();
-    let cancel = EXITING.polling(move || {
+    let cancel = new_cancel().polling(move || {
         if thread::current().id() != caller || last_look.lock().elapsed() < SIGNAL_INTERVAL {
             return false;
         }
         *last_look.lock() = Instant::now();
         check_signals().map_err(|error| seen.set(error)).is_err()
     });
-    let outcome = py.detach(|| work(&cancel));
+    let outcome = py.detach(|| contain_bug(|| work(&cancel)));
     raised.get().map_or_else(|| outcome.map_err(to_python), |error| Err(error.clone_ref(py)))
 }
 
@@ -77,14 +55,14 @@ pub fn interruptibly<T: Send + 'static>(
     let cancel = new_cancel();
     let (done, outcome) = mpsc::channel();
     let own = cancel.clone();
-    let worker = thread::Builder::new().spawn(move || drop(done.send(work(&own))));
-    let worker = worker.map_err(|cause| to_python(Error::io("cannot start a thread", &cause)))?;
+    let worker = thread::Builder::new().spawn(move || drop(done.send(contain_bug(|| work(&own)))));
+    worker.map_err(|cause| to_python(Error::io("cannot start a thread", &cause)))?;
     py.detach(move || {
         loop {
             match outcome.recv_timeout(SIGNAL_INTERVAL) {
                 Ok(result) => return result.map_err(to_python),
                 Err(RecvTimeoutError::Disconnected) => {
-                    panic::resume_unwind(worker.join().expect_err("only a panic sends nothing"))
+                    return Err(to_python(Error::Internal("a thread stopped before its end".into())));
                 }
                 Err(RecvTimeoutError::Timeout) => check_signals().inspect_err(|_| {
                     cancel.cancel();
@@ -93,6 +71,13 @@ pub fn interruptibly<T: Send + 'static>(
             }
         }
     })
+}
+
+/// Publishes the `outputs` of a read, unless Ctrl-C came first. Only the calling thread does so, since one that
+/// [`interruptibly`] has left behind would make files appear after the exception.
+pub fn publish(py: Python<'_>, outputs: Publication) -> PyResult<()> {
+    py.check_signals()?;
+    py.detach(|| outputs.publish()).map_err(to_python)
 }
 
 /// Runs Python's signal handlers, if this is the thread for them.

@@ -4,6 +4,7 @@
 //! Arrow data across the C stream interface and runs the engine without the GIL.
 
 mod error;
+mod exit;
 mod ffi;
 mod interpreter;
 
@@ -25,8 +26,8 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
+        exit::shut_down,
         input::Input,
-        interpreter::shut_down,
         plan::Plan,
         tools::{convert, inspect},
     };
@@ -39,7 +40,6 @@ mod _native {
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
-        runjoin::error::silence_contained_panics();
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }
 }

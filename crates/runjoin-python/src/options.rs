@@ -95,6 +95,7 @@ pub fn write_options(given: &Keywords<'_>) -> PyResult<(PathBuf, WriteOptions)> 
         format: word(given, "format")?,
         compression: word(given, "compression")?,
         overwrite: flag(given, "overwrite")?.unwrap_or_default(),
+        outlast_reader: false,
     };
     Ok((path, options))
 }

@@ -1,5 +1,6 @@
 //! A join that has been described, and the ways to read it.
 
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use arrow_array::RecordBatchIterator;
@@ -8,17 +9,20 @@ use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
 use runjoin::encoding::type_without_runs;
+use runjoin::error::contain_bug;
 use runjoin::memory::RowLimit;
+use runjoin::output::{Publication, Staged, Staging};
 use runjoin::workers::{Workers, cores};
 use runjoin::{Cancel, Join, JoinOptions, Report, Result, Side, Sides};
 use runjoin_io::{Format, WriteOptions};
 
 use crate::conform::{self, Frames};
 use crate::error::to_python;
+use crate::exit::new_cancel;
 use crate::export::{Exported, Running};
 use crate::ffi::{schema_in, stream_capsule};
 use crate::input::{Input, Purpose, Reading};
-use crate::interpreter::{interruptibly, new_cancel, watching_signals, write_to_stderr};
+use crate::interpreter::{interruptibly, publish, watching_signals, write_to_stderr};
 use crate::options::{Extras, extras, join_options, write_options};
 
 /// What `runjoin.Result` wraps. Clones share the latest report.
@@ -32,7 +36,35 @@ struct Described {
     extras: Extras,
     /// The output's columns when they were checked.
     checked: OnceLock<SchemaRef>,
-    report: Mutex<Option<Report>>,
+    history: Mutex<History>,
+}
+
+/// What earlier reads have left.
+#[derive(Default)]
+struct History {
+    report: Option<Report>,
+    /// Whether the files of unmatched rows are this result's own, to be written again.
+    has_written: bool,
+}
+
+/// A read's report, which appears together with its files.
+struct StagedReport {
+    plan: Plan,
+    /// Changes places with the plan's.
+    history: History,
+}
+
+impl Staged for StagedReport {
+    fn publish(&mut self) -> Result<()> {
+        let current = &mut *self.plan.0.history.lock();
+        self.history.has_written |= current.has_written;
+        std::mem::swap(current, &mut self.history);
+        Ok(())
+    }
+
+    fn withdraw(&mut self) {
+        std::mem::swap(&mut *self.plan.0.history.lock(), &mut self.history);
+    }
 }
 
 #[pymethods]
@@ -47,10 +79,10 @@ impl Plan {
             options,
             extras,
             checked: OnceLock::new(),
-            report: Mutex::default(),
+            history: Mutex::default(),
         }));
         if !plan.has_pipe() {
-            let join = plan.prepare(keywords.py(), Purpose::Check)?;
+            let join = plan.prepare(keywords.py(), Purpose::Check, Staging::default())?;
             plan.0.checked.get_or_init(|| join.schema());
         }
         Ok(plan)
@@ -62,14 +94,19 @@ impl Plan {
         py: Python<'py>,
         requested: Option<Bound<'py, PyCapsule>>,
     ) -> PyResult<Bound<'py, PyCapsule>> {
-        let join = self.prepare(py, Purpose::Arrow)?;
+        let outputs = Publication::default();
+        let join = self.prepare(py, Purpose::Arrow, outputs.staging())?;
         let schema = requested.as_ref().map_or_else(|| Ok(join.schema()), schema_in)?;
         conform::check_request(&join.schema(), &schema).map_err(to_python)?;
-        stream_capsule(py, Exported::new(Running::new(self, &join, &new_cancel()), schema))
+        let running = Running::new(self, &join, &outputs.staging(), &new_cancel());
+        stream_capsule(py, Exported::new(running, outputs, schema))
     }
 
-    /// Runs the join, and gives a stream of the finished batches, in layouts that `library` can take.
-    fn collect<'py>(&self, py: Python<'py>, library: Option<&str>) -> PyResult<Bound<'py, PyCapsule>> {
+    /// Runs the join, and gives what `make` makes of a stream of the finished batches, in layouts that `library` can
+    /// take. Files appear only once that has succeeded.
+    fn collect<'py>(&self, library: Option<&str>, make: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, outputs) = (make.py(), Publication::default());
+        let staging = outputs.staging();
         let frames = library.map(str::parse::<Frames>).transpose().map_err(to_python)?;
         let (batches, schema) = self.run(
             py,
@@ -77,62 +114,71 @@ impl Plan {
             move |plan, cancel| {
                 let workers = plan.workers(cancel);
                 let join = match frames {
-                    None => plan.join_on(Purpose::Arrow, &workers)?,
+                    None => plan.join_on(Purpose::Arrow, &workers, &staging)?,
                     // A frame has layouts of its own, as a Parquet file does.
-                    Some(_) => (plan.join_as(Purpose::Arrow, Format::Parquet, false, &workers)?)
+                    Some(_) => (plan.join_as(Purpose::Arrow, Format::Parquet, false, &workers, &staging)?)
                         .with_layouts(|_, own| type_without_runs(own)),
                 };
-                let (mut batches, report) = join.collect(cancel)?;
+                let (mut batches, report) = join.collect_staged(&staging, cancel)?;
+                plan.stage_report(report, &staging)?;
                 let schema = frames.map_or_else(|| join.schema(), |frames| frames.schema(&join.schema()));
                 if schema != join.schema() {
                     batches = workers.map(batches, |batch| conform::all_rows(batch, &schema))?.concat();
                 }
-                plan.keep_report(report);
                 Ok((batches, schema))
             },
         )?;
-        stream_capsule(py, RecordBatchIterator::new(batches.into_iter().map(Ok), schema))
+        let stream = stream_capsule(py, RecordBatchIterator::new(batches.into_iter().map(Ok), schema))?;
+        let made = make.call1((stream,))?;
+        publish(py, outputs).map(|()| made)
     }
 
     /// Runs the join into a file.
     fn write(&self, keywords: &Bound<'_, PyDict>) -> PyResult<()> {
         let (path, options) = write_options(keywords)?;
+        let outputs = Publication::default();
+        let staging = outputs.staging();
         self.run(keywords.py(), false, move |plan, cancel| {
             let format = options.format.map_or_else(|| Format::of_path(&path), Ok)?;
             plan.0.extras.check_distinct(Some(&path))?;
+            runjoin_io::check_unread([("the output", Some(&*path))], &plan.paths())?;
             let options = WriteOptions { overwrite: options.overwrite || plan.0.extras.overwrite, ..options };
             let sink = runjoin_io::create(&path, &options)?;
             let purpose = if format.is_text() { Purpose::TextFile } else { Purpose::TypedFile };
-            plan.keep_report(
-                plan.join_as(purpose, format, options.overwrite, &plan.workers(cancel))?
-                    .run(&*sink, cancel)?,
-            );
-            Ok(())
-        })
+            let join = plan.join_as(purpose, format, options.overwrite, &plan.workers(cancel), &staging)?;
+            plan.stage_report(join.stage(&*sink, &staging, cancel)?, &staging)
+        })?;
+        publish(keywords.py(), outputs)
     }
 
     /// Counts the join from its keys, and leaves the report.
     fn dry_run(&self, py: Python<'_>) -> PyResult<()> {
-        self.run(py, self.joins_tables(), |plan, cancel| {
-            plan.keep_report(plan.join_on(Purpose::Count, &plan.workers(cancel))?.dry_run(cancel)?);
-            Ok(())
-        })
+        let outputs = Publication::default();
+        let staging = outputs.staging();
+        self.run(py, self.joins_tables(), move |plan, cancel| {
+            let join = plan.join_on(Purpose::Count, &plan.workers(cancel), &staging)?;
+            plan.stage_report(join.count(cancel)?, &staging)
+        })?;
+        publish(py, outputs)
     }
 
     fn explain(&self, py: Python<'_>) -> PyResult<String> {
-        self.run(py, false, |plan, cancel| plan.join_on(Purpose::Arrow, &plan.workers(cancel))?.explain())
+        self.run(py, false, |plan, cancel| {
+            plan.join_on(Purpose::Arrow, &plan.workers(cancel), &Staging::default())?.explain()
+        })
     }
 
     /// The names of the columns by which the output ascends.
     fn sorted_by(&self, py: Python<'_>) -> PyResult<Vec<String>> {
-        let join = self.prepare(py, Purpose::Arrow)?;
+        let join = self.prepare(py, Purpose::Arrow, Staging::default())?;
         Ok(join.sorted_by().iter().map(|&column| join.schema().field(column).name().clone()).collect())
     }
 
-    /// The report of the latest run that finished, as JSON.
-    fn report(&self, py: Python<'_>) -> Option<String> {
-        let report = self.0.report.lock().clone();
-        py.detach(|| report.map(|report| serde_json::json!(report).to_string()))
+    /// The report of the latest run that finished or failed a guard, as JSON.
+    fn report(&self, py: Python<'_>) -> PyResult<Option<String>> {
+        let report = self.0.history.lock().report.clone();
+        py.detach(|| contain_bug(|| Ok(report.map(|report| serde_json::json!(report).to_string()))))
+            .map_err(to_python)
     }
 
     /// A line for each output column, as far as is known without reading: the types of CSV columns are not.
@@ -156,23 +202,36 @@ impl Plan {
 }
 
 impl Plan {
-    /// The join for one read. `workers` do whatever opening its inputs takes.
-    pub fn join_on(&self, purpose: Purpose, workers: &Workers) -> Result<Join> {
+    /// The join for one read. `workers` do whatever opening its inputs takes, and the files of any joins among those
+    /// inputs will wait in `staging`.
+    pub fn join_on(&self, purpose: Purpose, workers: &Workers, staging: &Staging) -> Result<Join> {
         // Checking names and types needs no sample to choose layouts from.
         self.join_as(
             purpose,
             if matches!(purpose, Purpose::Check | Purpose::Count) { Format::Parquet } else { Format::Arrow },
             false,
             workers,
+            staging,
         )
     }
 
     /// The join for one read, in the layouts that suit `format`.
-    fn join_as(&self, purpose: Purpose, format: Format, overwrite: bool, workers: &Workers) -> Result<Join> {
-        let Described { inputs, options, extras, report, .. } = &*self.0;
+    fn join_as(
+        &self,
+        purpose: Purpose,
+        format: Format,
+        overwrite: bool,
+        workers: &Workers,
+        staging: &Staging,
+    ) -> Result<Join> {
+        let Described { inputs, options, extras, history, .. } = &*self.0;
+        if !matches!(purpose, Purpose::Check | Purpose::Count) {
+            let Sides { left, right } = &extras.unmatched;
+            let files = [("unmatched_left", left.as_deref()), ("unmatched_right", right.as_deref())];
+            runjoin_io::check_unread(files, &self.paths())?;
+        }
         // Each read writes the unmatched rows again, over those of the last.
-        let overwrite =
-            overwrite || extras.overwrite || report.lock().as_ref().is_some_and(|report| !report.dry_run);
+        let overwrite = overwrite || extras.overwrite || history.lock().has_written;
         let to_file = |path| runjoin_io::unmatched_to(path, overwrite);
         let unmatched =
             Sides::try_from_fn(|side| extras.unmatched[side].as_deref().map(to_file).transpose())?;
@@ -183,6 +242,7 @@ impl Plan {
                 needs_types: options.asof.is_some()
                     || unmatched[side].as_ref().is_some_and(|to| !to.keep_text),
                 workers: workers.clone(),
+                staging: staging.clone(),
                 spill_dir: options.spill_dir.clone(),
                 row_limit: RowLimit::new(options.memory, options.threads),
             })
@@ -193,11 +253,27 @@ impl Plan {
             watcher: extras.progress.then(|| runjoin_cli::terminal::progress_line(write_to_stderr)),
             ..options.clone()
         };
-        Join::with_unmatched(source(Side::Left)?, source(Side::Right)?, options, unmatched)
+        // One writer may be filling both pipes, and then neither ends until the other is read.
+        let threads = if inputs.left.has_pipe() && inputs.right.has_pipe() { 2 } else { 1 };
+        let sources = Workers::new(threads, &Cancel::default()).map(Side::ALL, |&side| source(side))?;
+        Join::with_unmatched(sources[0].clone(), sources[1].clone(), options, unmatched)
     }
 
-    pub fn keep_report(&self, report: Report) {
-        *self.0.report.lock() = Some(report);
+    /// Has `report` appear with the other outputs of its read. One that tells of a failed guard appears at once, and
+    /// gives the error.
+    pub fn stage_report(&self, report: Report, staging: &Staging) -> Result<()> {
+        if report.failed_guard.is_some() {
+            self.0.history.lock().report = Some(report.clone());
+            return report.passed().map(drop);
+        }
+        let history = History { has_written: !report.dry_run, report: Some(report) };
+        staging.add(StagedReport { plan: self.clone(), history });
+        Ok(())
+    }
+
+    /// The paths that are read, by joins among the inputs too.
+    pub fn paths(&self) -> Vec<&Path> {
+        [self.0.inputs.left.paths(), self.0.inputs.right.paths()].concat()
     }
 
     pub fn opens_files(&self) -> bool {
@@ -212,8 +288,10 @@ impl Plan {
         Workers::new(self.0.options.threads.unwrap_or_else(cores), cancel)
     }
 
-    fn prepare(&self, py: Python<'_>, purpose: Purpose) -> PyResult<Join> {
-        self.run(py, !self.opens_files(), move |plan, cancel| plan.join_on(purpose, &plan.workers(cancel)))
+    fn prepare(&self, py: Python<'_>, purpose: Purpose, staging: Staging) -> PyResult<Join> {
+        self.run(py, !self.opens_files(), move |plan, cancel| {
+            plan.join_on(purpose, &plan.workers(cancel), &staging)
+        })
     }
 
     fn joins_tables(&self) -> bool {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow_array::RecordBatchIterator;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
+use runjoin::output::{Publication, Staging};
 use runjoin::tools::{self, Conversion, ConvertOptions, Resources};
 use runjoin::workers::Workers;
 use runjoin::{Cancel, Result, Source};
@@ -12,7 +13,7 @@ use runjoin::{Cancel, Result, Source};
 use crate::error::to_python;
 use crate::ffi::stream_capsule;
 use crate::input::{Input, Purpose, Reading};
-use crate::interpreter::interruptibly;
+use crate::interpreter::{interruptibly, publish};
 use crate::options::resources;
 
 /// A stream of the finished batches of `input`, in the layouts that `encoding` names.
@@ -24,10 +25,13 @@ pub fn convert<'py>(
 ) -> PyResult<Bound<'py, PyCapsule>> {
     let encoding = encoding.parse().map_err(to_python)?;
     let options = ConvertOptions { encoding, resources: resources(keywords)?, ..Default::default() };
+    let outputs = Publication::default();
+    let staging = outputs.staging();
     let (batches, schema) = interruptibly(keywords.py(), move |cancel| {
-        let conversion = Conversion::new(source_of(&input, &options.resources, cancel)?, &options)?;
+        let conversion = Conversion::new(source_of(&input, &options.resources, staging, cancel)?, &options)?;
         Ok((conversion.collect(cancel)?, conversion.schema()))
     })?;
+    publish(keywords.py(), outputs)?;
     stream_capsule(keywords.py(), RecordBatchIterator::new(batches.into_iter().map(Ok), schema))
 }
 
@@ -35,20 +39,29 @@ pub fn convert<'py>(
 #[pyfunction]
 pub fn inspect(input: Input, keywords: &Bound<'_, PyDict>) -> PyResult<String> {
     let resources = resources(keywords)?;
-    interruptibly(keywords.py(), move |cancel| {
-        let found = tools::inspect(source_of(&input, &resources, cancel)?, &resources, cancel)?;
+    let outputs = Publication::default();
+    let staging = outputs.staging();
+    let findings = interruptibly(keywords.py(), move |cancel| {
+        let found = tools::inspect(source_of(&input, &resources, staging, cancel)?, &resources, cancel)?;
         Ok(serde_json::json!(found).to_string())
-    })
+    })?;
+    publish(keywords.py(), outputs).map(|()| findings)
 }
 
 /// Every value will be read, so it is checked as for a file.
-fn source_of(input: &Input, resources: &Resources, cancel: &Cancel) -> Result<Arc<dyn Source>> {
+fn source_of(
+    input: &Input,
+    resources: &Resources,
+    staging: Staging,
+    cancel: &Cancel,
+) -> Result<Arc<dyn Source>> {
     let threads = resources.threads.unwrap_or_else(runjoin::workers::cores);
     let (workers, spill_dir) = (Workers::new(threads, cancel), resources.spill_dir.clone());
     input.source(&Reading {
         purpose: Purpose::TypedFile,
         needs_types: true,
         workers,
+        staging,
         spill_dir,
         row_limit: runjoin::memory::RowLimit::new(resources.memory, resources.threads),
     })

@@ -40,13 +40,27 @@ pub struct Output {
 impl OutputArgs {
     /// Fails at once if the output cannot be written.
     pub fn create(&self) -> Result<Output> {
-        let path = self.output.as_deref().unwrap_or(Path::new("-"));
+        self.create_among(false)
+    }
+
+    /// The file, or `-`.
+    pub fn path(&self) -> &Path {
+        self.output.as_deref().unwrap_or(Path::new("-"))
+    }
+
+    /// Like [`Self::create`]. If `others` are due, a reader that closes this output's pipe does not end the run.
+    pub fn create_among(&self, others: bool) -> Result<Output> {
+        let path = self.path();
         if runjoin_io::is_standard_output(path) && io::stdout().is_terminal() {
             return Ok(Output { sink: Box::new(Preview::default()), format: Format::Csv });
         }
         let format = self.format.map_or_else(|| Format::of_path(path), Ok)?;
-        let options =
-            WriteOptions { format: Some(format), compression: self.compression, overwrite: self.overwrite };
+        let options = WriteOptions {
+            format: Some(format),
+            compression: self.compression,
+            overwrite: self.overwrite,
+            outlast_reader: others,
+        };
         Ok(Output { sink: runjoin_io::create(path, &options)?, format })
     }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use clap::Args;
+use runjoin::output::Publication;
 use runjoin::spec::{Progress, Watcher};
 use runjoin::{Error, JoinOptions, Report, Result};
 use runjoin_io::OutputFile;
@@ -40,7 +41,8 @@ impl ReportArgs {
 
     /// Starts the clock. Fails at once if the report cannot be written.
     pub fn start(&self, output: &OutputArgs) -> Result<Reporter> {
-        let file = self.path().map(|path| OutputFile::create(path, output.overwrite)).transpose()?;
+        let mut file = self.path().map(|path| OutputFile::create(path, output.overwrite)).transpose()?;
+        file.iter_mut().for_each(OutputFile::outlast_reader);
         // Whatever reads a pipe may be writing to the same terminal.
         let is_piped = output.output.as_deref().is_none_or(runjoin_io::is_standard_output)
             && rustix::fs::fstat(io::stdout())
@@ -69,17 +71,19 @@ impl Reporter {
         }
     }
 
-    /// Gives `report`, with the whole process's time and memory in place of the join's.
-    pub fn finish(mut self, mut report: Report) -> Result<()> {
+    /// Gives `report`, with the whole process's time and memory in place of the join's, and publishes its file along
+    /// with the other `outputs`. If it tells of a failed guard, that is the error.
+    pub fn finish(mut self, mut report: Report, outputs: Publication) -> Result<()> {
         report.spelling.findings();
         report.seconds = self.started.elapsed().as_secs_f64();
         report.peak_memory_bytes = process::peak_bytes().map_or(report.peak_memory_bytes, |peak| peak as u64);
-        if let Some(mut file) = self.file.take() {
-            let json =
-                serde_json::to_string_pretty(&report).expect("a report has only text and numbers") + "\n";
-            file.write_all(json.as_bytes()).map_err(|cause| Error::io("cannot write the report", &cause))?;
-            file.publish()?;
-        }
+        self.publish(&report, outputs).map_err(|error| match (error, &report.failed_guard) {
+            (Error::Io { kind, message }, Some(failed)) => {
+                Error::Io { kind, message: format!("{message}; besides, {}", failed.message) }
+            }
+            (error, _) => error,
+        })?;
+        let mut report = report.passed()?;
         if !self.quiet {
             // A line break in a name must not pass for one of the report's own.
             report
@@ -90,5 +94,18 @@ impl Reporter {
             terminal::tell(report.to_string().lines());
         }
         Ok(())
+    }
+
+    fn publish(&mut self, report: &Report, outputs: Publication) -> Result<()> {
+        if let Some(mut file) = self.file.take() {
+            let json =
+                serde_json::to_string_pretty(report).expect("a report has only text and numbers") + "\n";
+            file.write_all(json.as_bytes()).map_err(|cause| Error::io("cannot write the report", &cause))?;
+            file.stage(&outputs.staging())?;
+        }
+        if !outputs.is_empty() {
+            process::ignore_interruptions();
+        }
+        outputs.publish()
     }
 }

@@ -48,6 +48,7 @@ impl ConvertArgs {
     pub fn run(self) -> Result<()> {
         let cancel = Cancel::default();
         let (limits, workers) = self.resources.claim(&cancel);
+        runjoin_io::check_unread([("--output", Some(self.output.path()))], &[&self.input])?;
         let output = self.output.create()?;
         // The hash is of CSV's values in their types, even where its text is what is written.
         let reading = ReadOptions {

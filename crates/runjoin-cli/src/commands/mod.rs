@@ -5,6 +5,7 @@ mod completions;
 mod convert;
 mod inspect;
 mod join;
+mod key_names;
 mod pair;
 mod verify;
 

@@ -1,11 +1,14 @@
 //! What `join` and `asof` have in common: two inputs, one output, and all that goes with them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
-use runjoin::{Cancel, Encoding, Join, JoinOptions, KeyNames, Order, Result, Side, Sides, Unmatched};
+use runjoin::output::Publication;
+use runjoin::report::Guard;
+use runjoin::{Cancel, Encoding, Error, Join, JoinOptions, Order, Report, Result, Side, Sides, Unmatched};
 use runjoin_io::{Format, ReadOptions};
 
+use super::key_names::KeyChoices;
 use crate::args::{CsvArgs, KeyArgs, OutputArgs, ReportArgs, ResourceArgs, read_options, split_names, words};
 
 #[derive(Args)]
@@ -63,19 +66,16 @@ pub struct Particulars {
 }
 
 impl PairArgs {
-    pub fn run(self, Particulars { keys, options, unmatched_right, dry_run }: Particulars) -> Result<()> {
+    pub fn run(self, Particulars { keys, mut options, unmatched_right, dry_run }: Particulars) -> Result<()> {
         let cancel = Cancel::default();
         let (limits, workers) = self.resources.claim(&cancel);
         let paths = Sides { left: self.unmatched_left.as_deref(), right: unmatched_right.as_deref() };
-        let main = self.output.output.as_deref().unwrap_or("-".as_ref());
-        runjoin_io::check_distinct([
-            ("--report", self.report.path()),
-            ("--output", Some(main).filter(|_| !dry_run)),
-            ("--unmatched-left", paths.left),
-            ("--unmatched-right", paths.right),
-        ])?;
+        self.check_outputs(paths, dry_run)?;
+        let has_report = self.report.path().is_some();
         let reporter = self.report.start(&self.output)?;
-        let output = (!dry_run).then(|| self.output.create()).transpose()?;
+        let output = (!dry_run)
+            .then(|| self.output.create_among(has_report || paths != Sides::default()))
+            .transpose()?;
         let to_file = |path| runjoin_io::unmatched_to(path, self.output.overwrite);
         let unmatched: Sides<Option<Unmatched>> =
             Sides::try_from_fn(|side| paths[side].filter(|_| !dry_run).map(to_file).transpose())?;
@@ -92,14 +92,15 @@ impl PairArgs {
         let inputs =
             runjoin_io::open_both(Sides { left: &self.left, right: &self.right }, &reading, &workers)?;
         let has = |side: Side, name: &str| inputs[side].schema().column_with_name(name).is_some();
-        let is_shared = |name: &str| has(Side::Left, name) && has(Side::Right, name);
-        let is_pair =
-            |key: &str| key.split_once('=').is_some_and(|(l, r)| has(Side::Left, l) && has(Side::Right, r));
-        let key =
-            |key: &str| if is_shared(key) { Ok(KeyNames::from_fn(|_| key.to_owned())) } else { key.parse() };
+        let choices = KeyChoices(Sides::from_fn(|side| inputs[side].schema()));
+        if let Some(asof) = &mut options.asof {
+            asof.on = choices.read(&asof.on.to_string())?;
+        }
         let is_column = |name: &str| has(Side::Left, name) || has(Side::Right, name);
         let options = JoinOptions {
-            on: split_names(&keys, |key| is_shared(key) || is_pair(key)).map(key).collect::<Result<_>>()?,
+            on: split_names(&keys, |key| choices.find(key).is_some())
+                .map(|key| choices.read(key))
+                .collect::<Result<_>>()?,
             select: self.select.map(|lists| split_names(&lists, is_column).map(String::from).collect()),
             suffix: self.suffix,
             indicator: self.indicator,
@@ -113,10 +114,45 @@ impl PairArgs {
             ..reporter.over(self.keys.over(options))
         };
         let join = Join::with_unmatched(inputs.left, inputs.right, options, unmatched)?;
-        let report = match output {
-            Some(output) => join.run(&*output.sink, &cancel)?,
-            None => join.dry_run(&cancel)?,
+        let outputs = Publication::default();
+        let mut report = match output {
+            Some(output) => join.stage(&*output.sink, &outputs.staging(), &cancel)?,
+            None => join.count(&cancel)?,
         };
-        reporter.finish(report)
+        if has_report && !dry_run {
+            report = with_all_counts(report, &join, &cancel)?;
+        }
+        reporter.finish(report, outputs)
     }
+
+    fn check_outputs(&self, unmatched: Sides<Option<&Path>>, dry_run: bool) -> Result<()> {
+        let outputs = [
+            ("--report", self.report.path()),
+            ("--output", Some(self.output.path()).filter(|_| !dry_run)),
+            ("--unmatched-left", unmatched.left),
+            ("--unmatched-right", unmatched.right),
+        ];
+        let inputs = [&*self.left, &*self.right];
+        runjoin_io::check_distinct(outputs)?;
+        runjoin_io::check_unread(
+            outputs[..if dry_run { 1 } else { outputs.len() }].iter().copied(),
+            &inputs,
+        )?;
+        match self.report.path() {
+            Some(report) if inputs.iter().any(|input| runjoin_io::is_same_file(report, input)) => {
+                Err(Error::Usage(format!("--report would replace the input {}", report.display())))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A key that repeats stops a join before any rows are matched, and the report's file is to have their counts too.
+fn with_all_counts(report: Report, join: &Join, cancel: &Cancel) -> Result<Report> {
+    if report.failed_guard.as_ref().is_none_or(|failed| failed.guard != Guard::Validate) {
+        return Ok(report);
+    }
+    let mut counted = join.count(cancel)?;
+    (counted.dry_run, counted.failed_guard) = (false, report.failed_guard);
+    Ok(counted)
 }

@@ -13,7 +13,7 @@ fn validate_names_the_keys_that_repeat_and_ignores_nulls() {
             .contains("null (2 rows)")
     );
     scratch.write("pqq.csv", "k\np\nq\nq\n").write("q.csv", "k\nq\n");
-    for rest in ["", " -o out.parquet --unmatched-left rest.csv --report r.json", " --dry-run"] {
+    for rest in ["", " -o out.parquet --unmatched-left rest.csv", " --dry-run"] {
         let message = scratch.refusal(3, &format!("pqq.csv q.csv --on k --validate 1:1{rest}"));
         assert!(message.contains("the left side has 1 key more than once: \"q\" (2 rows)"), "{message}");
     }
@@ -70,4 +70,38 @@ fn unmatched_rows_keep_their_own_columns_and_spelling() {
     assert!(
         scratch.refusal(1, "l.csv r.csv --on k=id -o x.csv --unmatched-left ul.csv").contains("--overwrite")
     );
+}
+
+#[test]
+fn a_guard_that_fails_writes_its_report_and_nothing_else() {
+    for (option, guard) in
+        [("--validate 1:1", "validate"), ("--min-match 0.9", "min_match"), ("--max-rows 1", "max_rows")]
+    {
+        for dry_run in ["", " --dry-run"] {
+            let scratch = Scratch::new();
+            scratch.write("l.csv", "k\n1\n2\n2\n").write("old.csv", "old");
+            let outputs = "-o old.csv --overwrite --unmatched-left rest.csv --report r.json";
+            let done =
+                scratch.command(&format!("l.csv r.csv --on k {option} {outputs}{dry_run}")).output().unwrap();
+            assert_eq!(done.status.code(), Some(3));
+            assert_eq!(scratch.names(), ["l.csv", "old.csv", "r.csv", "r.json"]);
+            assert_eq!(scratch.read("old.csv"), b"old");
+            let report = scratch.json("r.json");
+            assert_eq!(report["failed_guard"]["guard"], guard);
+            let message = report["failed_guard"]["message"].as_str().unwrap();
+            assert_eq!(String::from_utf8(done.stderr).unwrap(), format!("error: {message}\n"));
+            let counts = [&report["left"]["rows"], &report["left"]["matched_rows"], &report["right"]["rows"]];
+            assert_eq!(counts, [3, 2, 2]);
+            assert_eq!(report["output_rows"], 2);
+            assert_eq!(report["dry_run"], !dry_run.is_empty());
+        }
+    }
+}
+
+#[test]
+fn an_empty_left_side_fails_any_share_but_zero() {
+    let scratch = Scratch::new();
+    scratch.write("none.csv", "k\n");
+    assert!(scratch.refusal(3, "none.csv r.csv --on k --min-match 1%").contains("the left side has no rows"));
+    assert_eq!(scratch.join("none.csv r.csv --on k --min-match 0"), "k,v\n");
 }

@@ -1,6 +1,9 @@
 //! From a path to a sink.
 
 mod file;
+mod overlap;
+mod staged;
+mod stream;
 
 use std::io::{self, IoSlice, Write};
 use std::ops::RangeInclusive;
@@ -10,11 +13,13 @@ use std::sync::Arc;
 use arrow_schema::SchemaRef;
 use flate2::write::GzEncoder;
 use parking_lot::Mutex;
-use runjoin::output::{Lane, OutputInfo, Sink};
+use runjoin::output::{Lane, OutputInfo, Publication, Sink, Staging};
 use runjoin::{Error, Result, Unmatched};
 
-pub(crate) use file::is_stream;
-pub use file::{OutputFile, is_standard_output};
+pub use file::OutputFile;
+pub use overlap::{check_distinct, check_unread, is_same_file};
+pub use stream::is_standard_output;
+pub(crate) use stream::is_stream;
 
 use crate::csv::CsvSink;
 use crate::format::{Compression, Destination, Format, Wrapper};
@@ -34,6 +39,9 @@ pub struct WriteOptions {
     pub compression: Option<Compression>,
     /// Whether an existing file may be replaced.
     pub overwrite: bool,
+    /// Whether the rest is discarded, rather than refused, if the reader of a pipe closes it. A run that has other
+    /// outputs can then finish them.
+    pub outlast_reader: bool,
 }
 
 /// A sink that writes `path`, or standard output for `-`. A file appears, whole, when the sink finishes.
@@ -50,7 +58,10 @@ pub fn create(path: &Path, options: &WriteOptions) -> Result<Box<dyn Sink>> {
             )));
         }
     };
-    let file = OutputFile::create(path, options.overwrite)?;
+    let mut file = OutputFile::create(path, options.overwrite)?;
+    if options.outlast_reader {
+        file.outlast_reader();
+    }
     let writer = Writer::new(file, wrapper).map_err(write_failure)?;
     let writer = SharedWriter(Arc::new(Mutex::new(Some(writer))));
     let encoder = encoder(format, options.compression, Box::new(writer.clone()))?;
@@ -63,27 +74,9 @@ pub fn unmatched_to(path: &Path, overwrite: bool) -> Result<Unmatched> {
         Error::Usage(format!("name {} with an extension such as .csv, .parquet or .arrow", path.display()))
     };
     let (keep_text, path) = (Format::of_path(path).map_err(unknown)?.is_text(), path.to_owned());
-    let open = move || create(&path, &WriteOptions { overwrite, ..WriteOptions::default() });
+    let open =
+        move || create(&path, &WriteOptions { overwrite, outlast_reader: true, ..WriteOptions::default() });
     Ok(Unmatched { open: Arc::new(open), keep_text })
-}
-
-/// Refuses outputs, each with the option that names it, of which two are one file.
-pub fn check_distinct<'a>(outputs: impl IntoIterator<Item = (&'a str, Option<&'a Path>)>) -> Result<()> {
-    // Devices and pipes have no place, and may well be named twice.
-    let place = |path: &Path| match path.canonicalize() {
-        _ if is_standard_output(path) => Some("-".into()),
-        Ok(found) => found.is_file().then_some(found),
-        Err(_) => {
-            Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?))
-        }
-    };
-    let mut seen = std::collections::HashMap::new();
-    for (option, place) in outputs.into_iter().filter_map(|(option, path)| Some((option, place(path?)?))) {
-        if let Some(other) = seen.insert(place, option) {
-            return Err(Error::Usage(format!("{other} and {option} name the same file")));
-        }
-    }
-    Ok(())
 }
 
 fn encoder(format: Format, compression: Option<Compression>, to: Destination) -> Result<Box<dyn Sink>> {
@@ -174,8 +167,14 @@ impl Sink for FileSink {
     }
 
     fn finish(&self) -> Result<()> {
+        let publication = Publication::default();
+        self.stage(&publication.staging())?;
+        publication.publish()
+    }
+
+    fn stage(&self, staging: &Staging) -> Result<()> {
         self.encoder.finish()?;
         let writer = self.writer.0.lock().take();
-        writer.map_or(Ok(()), |writer| writer.finish().map_err(write_failure)?.publish())
+        writer.map_or(Ok(()), |writer| writer.finish().map_err(write_failure)?.stage(staging))
     }
 }

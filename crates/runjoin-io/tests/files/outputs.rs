@@ -4,8 +4,9 @@ use std::fs::{self, Permissions};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::Path;
+use std::time::Duration;
 
-use runjoin::Error;
+use runjoin::{Cancel, Error, Join, JoinOptions, Sides};
 use runjoin_io::{Format, OutputFile};
 
 fn begun(path: &Path, overwrite: bool) -> OutputFile {
@@ -77,4 +78,34 @@ fn a_large_file_keeps_no_blocks_beyond_its_end() {
     file.publish().unwrap();
     assert!(fs::read(&path).unwrap() == [b"new".to_vec(), piece.repeat(20)].concat());
     assert!(path.metadata().unwrap().blocks() * 512 < 21 << 20);
+}
+
+/// A join of `l.csv` with itself in `folder`, whose unmatched rows go to `rest.csv`.
+fn join_in(folder: &Path) -> Join {
+    fs::write(folder.join("l.csv"), "k,v\n1,a\n,b\n").unwrap();
+    let input = runjoin_io::open(&folder.join("l.csv"), &Default::default(), &Default::default()).unwrap();
+    let left = Some(runjoin_io::unmatched_to(&folder.join("rest.csv"), false).unwrap());
+    Join::with_unmatched(input.clone(), input, JoinOptions::on(["k"]), Sides { left, right: None }).unwrap()
+}
+
+#[test]
+fn the_files_of_a_join_appear_together_or_not_at_all() {
+    let folder = tempfile::tempdir().unwrap();
+    let (join, path) = (join_in(folder.path()), folder.path().join("out.csv"));
+    let sink = runjoin_io::create(&path, &Default::default()).unwrap();
+    fs::write(&path, "theirs").unwrap();
+    let outcome = join.run(&*sink, &Cancel::default());
+    assert!(matches!(outcome, Err(Error::Io { kind: ErrorKind::AlreadyExists, .. })));
+    assert_eq!((fs::read(&path).unwrap(), names(folder.path()).len()), (b"theirs".into(), 2));
+}
+
+#[test]
+fn the_files_of_a_stream_appear_when_its_end_is_read() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut stream = join_in(folder.path()).stream(&Cancel::default());
+    stream.next().unwrap().unwrap();
+    while !stream.wait(Duration::from_secs(1)) {}
+    assert_eq!(names(folder.path()), ["l.csv"]);
+    assert!(stream.next().is_none());
+    assert_eq!(fs::read(folder.path().join("rest.csv")).unwrap(), b"k,v\n,b\n");
 }

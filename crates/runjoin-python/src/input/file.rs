@@ -11,7 +11,7 @@ use runjoin_io::{FileVersion, ReadOptions};
 use super::{Purpose, Reading};
 
 pub struct File {
-    path: PathBuf,
+    pub path: PathBuf,
     csv: CsvOptions,
     is_pipe: bool,
     /// Opening can read a whole file, and a pipe cannot be opened twice.

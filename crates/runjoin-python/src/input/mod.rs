@@ -5,12 +5,13 @@ mod stream;
 mod table;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_schema::{Field, Fields, Schema};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
+use runjoin::output::Staging;
 use runjoin::workers::{Workers, cores};
 use runjoin::{Result, Side, Source, meaning};
 
@@ -18,8 +19,8 @@ use self::file::File;
 use self::stream::{Nested, Producer};
 use self::table::Table;
 use crate::error::to_python;
+use crate::exit::new_cancel;
 use crate::ffi::{ForeignStream, schema_in};
-use crate::interpreter::new_cancel;
 use crate::options::{csv_options, resources};
 use crate::plan::Plan;
 
@@ -31,6 +32,8 @@ pub struct Reading {
     pub needs_types: bool,
     /// These carry the read's cancellation.
     pub workers: Workers,
+    /// Where an input that is a join leaves its files.
+    pub staging: Staging,
     pub row_limit: runjoin::memory::RowLimit,
     pub spill_dir: Option<PathBuf>,
 }
@@ -149,6 +152,14 @@ impl Input {
             Kind::File(file) => file.is_pipe(),
             Kind::Result(plan) => plan.has_pipe(),
             Kind::Table(_) | Kind::Stream(_) => false,
+        }
+    }
+
+    pub fn paths(&self) -> Vec<&Path> {
+        match &*self.0 {
+            Kind::File(file) => vec![&file.path],
+            Kind::Result(plan) => plan.paths(),
+            Kind::Table(_) | Kind::Stream(_) => Vec::new(),
         }
     }
 

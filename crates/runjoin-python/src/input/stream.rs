@@ -5,16 +5,17 @@ use std::sync::Arc;
 use arrow_array::{RecordBatch, RecordBatchIterator};
 use arrow_schema::{ArrowError, SchemaRef};
 use pyo3::prelude::*;
+use runjoin::output::Staging;
 use runjoin::source::{Facts, Scan, ScanColumn, ScanRequest};
 use runjoin::workers::Workers;
 use runjoin::{Error, Join, Result, Source, StreamSource};
 
 use super::{Purpose, Reading};
 use crate::error::from_python;
+use crate::exit::{call_input, new_cancel};
 use crate::export::Running;
 use crate::ffi::ForeignStream;
 use crate::import::{FullCheck, next_batch};
-use crate::interpreter::{call_input, new_cancel};
 use crate::plan::Plan;
 
 fn scan_of(
@@ -77,7 +78,7 @@ impl Source for Produced {
         let (mut stream, mut full, mut rows) = (producer.open()?, FullCheck::default(), 0);
         scan_of(self.schema(), request, move || {
             reading.workers.check()?;
-            let Some(batch) = call_input(|| next_batch(&mut stream, &producer.schema))? else {
+            let Some(batch) = call_input(|| next_batch(&mut stream))? else {
                 return producer.call(|object| object.call_method1("ended", (rows,)).map(|_| None));
             };
             rows += batch.num_rows();
@@ -92,6 +93,7 @@ pub struct Nested {
     plan: Plan,
     join: Join,
     workers: Workers,
+    staging: Staging,
 }
 
 impl Nested {
@@ -100,8 +102,9 @@ impl Nested {
         let purpose = if outer.purpose.checks_every_value() { Purpose::TypedFile } else { Purpose::Arrow };
         Ok(Self {
             plan: plan.clone(),
-            join: plan.join_on(purpose, &outer.workers)?,
+            join: plan.join_on(purpose, &outer.workers, &outer.staging)?,
             workers: outer.workers.clone(),
+            staging: outer.staging.clone(),
         })
     }
 }
@@ -117,7 +120,7 @@ impl Source for Nested {
 
     fn scan(&self, request: &ScanRequest) -> Result<Box<dyn Scan>> {
         let (mut running, outer) =
-            (Running::new(&self.plan, &self.join, &new_cancel()), self.workers.clone());
+            (Running::new(&self.plan, &self.join, &self.staging, &new_cancel()), self.workers.clone());
         scan_of(self.schema(), request, move || running.next(|| outer.check()))
     }
 }

@@ -31,13 +31,9 @@ impl Table {
         let schema = Arc::new(describe(&*stream.schema()?));
         let mut batches = Vec::new();
         while let Some(array) = stream.next()? {
-            batches.push(batch_of(array, &schema)?);
+            batches.push(batch_of(array)?);
             if batches.len() > 1 && batches.len() * schema.fields().len() > ARRAYS_ALONE {
-                batches.extend(
-                    workers
-                        .at_most(MOST_THREADS)
-                        .map_as_they_come(|| stream.next(), |array| batch_of(array, &schema))?,
-                );
+                batches.extend(workers.at_most(MOST_THREADS).map_as_they_come(|| stream.next(), batch_of)?);
                 break;
             }
         }

@@ -83,11 +83,7 @@ pub fn check_counts(case: &Case, answer: &Answer, setup: &Setup) -> Result<(), S
     let named = report.heaviest_keys.iter().map(|key| weight(key.left_rows, key.right_rows));
     ensure!(named.eq(weights.into_iter().take(5)), "the heaviest keys are not {:?}", report.heaviest_keys);
 
-    let share = if answer.counts.left.rows == 0 {
-        1.0
-    } else {
-        answer.counts.left.matched_rows as f64 / answer.counts.left.rows as f64
-    };
+    let share = answer.counts.left.matched_rows as f64 / answer.counts.left.rows.max(1) as f64;
     let repeats = |side: Side| rows_by_key[side].values().any(|&rows| rows > 1);
     let none = Guards::default();
     for (guards, fails) in [

@@ -4,36 +4,42 @@ use super::run::Run;
 use crate::error::{Error, Result};
 use crate::hash::{self, Census, Counted};
 use crate::input::Input;
-use crate::report::{Diagnosis, count_of, format_count};
+use crate::report::{Diagnosis, FailedGuard, Guard, count_of, format_count};
 use crate::spec::{Guards, JoinKind, Side, Sides, Stage};
 
 /// How many unmatched keys a message names.
 const KEYS_NAMED: usize = 5;
 
 /// What a join would give.
+#[derive(Default)]
 pub struct Count {
     pub census: Census,
     pub output_rows: u64,
     pub spelling: Diagnosis,
+    pub failed_guard: Option<FailedGuard>,
 }
 
-/// Fails if a guard does not hold. Returns the same rows, unread.
-pub fn check(run: &Run, inputs: Sides<Input>) -> Result<Sides<Input>> {
+/// Returns the same rows, unread, and if a guard does not hold, what was counted until that was found.
+pub fn check(run: &Run, inputs: Sides<Input>) -> Result<(Sides<Input>, Option<Count>)> {
     let Guards { min_match, max_rows, .. } = run.job.options.guards;
-    let Sides { left, right } = check_unique(run, inputs)?;
-    if min_match.is_none() && max_rows.is_none() {
-        return Ok(Sides { left, right });
+    let (inputs, failed_guard) = check_unique(run, inputs)?;
+    if failed_guard.is_some() {
+        return Ok((inputs, Some(Count { failed_guard, ..Count::default() })));
     }
+    if min_match.is_none() && max_rows.is_none() {
+        return Ok((inputs, None));
+    }
+    let Sides { left, right } = inputs;
     let inputs = Sides { left: left.into_rereadable(&run.job)?, right: right.into_rereadable(&run.job)? };
-    count(run, &inputs)?;
-    Ok(inputs)
+    let count = count(run, &inputs)?;
+    Ok((inputs, count.failed_guard.is_some().then_some(count)))
 }
 
-/// Fails if a key repeats where it may not. Returns the same rows, unread.
-pub fn check_unique(run: &Run, inputs: Sides<Input>) -> Result<Sides<Input>> {
-    let validate = run.job.options.guards.validate;
-    let check = |side: Side, input: Input| {
-        if !validate.is_unique(side) {
+/// Returns the same rows, unread, and the failure if a key repeats where it may not.
+pub fn check_unique(run: &Run, inputs: Sides<Input>) -> Result<(Sides<Input>, Option<FailedGuard>)> {
+    let (validate, mut failed) = (run.job.options.guards.validate, None);
+    let mut check = |side: Side, input: Input| -> Result<Input> {
+        if !validate.is_unique(side) || failed.is_some() {
             return Ok(input);
         }
         run.job.meter.begin(Stage::Counting, Sides::with(side, input.facts.rows, Some(0)));
@@ -46,19 +52,21 @@ pub fn check_unique(run: &Run, inputs: Sides<Input>) -> Result<Sides<Input>> {
                 format_count(Sides { left: key.left_rows, right: key.right_rows }[side])
             )
         });
-        match census.keys {
-            0 => Ok(input),
-            keys => Err(Error::Guard(format!(
+        failed = (census.keys > 0).then(|| FailedGuard {
+            guard: Guard::Validate,
+            message: format!(
                 "--validate {validate} failed: the {side} side has {} more than once: {}",
-                count_of(keys, "key"),
-                list(named, keys)
-            ))),
-        }
+                count_of(census.keys, "key"),
+                list(named, census.keys)
+            ),
+        });
+        Ok(input)
     };
-    Ok(Sides { left: check(Side::Left, inputs.left)?, right: check(Side::Right, inputs.right)? })
+    let inputs = Sides { left: check(Side::Left, inputs.left)?, right: check(Side::Right, inputs.right)? };
+    Ok((inputs, failed))
 }
 
-/// Reads the keys of `inputs` once, and fails if the counts break a guard.
+/// Reads the keys of `inputs` once, and holds the counts to the guards.
 pub fn count(run: &Run, inputs: &Sides<Input>) -> Result<Count> {
     let (kind, Guards { min_match, max_rows, .. }) = (run.job.options.kind, run.job.options.guards);
     run.begin(Stage::Counting, inputs);
@@ -79,8 +87,8 @@ pub fn count(run: &Run, inputs: &Sides<Input>) -> Result<Count> {
     };
     let spelling = run.diagnosis(samples);
 
-    let share = if rows.left == 0 { 1.0 } else { census.rows.left as f64 / rows.left as f64 };
-    if let Some(least) = min_match.filter(|&least| share < least) {
+    let share = census.rows.left as f64 / rows.left.max(1) as f64;
+    let too_few = min_match.filter(|&least| share < least).map(|least| {
         let hints: String = spelling
             .findings()
             .iter()
@@ -90,21 +98,22 @@ pub fn count(run: &Run, inputs: &Sides<Input>) -> Result<Count> {
         // Rounded down, so that a share just short of the least never reads as it.
         let percent = (share * 10_000.0).floor() / 100.0;
         let (matched, all) = (format_count(census.rows.left), count_of(rows.left, "left row"));
-        return Err(Error::Guard(format!(
-            "--min-match {least} failed: {matched} of {all} match ({percent}%){such_as}{hints}"
-        )));
-    }
-    if let Some(most) = max_rows.filter(|&most| output_rows > most) {
+        let cause = match rows.left {
+            0 => "the left side has no rows".into(),
+            _ => format!("{matched} of {all} match ({percent}%){such_as}{hints}"),
+        };
+        FailedGuard { guard: Guard::MinMatch, message: format!("--min-match {least} failed: {cause}") }
+    });
+    let too_many = max_rows.filter(|&most| output_rows > most).map(|most| {
         let cause = match kind == JoinKind::Anti || census.keys == 0 {
             true => such_as,
             false => format!("; the heaviest keys: {}", list(census.heaviest.iter(), 0)),
         };
-        return Err(Error::Guard(format!(
-            "--max-rows {most} failed: the join has {}{cause}",
-            count_of(output_rows, "row")
-        )));
-    }
-    Ok(Count { census, output_rows, spelling })
+        let message =
+            format!("--max-rows {most} failed: the join has {}{cause}", count_of(output_rows, "row"));
+        FailedGuard { guard: Guard::MaxRows, message }
+    });
+    Ok(Count { census, output_rows, spelling, failed_guard: too_few.or(too_many) })
 }
 
 /// The items, and how many of `total` they leave out.

@@ -20,8 +20,8 @@ pub(crate) use collect::BatchSink;
 pub(crate) use names::{position, unknown_column};
 pub use stream::JoinStream;
 
-use crate::error::{Error, Result};
-use crate::output::{OutputColumns, Sink};
+use crate::error::{Error, Result, contain_bug};
+use crate::output::{OutputColumns, Publication, Sink, Staging};
 use crate::plan::Sizes;
 use crate::report::Report;
 use crate::source::Source;
@@ -105,7 +105,7 @@ impl Join {
     }
 
     /// Like [`Self::new`]. In the same pass, the rows of each side that match nothing go, with all their columns,
-    /// to a sink of their own, which finishes before the output does.
+    /// to a sink of their own, which finishes before the output does. Their files appear together or not at all.
     pub fn with_unmatched(
         left: Arc<dyn Source>,
         right: Arc<dyn Source>,
@@ -168,37 +168,66 @@ impl Join {
 
     /// The plan and its reasons, a line each. Keys may be read to check their order, but never a stream's.
     pub fn explain(&self) -> Result<String> {
-        Ok(run::explain(&self.0)?.join("\n"))
+        Ok(contain_bug(|| run::explain(&self.0))?.join("\n"))
     }
 
     /// Runs the join into `sink`.
     pub fn run(&self, sink: &dyn Sink, cancel: &Cancel) -> Result<Report> {
-        run::run(&self.0, sink, cancel)
+        let publication = Publication::default();
+        let report = self.stage(sink, &publication.staging(), cancel)?.passed()?;
+        cancel.check()?;
+        publication.publish().map(|()| report)
+    }
+
+    /// Like [`Self::run`], for a caller that has more to do before any file may appear. The files wait in `staging`,
+    /// and a guard that fails gives a report with [`Report::failed_guard`] rather than an error.
+    pub fn stage(&self, sink: &dyn Sink, staging: &Staging, cancel: &Cancel) -> Result<Report> {
+        contain_bug(|| run::stage(&self.0, sink, staging, cancel))
     }
 
     /// Counts the join exactly from its key columns alone, and checks its guards. It uses up a stream.
     pub fn dry_run(&self, cancel: &Cancel) -> Result<Report> {
+        self.count(cancel)?.passed()
+    }
+
+    /// Like [`Self::dry_run`], but a guard that fails gives a report with [`Report::failed_guard`].
+    pub fn count(&self, cancel: &Cancel) -> Result<Report> {
         if self.0.options.asof.is_some() || self.0.options.condition.is_some() {
             return Err(Error::Usage("an as-of join, or one with a condition, has no dry run".into()));
         }
-        run::dry_run(&self.0, cancel)
+        contain_bug(|| run::count(&self.0, cancel))
     }
 
     /// Runs the join and keeps the whole result, which does not count against the memory limit.
     pub fn collect(&self, cancel: &Cancel) -> Result<(Vec<RecordBatch>, Report)> {
+        let publication = Publication::default();
+        let (batches, report) = self.collect_staged(&publication.staging(), cancel)?;
+        let report = report.passed()?;
+        publication.publish().map(|()| (batches, report))
+    }
+
+    /// Is to [`Self::collect`] as [`Self::stage`] is to [`Self::run`].
+    pub fn collect_staged(&self, staging: &Staging, cancel: &Cancel) -> Result<(Vec<RecordBatch>, Report)> {
         let batches = Arc::new(parking_lot::Mutex::new(Vec::new()));
         let kept = batches.clone();
         let keep = move |batch| {
             kept.lock().push(batch);
             Ok(())
         };
-        let report = self.run(&collect::BatchSink::new(keep), cancel)?;
+        let report = self.stage(&collect::BatchSink::new(keep), staging, cancel)?;
         Ok((std::mem::take(&mut *batches.lock()), report))
     }
 
-    /// The result as a stream. The join starts when the first batch is asked for.
+    /// The result as a stream. The join starts when the first batch is asked for, and any files of unmatched rows
+    /// appear when the stream has been read to its end.
     pub fn stream(&self, cancel: &Cancel) -> JoinStream {
-        JoinStream::new(self.clone(), cancel.child())
+        let publication = Publication::default();
+        JoinStream::new(self.clone(), publication.staging(), Some(publication), cancel.child())
+    }
+
+    /// Like [`Self::stream`], but those files wait in `staging`.
+    pub fn staged_stream(&self, staging: &Staging, cancel: &Cancel) -> JoinStream {
+        JoinStream::new(self.clone(), staging.clone(), None, cancel.child())
     }
 }
 

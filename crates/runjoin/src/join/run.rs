@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use super::guards::Count;
 use super::planner::Planner;
 use super::{Prepared, guards, reorder};
 use crate::emit::{Destination, Output};
 use crate::error::{Error, Result};
 use crate::input::{Input, Tally};
 use crate::job::Job;
-use crate::output::{OutputInfo, Sink};
+use crate::output::{OutputInfo, Sink, Staging};
 use crate::plan::{Demands, Sizes};
 use crate::report::{Diagnosis, Report};
 use crate::spec::{Order, Side, Sides, Stage, Strategy};
@@ -83,6 +84,12 @@ impl<'a> Run<'a> {
             ..Report::default()
         }
     }
+
+    /// The report of a run that gave no rows.
+    fn report_of_count(&self, plan: (Strategy, Option<Side>), count: Count) -> Report {
+        let report = self.report(plan, count.census.rows, count.output_rows, count.spelling);
+        Report { heaviest_keys: count.census.heaviest, failed_guard: count.failed_guard, ..report }
+    }
 }
 
 pub fn explain(prepared: &Prepared) -> Result<Vec<String>> {
@@ -91,18 +98,18 @@ pub fn explain(prepared: &Prepared) -> Result<Vec<String>> {
     Ok(run.job.decisions())
 }
 
-pub fn dry_run(prepared: &Prepared, cancel: &Cancel) -> Result<Report> {
+pub fn count(prepared: &Prepared, cancel: &Cancel) -> Result<Report> {
     let (run, inputs) = Run::open(prepared, 0..=0, cancel)?;
-    let keys = guards::check_unique(&run, Sides::try_from_fn(|side| inputs[side].keys_only())?)?;
-    let count = guards::count(&run, &keys)?;
+    let (keys, repeats) = guards::check_unique(&run, Sides::try_from_fn(|side| inputs[side].keys_only())?)?;
+    let mut count = guards::count(&run, &keys)?;
+    count.failed_guard = repeats.or(count.failed_guard);
     let rows = Sides::from_fn(|side| run.tallies[side].total(0).rows);
     let smaller = if rows.left < rows.right { Side::Left } else { Side::Right };
     let plan = Planner::new(prepared, &run.job, inputs).forecast(Some(smaller))?;
-    let report = run.report(plan, count.census.rows, count.output_rows, count.spelling);
-    Ok(Report { dry_run: true, heaviest_keys: count.census.heaviest, ..report })
+    Ok(Report { dry_run: true, ..run.report_of_count(plan, count) })
 }
 
-pub fn run(prepared: &Prepared, sink: &dyn Sink, cancel: &Cancel) -> Result<Report> {
+pub fn stage(prepared: &Prepared, sink: &dyn Sink, staging: &Staging, cancel: &Cancel) -> Result<Report> {
     let Prepared { options, bound, .. } = prepared;
     let sinks =
         Sides::try_from_fn(|side| prepared.unmatched[side].as_ref().map(|to| (to.open)()).transpose())?;
@@ -115,7 +122,11 @@ pub fn run(prepared: &Prepared, sink: &dyn Sink, cancel: &Cancel) -> Result<Repo
     let needs = all.iter().map(|to| to.sink.lane_bytes(&to.layout.schema).into_inner());
     let (least, most) = needs.fold((0, 0), |(least, most), own| (own.0.max(least), own.1.max(most)));
     let (run, inputs) = Run::open(prepared, least * all.len()..=most.saturating_mul(all.len()), cancel)?;
-    let (job, inputs) = (&run.job, guards::check(&run, inputs)?);
+    let (job, (inputs, stopped)) = (&run.job, guards::check(&run, inputs)?);
+    if let Some(count) = stopped {
+        // No plan was made, and keys are counted by their hashes.
+        return Ok(run.report_of_count((Strategy::Hash, None), count));
+    }
     for to in &all {
         to.sink.start(&OutputInfo {
             schema: to.layout.schema.clone(),
@@ -149,7 +160,7 @@ pub fn run(prepared: &Prepared, sink: &dyn Sink, cancel: &Cancel) -> Result<Repo
     };
     job.workers.check()?;
     job.meter.begin(Stage::Done, Sides::default());
-    all.iter().try_for_each(|to| to.sink.finish())?;
+    all.iter().try_for_each(|to| to.sink.stage(staging))?;
     let matched = Sides::from_fn(|side| job.matched_rows[side].load(Relaxed));
     Ok(run.report(plan.described(), matched, output_rows, run.diagnosis(run.samples())))
 }

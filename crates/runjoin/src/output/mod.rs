@@ -5,6 +5,7 @@
 
 mod columns;
 mod decoding;
+mod publication;
 mod recipe;
 
 use std::path::PathBuf;
@@ -13,6 +14,7 @@ use arrow_schema::SchemaRef;
 
 pub(crate) use columns::{Origin, OutputColumns};
 pub(crate) use decoding::DecodingLog;
+pub use publication::{Publication, Staged, Staging};
 pub use recipe::{Pick, Recipe};
 
 use crate::error::Result;
@@ -56,6 +58,11 @@ pub trait Sink: Send + Sync {
     /// Called once, after the last commit has run.
     fn finish(&self) -> Result<()> {
         Ok(())
+    }
+
+    /// Called by a join in place of [`Self::finish`]. A sink that can keep its output unseen leaves it in `staging`.
+    fn stage(&self, _staging: &Staging) -> Result<()> {
+        self.finish()
     }
 }
 

@@ -8,6 +8,7 @@ use serde::{Serialize, Serializer};
 
 pub use keys::{Diagnosis, HeavyKey, Key, Misspelling};
 
+use crate::error::Error;
 use crate::memory::format_size;
 use crate::spec::{Order, Side, Strategy};
 
@@ -35,6 +36,27 @@ pub struct Decoded {
     pub seconds: f64,
 }
 
+/// The guard that stopped a join.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct FailedGuard {
+    /// Which one.
+    pub guard: Guard,
+    /// The words of the error.
+    pub message: String,
+}
+
+/// One of the [`crate::Guards`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Guard {
+    /// A key repeats. This is found before any rows are matched.
+    Validate,
+    /// Too few left rows match.
+    MinMatch,
+    /// The output would have too many rows.
+    MaxRows,
+}
+
 /// What a join did. It serialises to the JSON of `--report`, and displays as the lines on standard error.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
@@ -55,7 +77,9 @@ pub struct Report {
     pub spelling: Diagnosis,
     /// Whether the rows were only counted.
     pub dry_run: bool,
-    /// In a dry run, the matching keys that give the most rows.
+    /// If there is one, no row was given.
+    pub failed_guard: Option<FailedGuard>,
+    /// In a dry run or after a failed guard, the matching keys that give the most rows.
     pub heaviest_keys: Vec<HeavyKey>,
     /// Rows given, or that would be.
     pub output_rows: u64,
@@ -71,6 +95,16 @@ pub struct Report {
     pub peak_memory_bytes: u64,
     /// The time taken.
     pub seconds: f64,
+}
+
+impl Report {
+    /// The report, or [`Error::Guard`] if it tells of a guard that failed.
+    pub fn passed(self) -> Result<Self, Error> {
+        match self.failed_guard {
+            Some(failed) => Err(Error::Guard(failed.message)),
+            None => Ok(self),
+        }
+    }
 }
 
 macro_rules! serialize_as_word {

@@ -33,7 +33,7 @@ impl Validate {
 pub struct Guards {
     /// The sides on which no key may repeat.
     pub validate: Validate,
-    /// The least share of left rows that must match, from 0 to 1.
+    /// The least share of left rows that must match, from 0 to 1. Of no rows, the share is 0.
     pub min_match: Option<f64>,
     /// The most rows that the output may have.
     pub max_rows: Option<u64>,

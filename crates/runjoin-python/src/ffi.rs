@@ -16,7 +16,7 @@ use arrow_schema::{DataType, Schema, SchemaRef};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use runjoin::error::contain_panic;
-use runjoin::{Error, Result};
+use runjoin::{Error, Result, meaning};
 
 use crate::error::to_python;
 use crate::exit;
@@ -39,6 +39,7 @@ impl ForeignStream {
         Ok(Self { stream: unsafe { FFI_ArrowArrayStream::from_raw(pointer.as_ptr().cast()) }, schema: None })
     }
 
+    /// Its columns, with what their producer says of them [lifted](meaning::lift) onto their fields.
     pub fn schema(&mut self) -> Result<SchemaRef> {
         if let Some(schema) = &self.schema {
             return Ok(schema.clone());
@@ -47,7 +48,7 @@ impl ForeignStream {
         self.call(self.stream.get_schema, &mut schema)?;
         let not_a_table = |cause| Error::Usage(format!("an input is not a table of Arrow columns: {cause}"));
         let schema = contain_panic("an input's schema", || Schema::try_from(&schema).map_err(not_a_table))?;
-        Ok(self.schema.insert(Arc::new(schema)).clone())
+        Ok(self.schema.insert(Arc::new(meaning::lift(schema))).clone())
     }
 
     pub fn next(&mut self) -> Result<Option<ForeignBatch>> {
@@ -144,7 +145,7 @@ pub fn stream_capsule(
     py: Python<'_>,
     reader: impl RecordBatchReader + Send + 'static,
 ) -> PyResult<Bound<'_, PyCapsule>> {
-    let schema = runjoin::meaning::lower(&reader.schema());
+    let schema = meaning::lower(&reader.schema());
     let reader = arrow_array::RecordBatchIterator::new(reader, schema.into());
     PyCapsule::new_with_value(py, FFI_ArrowArrayStream::new(Box::new(reader)), STREAM)
 }

@@ -19,7 +19,7 @@ use crate::ipc::IpcSource;
 use crate::parquet::ParquetSource;
 
 /// Enough to tell any format by.
-const HEAD_BYTES: u64 = 16;
+const HEAD_BYTES: u64 = 64;
 
 /// A file whose version has been noted, or a pipe. Nothing of it has been read.
 pub struct Unread<'a> {

@@ -4,6 +4,7 @@ mod annotations;
 mod copying;
 mod corrupt;
 mod files;
+mod forms;
 mod large_pages;
 mod public;
 mod reading;

@@ -62,13 +62,12 @@ impl Purpose {
 /// Why some columns, by name, cannot be read exactly.
 type Refusals = HashMap<String, String>;
 
-/// An exported `schema`, with all that is known of its columns on their fields.
-fn described(schema: &Schema, refusals: &Refusals) -> Schema {
+fn with_refusals(schema: &Schema, refusals: &Refusals) -> Schema {
     let fields = schema.fields().iter().map(|field| match refusals.get(field.name()) {
         Some(cause) => meaning::refused(Field::clone(field), cause).into(),
         None => field.clone(),
     });
-    meaning::lift(Schema::new_with_metadata(fields.collect::<Fields>(), schema.metadata().clone()))
+    Schema::new_with_metadata(fields.collect::<Fields>(), schema.metadata().clone())
 }
 
 /// One side of a join.
@@ -104,7 +103,7 @@ impl Input {
         let workers = Workers::new(resources(keywords)?.threads.unwrap_or_else(cores), &new_cancel());
         let foreign = ForeignStream::take(stream)?;
         let describe = |schema: &Schema| {
-            let schema = described(schema, &refusals);
+            let schema = with_refusals(schema, &refusals);
             if keeps_metadata { schema } else { Schema::new(schema.fields) }
         };
         let table = stream.py().detach(|| Table::import(foreign, describe, &workers)).map_err(to_python)?;
@@ -114,8 +113,8 @@ impl Input {
     /// A `Producer` of `runjoin._inputs`, which is opened anew for each read.
     #[staticmethod]
     fn stream(schema: &Bound<'_, PyCapsule>, producer: Py<PyAny>, refusals: Refusals) -> PyResult<Self> {
-        let exported = schema_in(schema)?;
-        let schema = described(&exported, &refusals).into();
+        let exported = Arc::new(meaning::lift(Arc::unwrap_or_clone(schema_in(schema)?)));
+        let schema = with_refusals(&exported, &refusals).into();
         Ok(Self(Arc::new(Kind::Stream(Arc::new(Producer { schema, exported, object: producer })))))
     }
 

@@ -30,7 +30,7 @@ fn scan_of(
 /// A Python object whose `open()` gives a stream's capsule, and whose `ended(rows)` is told of its end.
 pub struct Producer {
     pub schema: SchemaRef,
-    /// The same, as the object has it.
+    /// The same, without the marks of columns that are refused.
     pub exported: SchemaRef,
     pub object: Py<PyAny>,
 }

@@ -2,6 +2,7 @@
 //! writer's private fields under numbers that the format has since given to others.
 
 use arrow_ipc::convert::fb_to_schema;
+use arrow_schema::Schema;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, encode_arrow_schema};
@@ -99,13 +100,9 @@ pub fn arrow_schema(parsed: ParquetMetaData) -> ParquetMetaData {
     let file = parsed.file_metadata();
     let pairs = file.key_value_metadata().map_or(&[][..], Vec::as_slice);
     let mended = pairs.iter().rposition(|pair| pair.key == ARROW_SCHEMA_META_KEY).and_then(|place| {
-        let mut bytes = BASE64_STANDARD.decode(pairs[place].value.as_ref()?).ok()?;
-        // Most writers put a marker and a length first.
-        let start = if bytes.len() > 8 && bytes.starts_with(&[0xff; 4]) { 8 } else { 0 };
-        let mended =
-            Some(metadata::mend(&mut bytes[start..], Root::Message)).filter(|mended| mended.is_changed)?;
-        let schema = arrow_ipc::root_as_message(&bytes[start..]).ok()?.header_as_schema()?;
-        Some((place, mended.mark(fb_to_schema(schema))))
+        let mut message = schema_message(pairs[place].value.as_ref()?)?;
+        let mended = Some(metadata::mend(&mut message, Root::Message)).filter(|mended| mended.is_changed)?;
+        Some((place, mended.mark(schema_of(&message)?)))
     });
     let Some((place, schema)) = mended else { return parsed };
     let mut pairs = pairs.to_vec();
@@ -119,4 +116,22 @@ pub fn arrow_schema(parsed: ParquetMetaData) -> ParquetMetaData {
         file.column_orders().cloned(),
     );
     ParquetMetaDataBuilder::new(file).set_row_groups(parsed.into_builder().take_row_groups()).build()
+}
+
+/// The schema in the `entry` called `ARROW:schema`, as its writer had it.
+pub fn arrow_schema_in(entry: &str) -> Option<Schema> {
+    schema_of(&schema_message(entry)?)
+}
+
+fn schema_message(entry: &str) -> Option<Vec<u8>> {
+    let mut bytes = BASE64_STANDARD.decode(entry).ok()?;
+    // Most writers put a marker and a length first.
+    if bytes.len() > 8 && bytes.starts_with(&[0xff; 4]) {
+        bytes.drain(..8);
+    }
+    Some(bytes)
+}
+
+fn schema_of(message: &[u8]) -> Option<Schema> {
+    Some(fb_to_schema(arrow_ipc::root_as_message(message).ok()?.header_as_schema()?))
 }

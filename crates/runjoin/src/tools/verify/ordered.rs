@@ -5,7 +5,7 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use super::Difference;
 use super::reading::{Reading, Rows};
 use crate::bytes;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, contain_bug};
 use crate::job::Job;
 use crate::plan::Sizes;
 use crate::spec::{JoinOptions, Side, Sides};
@@ -24,7 +24,7 @@ pub fn compare(
         let start = |reading: Reading| {
             let (sender, receiver) = sync_channel(1);
             let read = move || {
-                send_rows(reading, &Job::new(options, sizes.clone(), cancel), sender)
+                contain_bug(|| send_rows(reading, &Job::new(options, sizes.clone(), cancel), sender))
                     .inspect_err(|_| cancel.cancel())
             };
             let thread = std::thread::Builder::new().spawn_scoped(scope, read);

@@ -8,7 +8,6 @@ mod calendar;
 mod int96;
 
 use arrow_schema::{DataType, Field, IntervalUnit, Schema};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
 use parquet::basic::{ConvertedType, Type as Physical};
 use parquet::schema::types::Type;
@@ -19,6 +18,7 @@ use self::assembly::Conversion;
 pub use self::assembly::{Assembly, Finish};
 use self::calendar::Calendar;
 use super::ParquetFile;
+use super::mend::arrow_schema_in;
 use crate::limits;
 use crate::parquet::format::annotations::{Nodes, with_meaning};
 use crate::parquet::format::{Decoded, Fault};
@@ -59,10 +59,6 @@ pub fn describe(file: &ParquetFile) -> Decoded<(Schema, Vec<Assembly>)> {
 fn entry<'a>(file: &'a ParquetFile, key: &str) -> Option<&'a str> {
     let pair = file.metadata.file_metadata().key_value_metadata()?.iter().find(|pair| pair.key == key)?;
     Some(pair.value.as_deref().unwrap_or_default())
-}
-
-fn arrow_schema_in(entry: &str) -> Option<Schema> {
-    arrow_ipc::convert::try_schema_from_ipc_buffer(&BASE64_STANDARD.decode(entry).ok()?).ok()
 }
 
 /// The types of the values in `field`, in the order of Parquet's columns.

@@ -63,7 +63,11 @@ def test_a_column_that_drifts_keeps_every_value(first, second, expected):
         ([1], ["x"], r"a\.parquet.*b\.parquet"),
         ([2**60 + 1], [2.5], r"a\.parquet"),
         ([dt.datetime(2024, 1, 1)], [dt.datetime(2024, 1, 1, tzinfo=dt.UTC)], r"b\.parquet"),
-        (pd.Series(pd.PeriodIndex(["2024"], freq="M")), pd.Series(pd.PeriodIndex(["2024"], freq="D")), "period"),
+        (
+            pd.Series(pd.PeriodIndex(["2024"], freq="M")),
+            pd.Series(pd.PeriodIndex(["2024"], freq="D")),
+            "period",
+        ),
     ],
 )
 def test_one_that_no_type_holds_stops_only_a_join_that_wants_it(first, second, cause):
@@ -73,6 +77,14 @@ def test_one_that_no_type_holds_stops_only_a_join_that_wants_it(first, second, c
         joined().to_arrow()
     assert joined(select="id").to_arrow().to_pydict() == {"id": [1, 2]}
     assert runjoin.join(IDS, "d", "id", how="anti").to_arrow().to_pydict() == {"id": [3]}
+
+
+def test_variants_that_are_stored_differently_are_refused():
+    Path("d").mkdir()
+    for id, value in enumerate(["{'a': 1}", "{'b': 'x'}"]):
+        duckdb.sql(f"copy (select {id} id, {value}::variant v) to 'd/{id}.parquet'")
+    with pytest.raises(runjoin.DataError, match=r'"v".*VARIANT is stored otherwise.*one file'):
+        joined()
 
 
 def test_names_that_one_file_has_in_two_cases_stay_apart():
@@ -130,7 +142,12 @@ def test_a_table_with_a_log_is_refused_by_name(log, name, path):
 
 @pytest.mark.parametrize(
     ("name", "text"),
-    [("a.jsonl", '{"id":1}\n'), ("a.txt", '{"id": 1}\n'), ("a.json", '[\n  {\n    "id": 1}]'), ("d/a.ndjson", "{}")],
+    [
+        ("a.jsonl", '{"id":1}\n'),
+        ("a.txt", '{"id": 1}\n'),
+        ("a.json", '[\n  {\n    "id": 1}]'),
+        ("d/a.ndjson", "{}"),
+    ],
 )
 def test_json_is_refused_by_name(name, text):
     put(name, text)

@@ -3,6 +3,7 @@
 import datetime as dt
 import json
 import uuid
+from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -51,8 +52,7 @@ def with_offsets(*pairs):
 
 
 def csv(text):
-    with open("keys.csv", "w") as file:
-        file.write(text)
+    Path("keys.csv").write_text(text)
     return "keys.csv"
 
 
@@ -67,8 +67,7 @@ def matches(left, right, **options):
 
 def text_of(result):
     result.write("out.csv", overwrite=True)
-    with open("out.csv") as file:
-        return file.read().splitlines()[1:]
+    return Path("out.csv").read_text().splitlines()[1:]
 
 
 @pytest.mark.parametrize(
@@ -85,7 +84,10 @@ def text_of(result):
         (lambda: with_offsets((3600, 60), (0, 0)), lambda: with_offsets((3600, -300))),
         (lambda: with_offsets((3600, 60)), lambda: keys(pa.array([3600], pa.timestamp("s", "Asia/Tokyo")))),
         (lambda: saved("select '12:00:00+00'::timetz k"), lambda: csv("k\n12:00:00+00\n13:00:00\n")),
-        (lambda: extension("money", pa.array([1, 2]), "EUR"), lambda: extension("money", pa.array([1]), "EUR")),
+        (
+            lambda: extension("money", pa.array([1, 2]), "EUR"),
+            lambda: extension("money", pa.array([1]), "EUR"),
+        ),
     ],
 )
 def test_one_meaning_matches_in_any_storage(left, right):
@@ -98,7 +100,11 @@ def test_one_meaning_matches_in_any_storage(left, right):
         (lambda: keys(periods("M", "1974-01")), lambda: keys(periods("Q", "1982Q1")), "pandas period"),
         (lambda: keys(periods("M", "1974-01")), lambda: keys([48]), "pandas period"),
         (lambda: keys(pa.array([1], pa.int8()).cast(pa.bool8())), lambda: keys([1]), "Boolean"),
-        (lambda: extension("money", pa.array([1]), "EUR"), lambda: extension("money", pa.array([1]), "USD"), "USD"),
+        (
+            lambda: extension("money", pa.array([1]), "EUR"),
+            lambda: extension("money", pa.array([1]), "USD"),
+            "USD",
+        ),
         (lambda: extension("money", pa.array([1])), lambda: keys([1]), "money"),
         (lambda: saved("select '12:00:00+00'::timetz k"), lambda: keys([dt.time(12)]), "in UTC"),
         (lambda: saved("select 1::variant k"), lambda: "query.parquet", "VARIANT"),
@@ -163,7 +169,9 @@ def test_ordered_categories_keep_their_order_and_unused_values(name, encoding):
 
 
 def test_categories_whose_orders_disagree_are_no_longer_ordered():
-    left, right = (pd.DataFrame({"k": pd.Categorical(list(order), list(order), True)}) for order in ("ab", "bca"))
+    left, right = (
+        pd.DataFrame({"k": pd.Categorical(list(order), list(order), True)}) for order in ("ab", "bca")
+    )
     out = runjoin.join(left, right, "k", how="full", order="left").to_pandas()["k"]
     assert (list(out), out.cat.ordered) == (["a", "b", "c"], False)
 
@@ -178,7 +186,10 @@ def test_a_full_join_of_two_enums_keeps_every_key():
 
 def test_field_ids_are_kept_only_while_they_are_distinct():
     def numbered(name, number):
-        fields = [pa.field(n, pa.int64(), metadata={"PARQUET:field_id": str(i)}) for n, i in [("id", 1), (name, number)]]
+        fields = [
+            pa.field(n, pa.int64(), metadata={"PARQUET:field_id": str(i)})
+            for n, i in [("id", 1), (name, number)]
+        ]
         return pa.table([[1], [2]], pa.schema(fields))
 
     def ids_beside(number):
@@ -192,7 +203,7 @@ def test_no_bound_or_order_is_claimed_that_a_nan_would_break():
     table = pa.table({"k": [1.0, float("nan")], "s": [{"x": 1.0}, {"x": float("nan")}]})
     runjoin.join(table, table.select(["k"]), "k", order="key").write("out.parquet")
     assert not pq.read_metadata("out.parquet").row_group(0).sorting_columns
-    assert duckdb.sql("select count(*) from 'out.parquet' where s.x > 5").fetchone() == (1,)
+    assert duckdb.sql("select count(*) from 'out.parquet' where s.x > 5").fetchall() == [(1,)]
 
 
 def test_int96_is_an_instant_in_microseconds_unless_it_needs_nanoseconds():
@@ -203,14 +214,37 @@ def test_int96_is_an_instant_in_microseconds_unless_it_needs_nanoseconds():
         assert (out.type, out[0].value) == (pa.timestamp(unit, "UTC"), nanoseconds if unit == "ns" else 1)
 
 
-@pytest.mark.parametrize("other", [lambda: keys([dt.datetime(2024, 1, 1)]), lambda: csv("k\n2024-01-01 00:00\n")])
-def test_an_instant_meets_an_unzoned_time_as_utc_when_asked(other):
-    instants = keys([dt.datetime(2024, 1, 1, tzinfo=dt.UTC)])
-    assert matches(instants, other(), key_type="timestamp") == 1
+@pytest.mark.parametrize("zone", [dt.UTC, None])
+def test_key_type_timestamp_takes_unzoned_times_as_utc(zone):
+    times, texts = (
+        keys([dt.datetime(2024, 1, 1, tzinfo=zone)]),
+        ["2024-01-01 00:00", "2024-01-01T01:00+01:00"],
+    )
+    assert matches(times, keys([dt.datetime(2024, 1, 1)]), key_type="timestamp") == 1
+    for other in (keys(texts), csv("\n".join(["k", *texts]))):
+        assert (matches(times, other, key_type="timestamp"), matches(other, other, key_type="timestamp")) == (
+            2,
+            4,
+        )
+        assert (
+            runjoin.join_asof(other, times, "k", key_type="timestamp").to_arrow()["k_right"].null_count == 0
+        )
+
+
+@pytest.mark.parametrize("right", ["k\n1.0\n", "k\n1\n"])
+def test_key_type_decimal_measures_a_tolerance_exactly(right):
+    Path("left.csv").write_text("k\n1.1\n1.11\n")
+    result = runjoin.join_asof("left.csv", csv(right), "k", tolerance=0.1, key_type="decimal", order="left")
+    assert result.to_arrow()["k_right"].to_pylist() == [1, None]
 
 
 def test_a_geoparquet_column_keeps_its_system_but_not_its_bounds():
-    column = {"encoding": "WKB", "crs": {"id": {"code": 25832}}, "bbox": [0, 0, 1, 1], "geometry_types": ["Point"]}
+    column = {
+        "encoding": "WKB",
+        "crs": {"id": {"code": 25832}},
+        "bbox": [0, 0, 1, 1],
+        "geometry_types": ["Point"],
+    }
     entry = {"version": "1.1.0", "primary_column": "shape", "columns": {"shape": column}}
     shapes = pa.table({"id": [1], "shape": [b"\1\1\0\0\0" + bytes(16)]}, metadata={"geo": json.dumps(entry)})
     pq.write_table(shapes, "shapes.parquet")
@@ -224,7 +258,9 @@ def test_a_geoparquet_column_keeps_its_system_but_not_its_bounds():
 def test_a_named_pandas_index_is_a_column(index):
     pd.DataFrame({"x": index * 10}, index=index).to_parquet("indexed.parquet", row_group_size=2)
     out = runjoin.join(IDS, "indexed.parquet", "id").to_arrow()
-    assert sorted(zip(*out.to_pydict().values(), strict=True)) == [(id, id * 10) for id in sorted(index) if id < 7]
+    assert sorted(zip(*out.to_pydict().values(), strict=True)) == [
+        (id, id * 10) for id in sorted(index) if id < 7
+    ]
 
 
 @pytest.mark.parametrize(

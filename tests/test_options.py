@@ -113,13 +113,15 @@ def test_normalize_changes_how_keys_compare_but_not_their_text():
     spellings = ["Zu\u0308rich  HB", "Z\u00fcrich\u00a0HB", "Z\u00fcrich \uff28B\u200b"]
     left, right = pa.table({"k": [*spellings, "Zurich HB"]}), pa.table({"k": ["Z\u00fcrich HB"]})
     assert len(runjoin.join(left, right, "k").to_arrow()) == 0
-    assert runjoin.join(left, right, "k", normalize=True, order="left").to_arrow()["k"].to_pylist() == spellings
+    assert (
+        runjoin.join(left, right, "k", normalize=True, order="left").to_arrow()["k"].to_pylist() == spellings
+    )
 
 
 @pytest.mark.parametrize("types", ["day:date,n:int", {"day": "date", "n": "int"}])
 def test_each_key_may_have_a_type_of_its_own(types):
     left = pa.table({"day": ["2026-03-20"] * 2, "n": ["7"] * 2, "code": ["007", "7"]})
-    right = pa.table({"date": ["20 Mar 2026"], "n": ["007"], "code": ["007"]})
+    right = pa.table({"date": ["2026-03-20T00:00"], "n": ["007"], "code": ["007"]})
     result = runjoin.join(left, right, ["day=date", "n", "code"], key_type=types)
     assert result.to_arrow()["code"].to_pylist() == ["007"]
     with pytest.raises(runjoin.UsageError, match='"day"'):

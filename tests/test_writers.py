@@ -60,7 +60,7 @@ def test_encoded_again(saved, run, out):
 
 
 def test_converted_there_and_back(saved, run, out):
-    run("convert", saved.path, "-o", out.with_suffix(".arrow"))
+    run("convert", saved.path, "-o", out.with_suffix(".arrow"), "--encoding", "keep")
     run("convert", out.with_suffix(".arrow"), "-o", out)
     assert_same(saved, out)
     run("verify", saved.path, out)
@@ -71,7 +71,9 @@ def test_spilled(saved, run, out, strategy):
     padded = out.with_name("padded.parquet")
     saved.writer.write(padded, IDS, pad=6000)
     plan = ["--build", "right"] if strategy == "hash" else ["--strategy", "merge", "--order", "left"]
-    assert run("join", saved.ids, padded, "--on", "id", *plan, "--memory", "80MiB", "-o", out)["spilled_bytes"]
+    assert run("join", saved.ids, padded, "--on", "id", *plan, "--memory", "80MiB", "-o", out)[
+        "spilled_bytes"
+    ]
     assert_same(saved, out)
 
 
@@ -85,7 +87,10 @@ def test_in_a_folder(saved, run, out):
 
 
 def test_beside_the_nulls_of_a_full_join(saved, run, out):
-    assert run("join", saved.ids, saved.path, "--on", "id", "--how", "full", "-o", out)["output_rows"] == ROWS + 2
+    assert (
+        run("join", saved.ids, saved.path, "--on", "id", "--how", "full", "-o", out)["output_rows"]
+        == ROWS + 2
+    )
     # pyarrow cannot read a null among lists of a fixed size.
     assert_same(saved, out, [name for name in saved.writer.names if name != "tensor"])
 
@@ -111,13 +116,31 @@ def test_through_sql(saved, out, condition):
 
 def test_to_csv(saved, run, out):
     names = [name for name in saved.writer.names if name not in saved.writer.no_text]
-    run("join", saved.path, saved.ids, "--on", "id", "--select", ",".join(["id", *names]), "-o", out.with_suffix(".csv"))
-    assert differences(saved.writer.read_text(out.with_suffix(".csv"), names), {name: saved.seen[name] for name in names}) == {}
+    run(
+        "join",
+        saved.path,
+        saved.ids,
+        "--on",
+        "id",
+        "--select",
+        ",".join(["id", *names]),
+        "-o",
+        out.with_suffix(".csv"),
+    )
+    assert (
+        differences(
+            saved.writer.read_text(out.with_suffix(".csv"), names), {name: saved.seen[name] for name in names}
+        )
+        == {}
+    )
 
 
 @pytest.mark.parametrize("name", ["pyarrow", "pandas", "polars"])
 def test_through_arrow_files(name, run, tmp_path):
-    writer, (typed, ids, out) = WRITERS[name], (tmp_path / f"{name}.arrow" for name in ("typed", "ids", "out"))
+    writer, (typed, ids, out) = (
+        WRITERS[name],
+        (tmp_path / f"{name}.arrow" for name in ("typed", "ids", "out")),
+    )
     writer.write(typed, IDS)
     runjoin.join(pa.table({"id": IDS[::-1]}), pa.table({"id": IDS}), on="id").write(ids)
     run("join", ids, typed, "--on", "id", "--build", "right", "-o", out)

@@ -58,8 +58,21 @@ class Pyarrow(Writer):
         "float32": (pa.float32(), 0.1, float("inf")),
         "float64": (pa.float64(), 0.1, float("nan")),
         **{
-            f"decimal{bits}_{digits}": (getattr(pa, f"decimal{bits}")(digits, 2), Decimal("1.25"), Decimal("-2.50"))
-            for bits, digits in [(32, 5), (64, 12), (128, 5), (128, 38), (256, 5), (256, 10), (256, 30), (256, 60)]
+            f"decimal{bits}_{digits}": (
+                getattr(pa, f"decimal{bits}")(digits, 2),
+                Decimal("1.25"),
+                Decimal("-2.50"),
+            )
+            for bits, digits in [
+                (32, 5),
+                (64, 12),
+                (128, 5),
+                (128, 38),
+                (256, 5),
+                (256, 10),
+                (256, 30),
+                (256, 60),
+            ]
         },
         **{name: (name, 'é,"\n', "b") for name in ("string", "large_string", "string_view")},
         **{name: (name, b"\0\xff", b"") for name in ("binary", "large_binary", "binary_view")},
@@ -69,7 +82,10 @@ class Pyarrow(Writer):
         **{f"time_{unit}": (pa.time32(unit), 1, 86_399) for unit in ("s", "ms")},
         **{f"time_{unit}": (pa.time64(unit), 1000, 86_399_000) for unit in ("us", "ns")},
         **{f"naive_{unit}": (pa.timestamp(unit), -1000, 1_700_000_000) for unit in ("s", "ms", "us", "ns")},
-        **{f"zoned_{unit}": (pa.timestamp(unit, "America/New_York"), 0, 1_700_000_000) for unit in ("s", "ns")},
+        **{
+            f"zoned_{unit}": (pa.timestamp(unit, "America/New_York"), 0, 1_700_000_000)
+            for unit in ("s", "ns")
+        },
         **{f"duration_{unit}": (pa.duration(unit), -1000, 3000) for unit in ("s", "ms", "us", "ns")},
         "dictionary": (pa.dictionary(pa.int32(), pa.string()), "x", "y"),
         "list": (pa.list_(pa.float64()), [1.0, None, float("nan")], []),
@@ -108,7 +124,10 @@ class Pyarrow(Writer):
 
     def read(self, path, names):
         is_ipc = path.suffix == ".arrow"
-        return self.seen(pa.ipc.open_file(path).read_all() if is_ipc else pq.read_table(path, columns=["id", *names]), names)
+        return self.seen(
+            pa.ipc.open_file(path).read_all() if is_ipc else pq.read_table(path, columns=["id", *names]),
+            names,
+        )
 
     def seen(self, table, names):
         rows = sorted((id, row) for row, id in enumerate(table["id"].to_pylist()) if id >= 0)
@@ -121,10 +140,14 @@ class Pyarrow(Writer):
         options = pa.csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
         )
-        table = pa.csv.read_csv(path, parse_options=pa.csv.ParseOptions(newlines_in_values=True), convert_options=options)
+        table = pa.csv.read_csv(
+            path, parse_options=pa.csv.ParseOptions(newlines_in_values=True), convert_options=options
+        )
         stored = pq.read_table(pa.BufferReader(self.sample())).schema
         for name in names:
-            table = table.set_column(table.column_names.index(name), name, table[name].cast(stored.field(name).type))
+            table = table.set_column(
+                table.column_names.index(name), name, table[name].cast(stored.field(name).type)
+            )
         return self.seen(table, names)
 
     def sample(self):
@@ -145,10 +168,18 @@ class Pandas(Writer):
         "arrow_int": ("int64[pyarrow]", 2**53 + 1, 0),
         "arrow_time": ("timestamp[us, tz=UTC][pyarrow]", INSTANT, INSTANT.replace(year=1900)),
         "naive": ("datetime64[ns]", MOMENT, MOMENT.replace(year=1700)),
-        "zoned": ("datetime64[s, America/New_York]", INSTANT.replace(microsecond=0), pd.Timestamp(0, tz="UTC")),
+        "zoned": (
+            "datetime64[s, America/New_York]",
+            INSTANT.replace(microsecond=0),
+            pd.Timestamp(0, tz="UTC"),
+        ),
         "timedelta": ("timedelta64[ns]", pd.Timedelta(1), pd.Timedelta(days=-3)),
         **{
-            f"period_{frequency}": (f"period[{frequency}]", pd.Period(MOMENT, frequency), pd.Period("1969-05-05", frequency))
+            f"period_{frequency}": (
+                f"period[{frequency}]",
+                pd.Period(MOMENT, frequency),
+                pd.Period("1969-05-05", frequency),
+            )
             for frequency in ("Y", "Q", "Q-JAN", "M", "W", "W-TUE", "D", "h", "ms")
         },
         "interval": ("interval[float64, left]", pd.Interval(0.5, 1.0, "left"), pd.Interval(2.0, 3.0, "left")),
@@ -168,7 +199,9 @@ class Pandas(Writer):
         return pd.DataFrame({"pad": pads(ids, pad), **typed}, index=pd.RangeIndex.from_range(ids, name="id"))
 
     def write(self, path, ids, pad=0):
-        (self.frame(ids, pad).to_feather if path.suffix == ".arrow" else self.frame(ids, pad).to_parquet)(path)
+        (self.frame(ids, pad).to_feather if path.suffix == ".arrow" else self.frame(ids, pad).to_parquet)(
+            path
+        )
 
     def read(self, path, names):
         frame = pd.read_feather(path) if path.suffix == ".arrow" else pd.read_parquet(path)
@@ -184,7 +217,9 @@ class Pandas(Writer):
         for name in names:
             dtype, texts = pd.api.types.pandas_dtype(self.columns[name][0]), frame[name]
             if name.startswith("period"):
-                texts = texts.map(lambda text, dtype=dtype: pd.Period(text.split("/")[-1], dtype.freq), "ignore")
+                texts = texts.map(
+                    lambda text, dtype=dtype: pd.Period(text.split("/")[-1], dtype.freq), "ignore"
+                )
             elif name == "zoned":
                 texts, dtype = pd.to_datetime(texts, utc=True), "datetime64[ms, America/New_York]"
             elif name in ("boolean", "Int64", "UInt8", "timedelta"):
@@ -216,7 +251,11 @@ class Polars(Writer):
         "enum": (pl.Enum(["low", "un;used", "high"]), "high", "low"),
         "list": (pl.List(pl.Enum(["b", "a"])), ["a", None], []),
         "array": (pl.Array(pl.Int16, 2), [1, 2], [None, 3]),
-        "struct": (pl.Struct({"c": pl.Categorical, "f": pl.Float64}), {"c": "x", "f": float("nan")}, {"c": None, "f": 1.0}),
+        "struct": (
+            pl.Struct({"c": pl.Categorical, "f": pl.Float64}),
+            {"c": "x", "f": float("nan")},
+            {"c": None, "f": 1.0},
+        ),
     }
     no_text = frozenset(["null", "binary", "duration", "list", "array", "struct", "float16"])
 
@@ -228,17 +267,23 @@ class Polars(Writer):
         return pl.DataFrame({"id": list(ids), "pad": pads(ids, pad), **typed})
 
     def write(self, path, ids, pad=0):
-        (self.frame(ids, pad).write_ipc if path.suffix == ".arrow" else self.frame(ids, pad).write_parquet)(path)
+        (self.frame(ids, pad).write_ipc if path.suffix == ".arrow" else self.frame(ids, pad).write_parquet)(
+            path
+        )
 
     def read(self, path, names):
-        return self.seen((pl.read_ipc if path.suffix == ".arrow" else pl.read_parquet)(path, columns=["id", *names]), names)
+        return self.seen(
+            (pl.read_ipc if path.suffix == ".arrow" else pl.read_parquet)(path, columns=["id", *names]), names
+        )
 
     def seen(self, frame, names):
         frame = frame.filter(pl.col("id") >= 0).sort("id")
         return {name: (frame[name].dtype, [repr(value) for value in frame[name].to_list()]) for name in names}
 
     def read_text(self, path, names):
-        return self.seen(pl.read_csv(path, schema_overrides={name: self.columns[name][0] for name in names}), names)
+        return self.seen(
+            pl.read_csv(path, schema_overrides={name: self.columns[name][0] for name in names}), names
+        )
 
 
 class DuckDB(Writer):
@@ -248,7 +293,10 @@ class DuckDB(Writer):
         "ubigint": ("18446744073709551615::ubigint", "1::ubigint"),
         "hugeint": ("3::hugeint", "-1::hugeint"),
         "float": ("0.1::float", "'nan'::float"),
-        **{f"decimal{digits}": (f"1.25::decimal({digits}, 2)", f"-2.5::decimal({digits}, 2)") for digits in (4, 18, 38)},
+        **{
+            f"decimal{digits}": (f"1.25::decimal({digits}, 2)", f"-2.5::decimal({digits}, 2)")
+            for digits in (4, 18, 38)
+        },
         "varchar": ("'é'", "'b'"),
         "blob": ("'\\x00\\xff'::blob", "''::blob"),
         "bit": ("'101'::bit", "'0'::bit"),
@@ -264,7 +312,7 @@ class DuckDB(Writer):
         "uuid": (f"'{UUID}'::uuid", "'ffffffff-0000-0000-0000-000000000001'::uuid"),
         "json": ("'{\"a\": 1}'::json", "'[]'::json"),
         "enum": ("'b'::enum('b', 'a')", "'a'::enum('b', 'a')"),
-        "variant": ("{'a': 42}::variant", "'text'::variant"),
+        "variant": ("{'a': 42}::variant", "{'a': 1}::variant"),
         "geometry": ("'POINT(1 2)'::geometry", "'LINESTRING(0 0, 1 1)'::geometry"),
         "list": ("[interval 1 month, null]", "[]::interval[]"),
         "array": ("[1, 2]::int[2]", "[3, null]::int[2]"),
@@ -276,11 +324,16 @@ class DuckDB(Writer):
     no_text = frozenset(["blob", "variant", "geometry", "list", "struct", "map", "union", "interval"])
 
     def query(self, ids, pad=0):
-        typed = (f'case id % 3 when 0 then {a} when 1 then {b} end as "{name}"' for name, (a, b) in self.columns.items())
+        typed = (
+            f'case id % 3 when 0 then {a} when 1 then {b} end as "{name}"'
+            for name, (a, b) in self.columns.items()
+        )
         return (
             f"select id, repeat(lpad(id::varchar, 8, '0'), {pad // 8}) as pad, {', '.join(typed)} "
             f"from range({ids.start}, {ids.stop}) t(id)"
-        ).replace("case id % 3 when 0 then [1, 2]::int[2] when 1 then [3, null]::int[2] end", "[id, null]::int[2]")
+        ).replace(
+            "case id % 3 when 0 then [1, 2]::int[2] when 1 then [3, null]::int[2] end", "[id, null]::int[2]"
+        )
 
     def write(self, path, ids, pad=0):
         duckdb.sql(f"copy ({self.query(ids, pad)}) to '{path}'")
@@ -290,7 +343,9 @@ class DuckDB(Writer):
 
     def seen(self, table, names):
         shown = ", ".join(f'typeof("{name}"), "{name}"::varchar' for name in names)
-        columns = list(zip(*duckdb.sql(f"select {shown} from {table} where id >= 0 order by id").fetchall(), strict=True))
+        columns = list(
+            zip(*duckdb.sql(f"select {shown} from {table} where id >= 0 order by id").fetchall(), strict=True)
+        )
         return {name: (columns[2 * at][0], list(columns[2 * at + 1])) for at, name in enumerate(names)}
 
     def read_text(self, path, names):
@@ -306,7 +361,10 @@ class Spark(Writer):
         "byte": ("-128y", "1y"),
         "long": ("9007199254740993l", "1l"),
         "float": ("0.1f", "float('nan')"),
-        **{f"decimal{digits}": (f"1.25::decimal({digits}, 2)", f"-2.5::decimal({digits}, 2)") for digits in (4, 18, 38)},
+        **{
+            f"decimal{digits}": (f"1.25::decimal({digits}, 2)", f"-2.5::decimal({digits}, 2)")
+            for digits in (4, 18, 38)
+        },
         "string": ("'é'", "'b'"),
         "collated": ("'a' collate utf8_lcase", "'B' collate utf8_lcase"),
         "binary": ("x'00ff'", "x''"),
@@ -325,7 +383,9 @@ class Spark(Writer):
         "map": ("map('a', interval 1 minute)", "map('b', interval 0 minute)"),
     }
     no_keys = frozenset(["variant", "collated"])
-    no_text = frozenset(["binary", "collated", "days", "seconds", "months", "variant", "array", "struct", "map"])
+    no_text = frozenset(
+        ["binary", "collated", "days", "seconds", "months", "variant", "array", "struct", "map"]
+    )
     _session = None
 
     def __init__(self, calendar="CORRECTED"):
@@ -338,17 +398,24 @@ class Spark(Writer):
 
             os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
             builder = SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false")
-            builder = builder.config("spark.ui.showConsoleProgress", "false").config("spark.sql.shuffle.partitions", "1")
+            builder = builder.config("spark.ui.showConsoleProgress", "false").config(
+                "spark.sql.shuffle.partitions", "1"
+            )
             Spark._session = builder.config("spark.sql.session.timeZone", "America/New_York").getOrCreate()
         for mode in ("datetimeRebaseModeInWrite", "int96RebaseModeInWrite"):
             Spark._session.conf.set(f"spark.sql.parquet.{mode}", self.calendar)
         return Spark._session
 
     def write(self, path, ids, pad=0):
-        typed = (f"case id % 3 when 0 then {a} when 1 then {b} end as `{name}`" for name, (a, b) in self.columns.items())
+        typed = (
+            f"case id % 3 when 0 then {a} when 1 then {b} end as `{name}`"
+            for name, (a, b) in self.columns.items()
+        )
         rows = self.session.range(ids.start, ids.stop)
         folder = path.with_name(f"_{path.name}")
-        rows.selectExpr("id", f"repeat(lpad(id, 8, '0'), {pad // 8}) as pad", *typed).write.parquet(str(folder))
+        rows.selectExpr("id", f"repeat(lpad(id, 8, '0'), {pad // 8}) as pad", *typed).write.parquet(
+            str(folder)
+        )
         next(folder.glob("part-*.parquet")).rename(path)
 
     def read(self, path, names):
@@ -357,11 +424,16 @@ class Spark(Writer):
     def seen(self, frame, names):
         shown = frame.where("id >= 0").sort("id").selectExpr(*(f"cast(`{name}` as string)" for name in names))
         columns = zip(*shown.collect(), strict=True)
-        return {name: (frame.schema[name].dataType.simpleString(), list(values)) for name, values in zip(names, columns, strict=True)}
+        return {
+            name: (frame.schema[name].dataType.simpleString(), list(values))
+            for name, values in zip(names, columns, strict=True)
+        }
 
     def read_text(self, path, names):
         frame = self.session.read.csv(str(path), header=True)
-        types = self.session.sql("select " + ", ".join(f"{self.columns[name][0]} as `{name}`" for name in names)).schema
+        types = self.session.sql(
+            "select " + ", ".join(f"{self.columns[name][0]} as `{name}`" for name in names)
+        ).schema
         typed = (frame[name].cast(types[name].dataType).alias(name) for name in names)
         return self.seen(frame.select(frame["id"].cast("long").alias("id"), *typed), names)
 
@@ -380,7 +452,9 @@ def differences(got, wanted):
     """For each column that differs, its two types and its first two values that do."""
 
     def first(got, wanted):
-        return next((pair for pair in zip(got, wanted, strict=False) if pair[0] != pair[1]), (len(got), len(wanted)))
+        return next(
+            (pair for pair in zip(got, wanted, strict=False) if pair[0] != pair[1]), (len(got), len(wanted))
+        )
 
     return {
         name: (got[name][0], data_type, first(got[name][1], values))

@@ -244,7 +244,7 @@ impl Plan {
                 workers: workers.clone(),
                 staging: staging.clone(),
                 spill_dir: options.spill_dir.clone(),
-                row_limit: RowLimit::new(options.memory, options.threads),
+                row_limit: RowLimit::new(options.memory),
             })
         };
         let options = JoinOptions {

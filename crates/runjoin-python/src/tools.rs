@@ -63,6 +63,6 @@ fn source_of(
         workers,
         staging,
         spill_dir,
-        row_limit: runjoin::memory::RowLimit::new(resources.memory, resources.threads),
+        row_limit: runjoin::memory::RowLimit::new(resources.memory),
     })
 }

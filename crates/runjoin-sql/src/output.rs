@@ -33,6 +33,15 @@ pub struct Rows {
     pub partitions: Vec<SendableRecordBatchStream>,
 }
 
+impl Rows {
+    /// The same rows, with the metadata that each column has in `meant`.
+    pub fn meaning(self, meant: &Schema) -> Self {
+        let fields = self.schema.fields().iter().zip(meant.fields());
+        let fields = fields.map(|(own, meant)| Field::clone(own).with_metadata(meant.metadata().clone()));
+        Self { schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())), ..self }
+    }
+}
+
 impl From<SendableRecordBatchStream> for Rows {
     fn from(rows: SendableRecordBatchStream) -> Self {
         Self { schema: rows.schema(), partitions: vec![rows] }

@@ -57,7 +57,7 @@ fn parse_limit(text: &str) -> Result<usize> {
 
 /// What opening an input may use.
 pub fn read_options(limits: &JoinOptions) -> runjoin_io::ReadOptions {
-    let row_limit = memory::RowLimit::new(limits.memory, limits.threads);
+    let row_limit = memory::RowLimit::new(limits.memory);
     runjoin_io::ReadOptions {
         spill_dir: limits.spill_dir.clone(),
         row_limit,

@@ -5,7 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, FixedSizeBinaryArray, Int64Array, RecordBatch};
+use arrow_array::{ArrayRef, DictionaryArray, FixedSizeBinaryArray, Int64Array, RecordBatch};
 use arrow_ipc::writer::{FileWriter, IpcWriteOptions};
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -22,22 +22,27 @@ fn large_batch() -> RecordBatch {
 
 #[test]
 fn a_record_batch_larger_than_the_limit_stays_within_it() {
-    let scratch = Scratch::new();
-    scratch.write_arrow("in.arrow", &large_batch());
-    scratch.join("in.arrow r.csv --on k --memory 64MiB --format arrow -o /dev/null --report r.json");
-    let report = scratch.json("r.json");
-    assert_eq!(report["output_rows"], 1 << 17);
-    assert!(report["peak_memory_bytes"].as_u64().unwrap() <= 64 << 20, "{report}");
+    let (scratch, batch) = (Scratch::new(), large_batch());
+    for codec in [None, Some(arrow_ipc::CompressionType::ZSTD)] {
+        let options = IpcWriteOptions::default().try_with_compression(codec).unwrap();
+        let mut writer = FileWriter::try_new_with_options(Vec::new(), &batch.schema(), options).unwrap();
+        writer.write(&batch).unwrap();
+        scratch.write("in.arrow", writer.into_inner().unwrap());
+        scratch.join(
+            "in.arrow r.csv --on k --memory 64MiB --format arrow -o /dev/null --report r.json --overwrite",
+        );
+        let report = scratch.json("r.json");
+        assert_eq!(report["output_rows"], 1 << 17);
+        assert!(report["peak_memory_bytes"].as_u64().unwrap() <= 64 << 20, "{report}");
+    }
 }
 
 #[test]
 fn what_cannot_fit_is_refused_with_the_limit_needed() {
-    let scratch = Scratch::new();
-    let (batch, zstd) = (large_batch(), Some(arrow_ipc::CompressionType::ZSTD));
-    let options = IpcWriteOptions::default().try_with_compression(zstd).unwrap();
-    let mut writer = FileWriter::try_new_with_options(Vec::new(), &batch.schema(), options).unwrap();
-    writer.write(&batch).unwrap();
-    scratch.write("in.arrow", writer.into_inner().unwrap());
+    let (scratch, batch) = (Scratch::new(), large_batch());
+    let coded = DictionaryArray::new(Int64Array::from(vec![2]), batch.column(1).clone());
+    let columns: [(_, ArrayRef); 2] = [("k", batch.column(0).slice(0, 1)), ("p", Arc::new(coded))];
+    scratch.write_arrow("in.arrow", &RecordBatch::try_from_iter(columns).unwrap());
     let message = scratch.refusal(1, "in.arrow r.csv --on k --memory 64MiB -o o.arrow");
     let needed = message.split(' ').find(|word| word.ends_with("MiB") && word.len() > 5).expect(&message);
     scratch.join(&format!(

@@ -6,17 +6,19 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, RecordBatchReader};
 use arrow_ipc::reader::{FileReader, StreamReader};
-use arrow_schema::{DataType, Field, Fields, Schema, TimeUnit};
+use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, TimeUnit};
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
 };
+use parquet::arrow::parquet_to_arrow_schema;
+use parquet::basic::Type as Physical;
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
 use runjoin_testkit::{Value, ensure, read};
 
 use crate::scratch::Scratch;
 
 /// The parquet crate's reader, spared two faults of its own.
-fn parquet_reader(path: &Path, file: File) -> ParquetRecordBatchReader {
+fn parquet_reader(file: File) -> ParquetRecordBatchReader {
     let stored = ParquetMetaDataReader::new().parse_and_finish(&file).unwrap();
     // It reads nothing if the footer's total is 0, whatever the row groups hold.
     let (head, rows) =
@@ -24,10 +26,17 @@ fn parquet_reader(path: &Path, file: File) -> ParquetRecordBatchReader {
     let pairs = head.key_value_metadata().cloned();
     let head = FileMetaData::new(head.version(), rows, None, pairs, head.schema_descr_ptr(), None);
     let mut options = ArrowReaderOptions::new();
-    if path.ends_with("int96_from_spark.parquet") {
-        // It takes these as nanoseconds, which some of them overflow.
-        let field = Field::new("a", DataType::Timestamp(TimeUnit::Microsecond, None), true);
-        options = options.with_schema(Arc::new(Schema::new(vec![field])));
+    if head.schema_descr().columns().iter().any(|column| column.physical_type() == Physical::INT96) {
+        // It takes these as unzoned nanoseconds, which some of them overflow.
+        let instants = |field: &FieldRef| match field.data_type() {
+            DataType::Timestamp(..) => Field::clone(field)
+                .with_data_type(DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())))
+                .into(),
+            _ => field.clone(),
+        };
+        let inferred = parquet_to_arrow_schema(head.schema_descr(), None).unwrap();
+        options = options
+            .with_schema(Arc::new(Schema::new(inferred.fields().iter().map(instants).collect::<Fields>())));
     }
     let metadata = ArrowReaderMetadata::try_new(
         Arc::new(ParquetMetaData::new(head, stored.row_groups().to_vec())),
@@ -39,7 +48,7 @@ fn parquet_reader(path: &Path, file: File) -> ParquetRecordBatchReader {
 fn contents(path: &Path) -> (Fields, Vec<Vec<Value>>) {
     let file = File::open(path).unwrap();
     let reader: Box<dyn RecordBatchReader> = match path.extension().unwrap().to_str().unwrap() {
-        "parquet" => Box::new(parquet_reader(path, file)),
+        "parquet" => Box::new(parquet_reader(file)),
         "arrow" | "arrow_file" => Box::new(FileReader::try_new(file, None).unwrap()),
         _ => Box::new(StreamReader::try_new(file, None).unwrap()),
     };
@@ -55,11 +64,9 @@ fn check(path: &Path) -> Result<(), String> {
     std::os::unix::fs::symlink(path, scratch.path("in/the_key=1").join(path.file_name().unwrap())).unwrap();
 
     if path.ends_with("dict-page-offset-zero.parquet") {
-        // Its footer has a field of a type that the parquet crate refuses, so no values can be compared.
-        let output = scratch.command("in twice.arrow --on the_key -o o.arrow").output().unwrap();
-        let message = String::from_utf8_lossy(&output.stderr);
-        let is_refused = output.status.code() == Some(1) && message.contains("dict-page-offset-zero");
-        ensure!(output.status.success() || is_refused, "{message}");
+        // The parquet crate refuses its footer. These are the values that pyarrow reads.
+        let values = scratch.join("in twice.arrow --on the_key --select l_partkey");
+        ensure!(values == format!("l_partkey\n{}", "1552\n".repeat(2 * 39)), "{values}");
         return Ok(());
     }
     let (fields, rows) = contents(path);
@@ -72,7 +79,12 @@ fn check(path: &Path) -> Result<(), String> {
             .unwrap();
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         let (written, mut rows) = contents(&scratch.path(name));
-        ensure!(written[..fields.len()] == fields[..], "{fields:?} became {written:?}");
+        // The crate does not mark times in UTC, so metadata may be added.
+        let is_kept = |(own, written): (&FieldRef, &FieldRef)| {
+            written.contains(own)
+                && (own.data_type(), own.is_nullable()) == (written.data_type(), written.is_nullable())
+        };
+        ensure!(fields.iter().zip(&written).all(is_kept), "{fields:?} became {written:?}");
         rows.iter_mut().for_each(|row| row.truncate(fields.len()));
         rows.sort();
         ensure!(rows == expected, "the values differ with --build {build}");

@@ -63,7 +63,13 @@ fn merge(each: &[(&str, Field)]) -> Field {
         }
         let Some(common) = common_field(&merged, field, Merge::Files) else {
             let (before, here) = (type_name(&merged), type_name(field));
-            let cause = format!("it is {before} in {typed_by} but {here} in {file}; write it in one type");
+            // Writers choose for each file which parts of a VARIANT get columns of their own.
+            let cause = match before == here {
+                true => format!(
+                    "its {here} is stored otherwise in {typed_by} than in {file}; write it as one file"
+                ),
+                false => format!("it is {before} in {typed_by} but {here} in {file}; write it in one type"),
+            };
             return meaning::refused(merged, cause);
         };
         if common.data_type() != merged.data_type() {

@@ -40,7 +40,12 @@ impl Folder {
         let mut seen = HashSet::default();
         let names = listing.files.iter().flat_map(|file| &file.partition).map(|(name, _)| name);
         for name in names.filter(|name| seen.insert(name.to_lowercase())) {
-            let column = own.index_of(name).ok();
+            // A column that every file has under another spelling may be another thing.
+            let is_respelled = |&column: &usize| {
+                own.field(column).name().to_lowercase() == name.to_lowercase()
+                    && !(0..listing.files.len()).all(|file| files.has_column(file, column))
+            };
+            let column = own.index_of(name).ok().or_else(|| (0..own.fields().len()).find(is_respelled));
             let has_own = |file: usize| column.is_some_and(|column| files.has_column(file, column));
             let listed = listing.files.iter().enumerate();
             let values: StringArray =

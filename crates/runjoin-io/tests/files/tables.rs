@@ -100,7 +100,8 @@ fn numbers_are_widened_only_exactly() {
         Some(DataType::Decimal128(20, 0))
     );
     assert_eq!(unified(Arc::new(Int32Array::from(vec![1])), float.clone()), Some(DataType::Float64));
-    assert_eq!(unified(signed, float), None);
+    assert_eq!(unified(signed, float.clone()), Some(DataType::Float64));
+    assert_eq!(unified(Arc::new(Int64Array::from(vec![i64::MIN + 1])), float), None);
     let far = Arc::new(TimestampSecondArray::from(vec![1 << 40]));
     assert_eq!(unified(far, Arc::new(TimestampNanosecondArray::from(vec![1]))), None);
 }

@@ -18,7 +18,7 @@ pub fn batches(random: &mut Gen, source: &dyn Source) -> Result<Vec<RecordBatch>
         return Err(too_large("a part", needed));
     }
     let scan = source.scan(&ScanRequest {
-        row_limit: RowLimit::new(Some(MEMORY), Some(1)),
+        row_limit: RowLimit::new(Some(MEMORY)),
         key_columns: columns.len().min(1),
         block_rows: random.pick(&[5, 100, 10_000]),
         block_bytes: random.pick(&[400, 1 << 20]),

@@ -55,7 +55,7 @@ fn random_properties(random: &mut Gen, schema: &SchemaDescriptor) -> WriterPrope
     properties.build()
 }
 
-/// Saves `batch` with Arrow's own writers. Gives the rows that its readers then find, unless it cannot do both.
+/// Saves `batch` with Arrow's own writers. Gives the rows that the file then has, unless they cannot.
 fn save(random: &mut Gen, batch: &RecordBatch, path: &Path) -> Option<Vec<Vec<Value>>> {
     let (schema, file) = (batch.schema(), File::create(path).unwrap());
     if random.one_in(4) {
@@ -79,9 +79,13 @@ fn save(random: &mut Gen, batch: &RecordBatch, path: &Path) -> Option<Vec<Vec<Va
         ArrowWriter::try_new_with_options(file, schema.clone(), options)
             .and_then(|mut writer| writer.write(batch).and_then(|()| writer.close()))
             .map_err(|cause| cause.to_string())?;
-        Ok(rows(&read_by_crate(&fs::read(path).unwrap().into()).0))
+        Ok(rows(&if is_bare {
+            read_by_crate(&fs::read(path).unwrap().into()).0
+        } else {
+            vec![batch.clone()]
+        }))
     });
-    saved.ok().filter(|saved| is_bare || *saved == rows(std::slice::from_ref(batch)))
+    saved.ok()
 }
 
 /// Joins the file at `input`, whose rows are `saved`, with their ids, and compares. False if the output's format
@@ -148,7 +152,8 @@ fn any_type_in_any_encoding() {
         let depth = random.below(3);
         let data_type = random.data_type(depth);
         let field = random.field("v", data_type);
-        let values: Vec<Value> = random_rows(random, &field).into_iter().map(|mut row| row.remove(1)).collect();
+        let values: Vec<Value> =
+            random_rows(random, &field).into_iter().map(|mut row| row.remove(1)).collect();
         let Some(array) = random.array(&field, &values) else { return Ok(false) };
         let ids: ArrayRef = Arc::new(Int64Array::from_iter_values(0..values.len() as i64));
         let batch = RecordBatch::try_new(with_ids(field).into(), vec![ids, array]).unwrap();
@@ -171,14 +176,19 @@ fn save_by_hand(
     if let Some(field) = field {
         add_encoded_arrow_schema_to_metadata(&with_ids(field), &mut properties);
     }
-    let mut writer = SerializedFileWriter::new(File::create(path).unwrap(), schema, properties.into()).unwrap();
+    let mut writer =
+        SerializedFileWriter::new(File::create(path).unwrap(), schema, properties.into()).unwrap();
     let mut group = writer.next_row_group().unwrap();
     let mut ids = group.next_column().unwrap().unwrap();
     ids.typed::<stored::Int64Type>().write_batch(&Vec::from_iter(0..rows.len() as i64), None, None).unwrap();
     ids.close().unwrap();
     let mut column = group.next_column().unwrap().unwrap();
     let levels: Vec<i16> = rows.iter().map(|row| (row[1] != Value::Null).into()).collect();
-    write(&mut column, rows.iter().map(|row| &row[1]).filter(|&value| *value != Value::Null).collect(), &levels);
+    write(
+        &mut column,
+        rows.iter().map(|row| &row[1]).filter(|&value| *value != Value::Null).collect(),
+        &levels,
+    );
     column.close().and_then(|()| group.close()).and_then(|_| writer.close()).unwrap();
 }
 
@@ -204,8 +214,10 @@ fn decimals_in_each_physical_type_and_width() {
         let precision = random.pick(&[2u8, 5, 9, 10, 18, 19, 30, 38, 39, 60]);
         let scale = random.pick(&[0, 2]);
         let least_width = (f64::from(precision) * 10f64.log2() + 1.0) as usize / 8 + 1;
-        let forms = [("int32", 4), ("int64", 8), ("fixed", least_width), ("fixed", 16), ("fixed", 32), ("", 32)];
-        let (form, width) = random.pick(&Vec::from_iter(forms.into_iter().filter(|form| form.1 >= least_width)));
+        let forms =
+            [("int32", 4), ("int64", 8), ("fixed", least_width), ("fixed", 16), ("fixed", 32), ("", 32)];
+        let (form, width) =
+            random.pick(&Vec::from_iter(forms.into_iter().filter(|form| form.1 >= least_width)));
         let physical = match form {
             "fixed" => &format!("fixed_len_byte_array({width})"),
             "" => "binary",
@@ -219,7 +231,8 @@ fn decimals_in_each_physical_type_and_width() {
         let rows = random_rows(random, &field);
         let (declaration, hint) = (format!("{physical} v (DECIMAL({precision},{scale}))"), !random.one_in(3));
         save_by_hand(random, input, &declaration, hint.then_some(field), &rows, |column, values, levels| {
-            let each = values.iter().map(|value| big_endian(value, scale, Some(width).filter(|_| !form.is_empty())));
+            let each =
+                values.iter().map(|value| big_endian(value, scale, Some(width).filter(|_| !form.is_empty())));
             match form {
                 "int32" => write_as::<stored::Int32Type>(
                     column,
@@ -250,7 +263,8 @@ fn timestamps_as_int96() {
         save_by_hand(random, input, "int96 v", hint.then_some(field), &rows, |column, values, levels| {
             let each = values.iter().map(|value| {
                 let instant = i128::from_be_bytes(big_endian(value, 9, Some(16)).try_into().unwrap());
-                let (day, time) = (instant.div_euclid(NANOSECONDS_A_DAY), instant.rem_euclid(NANOSECONDS_A_DAY));
+                let (day, time) =
+                    (instant.div_euclid(NANOSECONDS_A_DAY), instant.rem_euclid(NANOSECONDS_A_DAY));
                 Int96::from(vec![time as u32, (time >> 32) as u32, (day + JULIAN_DAY_OF_1970) as u32])
             });
             write_as::<stored::Int96Type>(column, each, levels);

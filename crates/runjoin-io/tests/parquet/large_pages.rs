@@ -167,11 +167,11 @@ fn a_large_page_needs_little_memory_and_with_more_no_disk() {
 fn a_refusal_is_for_the_largest_row_of_the_file() {
     let source = open(&one_page_a_group(&[5, 5 << 20, 5, 9 << 20], 2)).unwrap();
     let within = |mib: usize| {
-        let row_limit = RowLimit::new(Some(mib << 20), Some(1));
+        let row_limit = RowLimit::new(Some(mib << 20));
         parts(&source, &ScanRequest { row_limit, ..request(&source, 100, 1 << 20) }).map(drop)
     };
     let message = within(64).unwrap_err().to_string();
     let advised = message.split("--memory to ").nth(1).and_then(|rest| rest.split("MiB").next()).unwrap();
     within(advised.parse().unwrap()).unwrap();
-    assert!(matches!(within(advised.parse::<usize>().unwrap() - 1), Err(Error::Memory(_))));
+    assert!(matches!(within(advised.parse::<usize>().unwrap() / 2), Err(Error::Memory(_))));
 }

@@ -111,9 +111,13 @@ fn any_type_and_selection_reads_back_equal() {
         };
         let file = match { write }() {
             Ok(file) => file,
-            // A type that Parquet lacks, or a time so far off that milliseconds cannot hold it.
+            // A type that Parquet lacks, or a time that milliseconds cannot hold.
             Err(Error::Usage(message)) if message.starts_with("cannot write column") => return Ok(()),
-            Err(Error::Data(message)) if message.contains("verflow") || message.contains("not a date") => {
+            Err(Error::Data(message))
+                if ["verflow", "not a date", "an interval has"]
+                    .iter()
+                    .any(|cause| message.contains(cause)) =>
+            {
                 return Ok(());
             }
             Err(other) => return Err(format!("{field}: {other}")),

@@ -90,7 +90,7 @@ fn parse_pair(text: &str) -> Result<(String, String)> {
 impl QueryArgs {
     pub fn run(self) -> Result<()> {
         // They are reported as errors.
-        std::panic::set_hook(Box::new(|panic| log::error!("{panic}")));
+        runjoin::error::set_panic_hook(|panic| log::error!("{panic}"));
         let (limits, workers) = self.resources.claim(&Cancel::default());
         let share = Share::of(&limits);
         let config = self.config(share)?;
@@ -100,6 +100,10 @@ impl QueryArgs {
         let threads = Threads::start(limits.threads.unwrap_or(share.partitions))?;
         let Self { sql, tables, quiet, output, cluster: ClusterArgs { cluster, retries, .. }, .. } = self;
 
+        let tables: Vec<_> = tables.into_iter().map(|(name, path)| (name, PathBuf::from(path))).collect();
+        let inputs: Vec<_> = tables.iter().map(|(_, path)| path.as_path()).collect();
+        runjoin_io::check_unread([("--output", Some(output.path()))], &inputs)?;
+
         let connect = |scheduler| Client::new(scheduler, retries, folder.path(), quiet);
         let client = threads.block_on(async { cluster.map(connect) });
         let work = async {
@@ -108,7 +112,6 @@ impl QueryArgs {
             let mut results = Results::new(output, statements.results(), limits, quiet)?;
             let reading =
                 ReadOptions { cut_row_groups: results.format() != Some(Format::Parquet), ..reading };
-            let tables = tables.into_iter().map(|(name, path)| (name, PathBuf::from(path))).collect();
             session.add_tables(tables, &reading, &workers).await?;
             session.run(statements, &mut results).await?;
             results.tell(session.notes());

@@ -140,8 +140,9 @@ impl<'a> Session<'a> {
             schemas.iter().flat_map(|schema| schema.fields()).any(|field| is_view(field.data_type()));
         for statement in statements.0 {
             let gives_rows = gives_rows(&statement);
-            let plan = meanings::check_comparisons(self.plan(&statement).await?);
+            let plan = meanings::read_uuids(self.plan(&statement).await?);
             let plan = plan.and_then(|plan| using::fill_keys(plan, &statement)).map_err(from_datafusion)?;
+            let meant = meanings::check(&plan).map_err(from_datafusion)?;
             // This carries out what only changes the session, such as CREATE VIEW and SET.
             let frame = self.context.execute_logical_plan(plan).await.map_err(from_datafusion)?;
             match frame.logical_plan() {
@@ -160,7 +161,8 @@ impl<'a> Session<'a> {
                             results.write_join(plan.schema().as_arrow(), has_views, run).await?;
                         }
                         None => {
-                            results.write_rows(self.guarded(self.execute(&plan).await?), has_views).await?
+                            let rows = self.guarded(self.execute(&plan).await?);
+                            results.write_rows(rows.meaning(&meant), has_views).await?
                         }
                     }
                 }

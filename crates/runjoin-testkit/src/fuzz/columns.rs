@@ -126,6 +126,9 @@ pub(super) fn output_columns(case: &Case, found: &Schema) -> Result<Vec<OutputCo
 }
 
 fn is_fit_for_both(chosen: &DataType, [left, right]: [&DataType; 2]) -> bool {
+    if let (Dictionary(codes, entries), Dictionary(_, own), Dictionary(_, theirs)) = (chosen, left, right) {
+        return codes.primitive_width() >= Some(4) && is_fit_for_both(entries, [own, theirs]);
+    }
     match (plain(left), plain(right)) {
         _ if left == right => chosen == left,
         (a, b) if a == b => chosen == a,

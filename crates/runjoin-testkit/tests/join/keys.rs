@@ -80,8 +80,8 @@ fn types_that_cannot_compare_are_refused() {
     let refused: [[DataType; 2]; 4] =
         [[Int64, Utf8], [Float64, Utf8View], [local.clone(), zoned], [Date32, local]];
     for [a, b] in refused.into_iter().flat_map(|[a, b]| [[a.clone(), b.clone()], [b, a]]) {
-        let (left, right) =
-            (Table::of([("ours", new_null_array(&a, 1))]), Table::of([("theirs", new_null_array(&b, 1))]));
+        let zero = |of| runjoin::encoding::cast(&Int32Array::from(vec![0]), of).unwrap();
+        let (left, right) = (Table::of([("ours", zero(&a))]), Table::of([("theirs", zero(&b))]));
         let mut case = case(left, right, JoinKind::Inner);
         case.options.on = vec![Sides { left: "ours".into(), right: "theirs".into() }];
         for plan in PLANS {

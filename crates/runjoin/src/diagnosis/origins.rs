@@ -130,7 +130,11 @@ impl KeyOrigins {
                 return Ok(usize::from(self.data_type(side, key).is_numeric() == to.is_numeric()));
             }
             let few = texts(&array.slice(0, array.len().min(TRIAL_KEYS)))?;
-            let few: ArrayRef = Arc::new(few.iter().map(|text| text.map(|text| normalized(text).trim().to_owned())).collect::<StringArray>());
+            let few: ArrayRef = Arc::new(
+                few.iter()
+                    .map(|text| text.map(|text| normalized(text).trim().to_owned()))
+                    .collect::<StringArray>(),
+            );
             let read = match &self.text_sources[side] {
                 Some(source) => source.guess_text(self.indices[side][key], &few, &to)?,
                 None => text::read_as(&few, &to)?,

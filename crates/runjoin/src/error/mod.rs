@@ -8,7 +8,7 @@ use std::io;
 use arrow_schema::ArrowError;
 
 pub(crate) use panics::Panic;
-pub use panics::{contain_bug, contain_panic, silence_contained_panics};
+pub use panics::{contain_bug, contain_panic, set_panic_hook, silence_contained_panics};
 
 /// Why a join could not be done. The message names the cause and, where there is one, the remedy.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::fmt::{self, Display};
-use std::panic::{self, AssertUnwindSafe};
+use std::panic::{self, AssertUnwindSafe, PanicHookInfo};
 use std::sync::Once;
 
 use super::{Error, Result};
@@ -81,13 +81,15 @@ pub fn silence_contained_panics() {
     if std::thread::panicking() {
         return;
     }
-    ADDED.call_once(|| {
-        let before = panic::take_hook();
-        panic::set_hook(Box::new(move |info| match CATCHING.get() {
-            true => PLACE.set(info.location().map(|at| format!("{}:{}", at.file(), at.line()))),
-            false => before(info),
-        }));
-    });
+    ADDED.call_once(|| set_panic_hook(panic::take_hook()));
+}
+
+/// Replaces the panic hook with one that is told only of the panics that do not become errors here.
+pub fn set_panic_hook(hook: impl Fn(&PanicHookInfo) + Send + Sync + 'static) {
+    panic::set_hook(Box::new(move |info| match CATCHING.get() {
+        true => PLACE.set(info.location().map(|at| format!("{}:{}", at.file(), at.line()))),
+        false => hook(info),
+    }));
 }
 
 #[cfg(test)]

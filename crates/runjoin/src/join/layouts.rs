@@ -144,7 +144,7 @@ impl Rehearsal {
                 wanted,
                 columns.key_columns,
                 &columns.schema.project(&(0..wanted.len()).collect::<Vec<_>>())?,
-                (RowLimit::new(options.memory, options.threads), &options.spill_dir, workers),
+                (RowLimit::new(options.memory), &options.spill_dir, workers),
                 if side == streamed { window_rows } else { WINDOW_ROWS },
             )
         })?;

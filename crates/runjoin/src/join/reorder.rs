@@ -49,6 +49,7 @@ pub fn sorted(
     reservation.set(job.sizes.threads * rows.walk_bytes());
     let columns = OutputColumns {
         kept_types: layout.kept_types.clone(),
+        categories: layout.categories.clone(),
         ..OutputColumns::of_block(layout.schema.clone())
     };
     let out = Output::new(job, sink, Arc::new(columns), true);

@@ -186,8 +186,10 @@ fn compared_type(own: &DataType, other: &DataType, is_untyped: bool, key_type: K
         KeyType::Int => DataType::Decimal128(38, 0),
         KeyType::Decimal if family == Some(Family::Number) => other.clone(),
         KeyType::Decimal => DataType::Decimal256(76, 38),
-        KeyType::Timestamp if matches!(other, DataType::Timestamp(..)) => other.clone(),
-        KeyType::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
+        KeyType::Timestamp => text::assuming_utc(match other {
+            DataType::Timestamp(unit, _) => *unit,
+            _ => TimeUnit::Microsecond,
+        }),
         _ => own.clone(),
     }
 }

@@ -55,26 +55,30 @@ impl TimeColumn<'_> {
         value_type(self.field.data_type())
     }
 
+    /// Whether its values are floats, and not text that `key_type` has read as decimals instead.
+    fn has_floats(&self, key_type: KeyType) -> bool {
+        self.given().is_floating() && !(self.is_text && key_type == KeyType::Decimal)
+    }
+
     /// Text is read finely enough to lose nothing, whatever the other side's unit: a time that went unread would
     /// give way to a stale one.
     fn compared(&self, other: &Self, key_type: KeyType, tolerance: Option<&Tolerance>) -> DataType {
         use DataType::*;
-        let instant = match other.given() {
-            Timestamp(TimeUnit::Nanosecond, _) => other.given().clone(),
-            Timestamp(_, zone) => Timestamp(TimeUnit::Microsecond, zone.clone()),
-            _ => Timestamp(TimeUnit::Microsecond, None),
-        };
+        let instant = text::assuming_utc(match other.given() {
+            Timestamp(TimeUnit::Nanosecond, _) => TimeUnit::Nanosecond,
+            _ => TimeUnit::Microsecond,
+        });
+        let meets_floats = other.has_floats(key_type);
+        let is_exact = other.given().is_decimal() || (key_type == KeyType::Decimal && !meets_floats);
         match (self.given(), key_type, &self.texts) {
             (Timestamp(..), KeyType::Date, _) => Date32,
-            (own, ..) if own.is_integer() && other.given().is_floating() => Float64,
-            (own, ..) if self.is_text && own.is_floating() && other.given().is_decimal() => {
-                Decimal128(38, 18)
-            }
-            (own, ..) if self.is_text && own.is_decimal() && other.given().is_floating() => Float64,
+            (own, ..) if own.is_integer() && meets_floats => Float64,
+            (own, ..) if self.is_text && own.is_floating() && is_exact => Decimal128(38, 18),
+            (own, ..) if self.is_text && own.is_decimal() && meets_floats => Float64,
             (own, ..) if !own.is_string() => own.clone(),
             (_, KeyType::Date, _) => Date32,
             (_, KeyType::Timestamp, _) => instant,
-            (_, KeyType::Int | KeyType::Decimal, _) if other.given().is_floating() => Float64,
+            (_, KeyType::Int | KeyType::Decimal, _) if meets_floats => Float64,
             (_, KeyType::Int, _) => Decimal128(38, 0),
             (_, KeyType::Decimal, _) => Decimal128(38, 18),
             (.., Some(Texts::TimesOfDay)) => Time64(TimeUnit::Nanosecond),

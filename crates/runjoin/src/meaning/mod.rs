@@ -150,7 +150,10 @@ pub fn compare_as_stored(left: &Field, right: &Field) -> bool {
 /// Whether a column must keep its layout. Readers refuse an extension type whose storage is not the one that it
 /// names, and only a dictionary has an order.
 pub fn needs_its_layout(field: &Field) -> bool {
-    field.extension_type_name().is_some() || field.dict_is_ordered() == Some(true)
+    field.extension_type_name().is_some()
+        || field.dict_is_ordered() == Some(true)
+        || declared_categories(field).is_some()
+        || children(field.data_type()).iter().any(|child| needs_its_layout(child))
 }
 
 /// `field` as the extension type `name`.

@@ -84,7 +84,7 @@ impl RowLimit {
     const COPIES: usize = 8;
 
     /// The limit for `memory` bytes, or for the default if `None`.
-    pub fn new(memory: Option<usize>, _threads: Option<usize>) -> Self {
+    pub fn new(memory: Option<usize>) -> Self {
         Self { limit: Some(memory.unwrap_or_else(default_limit)) }
     }
 

@@ -90,7 +90,7 @@ impl Sizes {
         // A host has read the rows already, and may have many joins to share its memory among.
         let (usable, row_limit, most_block) = match options.host {
             Some(_) => (usable.max(LEAST_HOSTED), RowLimit::default(), MOST_HOSTED_BLOCK),
-            None => (usable, RowLimit::new(options.memory, options.threads), *BLOCK_BYTES.end()),
+            None => (usable, RowLimit::new(options.memory), *BLOCK_BYTES.end()),
         };
         let (held, readers) = (left.held_bytes + right.held_bytes, left.part_bytes + right.part_bytes);
         let (least_lane, most_lane) = demands.lane_bytes.clone().into_inner();

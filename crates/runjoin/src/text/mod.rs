@@ -34,6 +34,14 @@ pub fn shell_word(value: &str) -> String {
     if is_plain { printable } else { format!("'{}'", printable.replace('\'', r"'\''")) }
 }
 
+/// RFC 3339's way to say UTC where the local offset is unknown.
+const UNKNOWN_OFFSET: &str = "-00:00";
+
+/// The type as which a timestamp is read by its offset if it has one, and otherwise as UTC.
+pub(crate) fn assuming_utc(unit: TimeUnit) -> DataType {
+    DataType::Timestamp(unit, Some(UNKNOWN_OFFSET.into()))
+}
+
 /// Whether [`read_as`] can read text as this type.
 pub fn is_readable(data_type: &DataType) -> bool {
     read_values(std::iter::empty(), data_type).is_ok()
@@ -149,8 +157,9 @@ fn timestamps<'a, T: ArrowTimestampType>(
     to: &DataType,
 ) -> ArrayRef {
     let zoned = matches!(to, DataType::Timestamp(_, Some(_)));
+    let takes_either = *to == assuming_utc(T::UNIT);
     primitives::<T>(values, to, |text| {
-        Moment::parse(text).filter(|moment| moment.is_zoned() == zoned)?.since_epoch(T::UNIT)
+        Moment::parse(text).filter(|moment| takes_either || moment.is_zoned() == zoned)?.since_epoch(T::UNIT)
     })
 }
 

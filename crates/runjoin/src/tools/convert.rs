@@ -205,8 +205,7 @@ fn output_types(
     kept: &Schema,
     options: &ConvertOptions,
 ) -> Result<Vec<DataType>> {
-    let (target, row_limit) =
-        (options.encoding, RowLimit::new(options.resources.memory, options.resources.threads));
+    let (target, row_limit) = (options.encoding, RowLimit::new(options.resources.memory));
     let sample = if target == Target::Auto {
         // Keys come in blocks of any length where they have runs, but are decoded even between the windows.
         let as_keys =

@@ -171,7 +171,6 @@ fn read_back(field: &FieldRef, entries: usize) -> FieldRef {
 fn unsupported(data_type: &DataType) -> Option<&'static str> {
     match data_type {
         DataType::Union(..) => Some("unions"),
-
         DataType::Struct(fields) if fields.is_empty() => Some("structs without fields"),
         DataType::FixedSizeBinary(0) => Some("binary values of width 0"),
         other => {
@@ -214,7 +213,12 @@ fn decimal_like(own: &Type, input: &Type) -> Option<TypePtr> {
 
 /// `array` in the type of `stored`. A nested array must be compact.
 pub fn to_stored(array: &ArrayRef, stored: &Field, allowance: &mut Allowance) -> Gathered<ArrayRef> {
-    let (array, to) = (gather::expand(array, allowance)?, stored.data_type());
+    convert(array, stored.data_type(), stored, allowance)
+}
+
+/// `array`, which is all or part of the `column`, as `to`.
+fn convert(array: &ArrayRef, to: &DataType, column: &Field, allowance: &mut Allowance) -> Gathered<ArrayRef> {
+    let array = gather::expand(array, allowance)?;
     if array.data_type() == to {
         return Ok(array);
     }
@@ -222,8 +226,9 @@ pub fn to_stored(array: &ArrayRef, stored: &Field, allowance: &mut Allowance) ->
     let converted = if to.is_nested() {
         let data = array.to_data();
         let children = data.child_data().iter().zip(&fields);
-        let children = children
-            .map(|(child, field)| Ok(to_stored(&make_array(child.clone()), field, allowance)?.to_data()));
+        let children = children.map(|(child, field)| {
+            Ok(convert(&make_array(child.clone()), field.data_type(), column, allowance)?.to_data())
+        });
         let children = children.collect::<Gathered<_>>()?;
         data.into_builder().data_type(to.clone()).child_data(children).build().map(make_array)
     } else if let Some(dates) = array.as_primitive_opt::<Date64Type>() {
@@ -239,7 +244,7 @@ pub fn to_stored(array: &ArrayRef, stored: &Field, allowance: &mut Allowance) ->
     } else {
         runjoin::encoding::cast(&array, to)
     };
-    Ok(converted.map_err(|cause| cannot_write(stored, cause))?)
+    Ok(converted.map_err(|cause| cannot_write(column, cause))?)
 }
 
 /// The error for a column with a value that cannot be stored.

@@ -52,15 +52,12 @@ pub fn lower(schema: &Schema) -> Schema {
     Schema::new_with_metadata(fields, entries.chain(schema.metadata.clone()).collect())
 }
 
-/// Field ids number the columns of one table. Those of two that collide identify nothing.
+/// Field ids number the columns of one table. Those of two that collide identify nothing. Nested fields may well repeat
+/// them, as those of Protocol Buffers do.
 fn drop_repeated_ids(fields: &mut [Field]) {
-    let (mut seen, mut has_repeats) = (HashSet::default(), false);
-    for field in &*fields {
-        map_fields(field, &mut |field| {
-            has_repeats |= field.metadata().get(FIELD_ID).is_some_and(|id| !seen.insert(id.clone()));
-            field
-        });
-    }
+    let mut seen = HashSet::default();
+    let has_repeats =
+        fields.iter().filter_map(|field| field.metadata().get(FIELD_ID)).any(|id| !seen.insert(id));
     for field in fields.iter_mut().filter(|_| has_repeats) {
         *field = map_fields(field, &mut |mut field| {
             field.metadata_mut().remove(FIELD_ID);

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use arrow_array::{Array, ArrayRef, make_array};
+use arrow_array::{Array, ArrayRef, cast::AsArray, make_array};
+use arrow_buffer::NullBuffer;
 use arrow_schema::{Field, FieldRef};
 use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels, parquet_to_arrow_schema};
 use parquet::basic::{ConvertedType, Repetition};
@@ -124,23 +125,35 @@ impl Assembly {
 
 impl Finish {
     pub fn apply(&self, decoded: &ArrayRef) -> Decoded<ArrayRef> {
-        self.convert(decoded, &self.field, &mut 0)
+        self.convert(decoded, &self.field, None, &mut 0)
     }
 
-    fn convert(&self, array: &ArrayRef, to: &Field, next_leaf: &mut usize) -> Decoded<ArrayRef> {
+    /// `outer` has the nulls of the structs around `array`, under which its values are any bits.
+    fn convert(
+        &self,
+        array: &ArrayRef,
+        to: &Field,
+        outer: Option<&NullBuffer>,
+        next_leaf: &mut usize,
+    ) -> Decoded<ArrayRef> {
+        let nulls = NullBuffer::union(outer, array.nulls());
         let fields = meaning::children(to.data_type());
         if fields.is_empty() {
             let leaf = std::mem::replace(next_leaf, *next_leaf + 1);
             let typed = || runjoin::encoding::cast(array, to.data_type());
             return match self.conversions.iter().find(|(own, _)| *own == leaf) {
                 Some((_, Conversion::Interval)) => Ok(interval::decode(array)),
-                Some((_, Conversion::Rebase(rebase))) => rebase.apply(&typed()?, self.field.name()),
+                Some((_, Conversion::Rebase(rebase))) => {
+                    rebase.apply(&typed()?, nulls.as_ref(), self.field.name())
+                }
                 None => Ok(typed()?),
             };
         }
-        let data = array.to_data();
+        let (data, outer) = (array.to_data(), nulls.filter(|_| array.as_struct_opt().is_some()));
         let children = (data.child_data().iter().zip(&fields))
-            .map(|(child, field)| Ok(self.convert(&make_array(child.clone()), field, next_leaf)?.into_data()))
+            .map(|(child, field)| {
+                Ok(self.convert(&make_array(child.clone()), field, outer.as_ref(), next_leaf)?.into_data())
+            })
             .collect::<Decoded<_>>()?;
         Ok(make_array(data.into_builder().data_type(to.data_type().clone()).child_data(children).build()?))
     }

@@ -2,10 +2,9 @@
 //!
 //! Arrow and Parquet have the Gregorian calendar throughout, so the stored 0001-01-01 would be read as 0000-12-30.
 
-use std::sync::Arc;
-
-use arrow_array::types::{Date32Type, Int64Type};
-use arrow_array::{Array, ArrayRef, cast::AsArray};
+use arrow_array::types::Int64Type;
+use arrow_array::{Array, ArrayRef, Int64Array, cast::AsArray};
+use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, TimeUnit};
 use chrono::NaiveDate;
 use parquet::basic::Type as Physical;
@@ -78,8 +77,8 @@ impl Rebase {
         self.ticks_a_day * if self.is_possible { FIRST_GREGORIAN_DAY } else { FIRST_DAY_OF_ZONES }
     }
 
-    /// `values` are of the column called `name`.
-    pub fn apply(self, values: &dyn Array, name: &str) -> Decoded<ArrayRef> {
+    /// `values` are of the column called `name`. Those that `nulls` marks are left as they are.
+    pub fn apply(self, values: &dyn Array, nulls: Option<&NullBuffer>, name: &str) -> Decoded<ArrayRef> {
         let rebased = |ticks: i64| match () {
             () if ticks >= self.first_unchanged() => Some(ticks),
             () if !self.is_possible => None,
@@ -94,16 +93,13 @@ impl Rebase {
                  time zone; write it again with Spark's rebase modes set to CORRECTED, or leave it out with --select"
             ))
         };
-        if let Some(dates) = values.as_primitive_opt::<Date32Type>() {
-            let day = |day: i32| rebased(day.into()).and_then(|day| day.try_into().ok()).ok_or_else(refusal);
-            return Ok(Arc::new(dates.try_unary::<_, Date32Type, _>(day)?));
-        }
-        let ticks = cast(values, &DataType::Int64)?;
-        let ticks = ticks.as_primitive::<Int64Type>();
-        Ok(cast(
-            &ticks.try_unary::<_, Int64Type, _>(|own| rebased(own).ok_or_else(refusal))?,
-            values.data_type(),
-        )?)
+        let stored = cast(values, &DataType::Int64)?;
+        let ticks = stored.as_primitive::<Int64Type>().values().iter().enumerate().map(|(row, &ticks)| {
+            if nulls.is_some_and(|nulls| nulls.is_null(row)) { Some(ticks) } else { rebased(ticks) }
+        });
+        let ticks =
+            Int64Array::new(ticks.collect::<Option<_>>().ok_or_else(refusal)?, values.nulls().cloned());
+        Ok(cast(&ticks, values.data_type())?)
     }
 }
 

@@ -70,6 +70,16 @@ fn leaf_types(field: &Field) -> Vec<DataType> {
     }
 }
 
+/// Whether the crate's reader makes dictionaries of `values` from the column `node`.
+fn has_dictionaries_of(values: &DataType, node: &Type) -> bool {
+    use DataType::*;
+    match node.get_physical_type() {
+        Physical::BYTE_ARRAY => matches!(values, Utf8 | LargeUtf8 | Binary | LargeBinary),
+        Physical::INT32 | Physical::INT64 | Physical::FLOAT | Physical::DOUBLE => !values.is_null(),
+        Physical::BOOLEAN | Physical::INT96 | Physical::FIXED_LEN_BYTE_ARRAY => false,
+    }
+}
+
 /// What is known of the program that wrote a file.
 struct Writer<'a> {
     file: &'a ParquetFile,
@@ -124,6 +134,9 @@ impl Writer<'_> {
         use DataType::*;
         let is_interval = node.get_basic_info().converted_type() == ConvertedType::INTERVAL;
         Ok(Some(match (inferred, as_written) {
+            (Dictionary(_, values), _) if !has_dictionaries_of(values, node) => {
+                return self.leaf_type(values, node, leaf, as_written);
+            }
             (Timestamp(..), _) if node.get_physical_type() == Physical::INT96 => {
                 match (as_written, &self.calendar) {
                     (Some(written @ Timestamp(..)), _) => {
@@ -137,9 +150,14 @@ impl Writer<'_> {
             (Timestamp(unit, Some(_)), Some(Timestamp(_, zone @ Some(_)))) => Timestamp(*unit, zone.clone()),
             (_, Some(Interval(IntervalUnit::YearMonth | IntervalUnit::DayTime))) => inferred.clone(),
             _ if is_interval => Interval(IntervalUnit::MonthDayNano),
-            // The crate's reader has no dictionaries of views.
-            (Dictionary(_, values), _) if matches!(**values, Utf8View | BinaryView) => {
-                values.as_ref().clone()
+            // The crate's reader narrows only integers of the same width, and fixed bytes.
+            (&Decimal32(precision, scale), _) if node.get_physical_type() == Physical::INT64 => {
+                Decimal64(precision, scale)
+            }
+            (&(Decimal32(precision, scale) | Decimal64(precision, scale)), _)
+                if node.get_physical_type() == Physical::BYTE_ARRAY =>
+            {
+                Decimal128(precision, scale)
             }
             _ => inferred.clone(),
         }))

@@ -22,7 +22,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
-from measure import MIB, advised_mib, following_advice, only_on_linux, within
+from measure import MIB, only_on_linux, within
+
+import runjoin
 
 pytestmark = only_on_linux
 
@@ -158,7 +160,9 @@ def read(path):
             pa.csv.ConvertOptions(strings_can_be_null=True),
         )
         return pa.csv.read_csv(path, blocks, convert_options=nulls)
-    return pq.read_table(path) if path.suffix == ".parquet" else pa.ipc.open_file(path).read_all()
+    if path.suffix == ".parquet":
+        return pq.read_table(path)
+    return runjoin.decode(pa.ipc.open_file(path).read_all())
 
 
 def check_order(order, left, right, left_ids, right_ids):
@@ -185,9 +189,6 @@ class Trial:
         words = [*words, "--threads", str(self.threads)]
         print("runjoin", *words, f"--memory {self.mib}MiB")
         done = within(self.mib, words)
-        # A compressed Arrow buffer is read whole.
-        if advised_mib(done) and ".feather" in (self.left.path.suffix, self.right.path.suffix):
-            done = following_advice(done, words)
         assert done.returncode == 0, done.stderr
         return done
 

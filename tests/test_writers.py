@@ -1,6 +1,7 @@
 """Each writer's every type, down each path, means the same to that writer afterwards."""
 
 import json
+import re
 import shutil
 from types import SimpleNamespace
 
@@ -46,6 +47,11 @@ def run(command, tmp_path):
 def assert_same(saved, path, names=None):
     names = names or saved.writer.names
     assert differences(saved.writer.read(path, names), {name: saved.seen[name] for name in names}) == {}
+
+
+def in_any_layout(seen):
+    """SQL gives all text and binary one layout."""
+    return {name: (re.sub("large_|_view", "", str(of)), values) for name, (of, values) in seen.items()}
 
 
 def test_copied(saved, run, out):
@@ -111,7 +117,8 @@ def test_through_sql(saved, out, condition):
     query = f"select typed.* from ids join typed on ids.id = typed.id {condition}"
     done = Sql().run(query, "-o", out, ids=saved.ids, typed=saved.path)
     assert done.returncode == 0, done.stderr
-    assert_same(saved, out)
+    got, wanted = saved.writer.read(out, saved.writer.names), saved.seen
+    assert differences(in_any_layout(got), in_any_layout(wanted)) == {}
 
 
 def test_to_csv(saved, run, out):

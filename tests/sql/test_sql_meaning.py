@@ -77,7 +77,7 @@ def test_a_cast_gives_the_storage_but_not_its_text(embedded, save):
         "select max(id) from t",
         "select case when n = 1 then id end from t where n = 1",
         "select id from t a full join (select id from t) b using (id) where n = 1",
-        "select * from (select max(id) over () m from t union select coalesce(max(id), null) from t)",
+        "select * from (select max(id) over () m from t union select coalesce(max(id), min(id)) from t)",
     ],
 )
 def test_a_value_that_is_chosen_keeps_its_meaning(sql, uuids, query):

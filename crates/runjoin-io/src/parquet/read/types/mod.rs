@@ -100,6 +100,9 @@ impl Writer<'_> {
         let field = Nodes::of(&root).map_fields(inferred, |mut field, node, leaf| {
             if node.is_primitive() {
                 let as_written = as_written.and_then(|types| types.get(leaf));
+                if self.is_misstored(field.data_type()) {
+                    refusal = Some(MISSTORED.to_owned());
+                }
                 match self.leaf_type(field.data_type(), node, first_leaf + leaf, as_written) {
                     Ok(Some(data_type)) => field.set_data_type(data_type),
                     Ok(None) => refusal = Some(TOO_WIDE_AND_FINE.to_owned()),
@@ -121,6 +124,13 @@ impl Writer<'_> {
             None => field,
         };
         outcome.map(|()| (field, conversions))
+    }
+
+    /// The crate writes a dictionary of fixed-size values with a length before each, which the format does not allow.
+    fn is_misstored(&self, inferred: &DataType) -> bool {
+        let writer = self.file.metadata.file_metadata().created_by().unwrap_or_default();
+        matches!(inferred, DataType::Dictionary(_, values) if matches!(**values, DataType::FixedSizeBinary(_)))
+            && writer.starts_with("parquet-rs")
     }
 
     /// The type in which to read the column `leaf`; `None` if none holds its values.
@@ -148,7 +158,13 @@ impl Writer<'_> {
             }
             // The crate restores a zone only if the unit was stored as it was.
             (Timestamp(unit, Some(_)), Some(Timestamp(_, zone @ Some(_)))) => Timestamp(*unit, zone.clone()),
-            (_, Some(Interval(IntervalUnit::YearMonth | IntervalUnit::DayTime))) => inferred.clone(),
+            // The crate overlooks a type that was written within runs or two dictionaries.
+            (Int32 | Int64, Some(written))
+                if written.is_temporal() && written.primitive_width() == inferred.primitive_width() =>
+            {
+                written.clone()
+            }
+            (_, Some(written @ Interval(IntervalUnit::YearMonth | IntervalUnit::DayTime))) => written.clone(),
             _ if is_interval => Interval(IntervalUnit::MonthDayNano),
             // The crate's reader narrows only integers of the same width, and fixed bytes.
             (&Decimal32(precision, scale), _) if node.get_physical_type() == Physical::INT64 => {
@@ -172,3 +188,4 @@ impl Writer<'_> {
 }
 
 const TOO_WIDE_AND_FINE: &str = "its timestamps have nanoseconds and also reach beyond the years 1677 to 2262; write them in microseconds";
+const MISSTORED: &str = "parquet-rs has stored a dictionary of fixed-size binary in a way of its own; write it without the dictionary";

@@ -200,6 +200,31 @@ def test_a_huge_row_is_refused_unread_with_a_limit_that_is_enough(tmp_path, suff
     following_advice(within(64, words), words)
 
 
+@pytest.mark.parametrize("tool", ["join", "convert"])
+@pytest.mark.parametrize("suffix", ["arrow", "parquet"])
+@pytest.mark.parametrize("count", [100_000, 400_000])
+def test_the_categories_of_an_ordered_column_are_counted(tmp_path, tool, suffix, count):
+    categories = pa.array([f"{number * 7919 % count:060}" for number in range(count)])
+    ordered = pa.DictionaryArray.from_arrays(np.arange(count, dtype=np.int32), categories, ordered=True)
+    table, source = pa.table({"k": np.arange(count), "grade": ordered}), tmp_path / f"ordered.{suffix}"
+    {"arrow": write_arrow, "parquet": pq.write_table}[suffix](table, source)
+    odd = [parquet(tmp_path / "odd.parquet", {"k": np.arange(1, count, 2)}), "--on", "k", "--order", "key"]
+    words = [tool, source, *(odd if tool == "join" else []), "-o", tmp_path / "out.parquet"]
+    if (done := within(64, words)).returncode:
+        following_advice(done, words)
+    written = pq.read_table(tmp_path / "out.parquet")["grade"]
+    assert written.type.ordered and written.chunk(0).dictionary.equals(categories)
+
+
+def test_the_dictionaries_of_thousands_of_columns_stay_within_the_limit(tmp_path):
+    values, keys = np.random.default_rng(0).random(3000), np.arange(3000)
+    wide = parquet(tmp_path / "wide.parquet", {"k": keys, **{f"c{n}": values for n in range(6000)}})
+    most = parquet(tmp_path / "most.parquet", {"k": keys[keys % 10 > 0]})
+    words = ["join", wide, most, "--on", "k", "-o", tmp_path / "out.parquet"]
+    following_advice(within(64, words), words)
+    assert pq.read_metadata(tmp_path / "out.parquet").num_rows == 2700
+
+
 def test_very_long_keys_are_sorted_within_the_limit(limited, tmp_path):
     keys = pa.array([f"{number * 7919 % 1500}" + "x" * 100_000 for number in range(1500)])
     side = tmp_path / "side.arrow"

@@ -144,7 +144,7 @@ def test_a_stream_that_was_begun_before_a_fork_fails_in_the_child(script):
 
 
 def test_an_input_that_wakes_while_the_interpreter_exits(script):
-    """An object that is finalised with its module wakes the input, and waits long enough for it to ask for the GIL."""
+    """An object that is finalised with its module wakes the input, and waits for it to ask for the GIL."""
     source = """
         import sys, types
         wake, waker = os.pipe()

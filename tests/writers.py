@@ -4,12 +4,14 @@ import datetime as dt
 import os
 import uuid
 from decimal import Decimal
+from typing import ClassVar
 
 import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 
 # Enough for a row group to be copied.
@@ -20,7 +22,7 @@ UUID = uuid.UUID("0f1e2d3c-4b5a-4978-8695-a4b3c2d1e0ff")
 
 
 class Writer:
-    """A table has `id`, then `pad`, then the typed columns. Those have one value, another or null, by `id % 3`."""
+    """A table has `id`, `pad` and the typed columns, which have one value, another or null, by `id % 3`."""
 
     codec = "snappy"
     # Columns that cannot be a key, and those that have no text or whose text the writer cannot read.
@@ -49,7 +51,7 @@ def pads(ids, pad):
 
 
 class Pyarrow(Writer):
-    columns = {
+    columns: ClassVar = {
         "null": (pa.null(), None, None),
         "bool": (pa.bool_(), True, False),
         **{f"int{bits}": (f"int{bits}", -(2 ** (bits - 1)), 7) for bits in (8, 16, 32, 64)},
@@ -135,8 +137,6 @@ class Pyarrow(Writer):
         return {name: (table[name].type, [repr(values[name][row]) for _, row in rows]) for name in names}
 
     def read_text(self, path, names):
-        import pyarrow.csv
-
         options = pa.csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
         )
@@ -157,7 +157,7 @@ class Pyarrow(Writer):
 
 class Pandas(Writer):
     grades = pd.CategoricalDtype(["low", "unused", "medium", "high"], ordered=True)
-    columns = {
+    columns: ClassVar = {
         "Int64": ("Int64", 2**53 + 1, -1),
         "UInt8": ("UInt8", 255, 0),
         "Float32": ("Float32", 0.5, -1.0),
@@ -231,7 +231,7 @@ class Pandas(Writer):
 
 class Polars(Writer):
     codec = "zstd"
-    columns = {
+    columns: ClassVar = {
         "null": (pl.Null, None, None),
         "bool": (pl.Boolean, True, False),
         "int8": (pl.Int8, -128, 7),
@@ -287,7 +287,7 @@ class Polars(Writer):
 
 
 class DuckDB(Writer):
-    columns = {
+    columns: ClassVar = {
         "bool": ("true", "false"),
         "tinyint": ("(-128)::tinyint", "1::tinyint"),
         "ubigint": ("18446744073709551615::ubigint", "1::ubigint"),
@@ -356,7 +356,7 @@ class DuckDB(Writer):
 
 
 class Spark(Writer):
-    columns = {
+    columns: ClassVar = {
         "bool": ("true", "false"),
         "byte": ("-128y", "1y"),
         "long": ("9007199254740993l", "1l"),

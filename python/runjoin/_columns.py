@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def with_extensions_outermost(table: pa.Table) -> pa.Table:
-    """Expands each dictionary of an extension type, such as `pandas.cut` makes. Its entries' type would be lost."""
+    """Expands each dictionary of an extension type, as from `pandas.cut`, so that the type is not lost."""
     import pyarrow as pa
 
     for position, data_type in enumerate(table.schema.types):

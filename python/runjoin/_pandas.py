@@ -5,7 +5,6 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-
 _UNCONVERTIBLE = (pa.ArrowException, OverflowError)
 
 
@@ -32,7 +31,7 @@ def table_of(given: pd.DataFrame | pd.Series) -> tuple[pa.Table, dict[str, str]]
 
 
 def name_of(label: object) -> str:
-    """A column's name in Arrow. A label such as `("id", "")`, which `reset_index` makes, is its first level."""
+    """A column's name in Arrow. A label such as `("id", "")`, from `reset_index`, is its first level."""
     if not isinstance(label, tuple):
         return str(label)
     is_first_level = len(label) > 0 and all(level == "" for level in label[1:])

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use runjoin::meaning::with_declared_categories;
+use runjoin::memory::RowLimit;
 use runjoin::source::{Facts, Scan, ScanColumn, ScanRequest, categories_of};
 use runjoin::{Result, Source};
 
@@ -35,10 +36,16 @@ impl Relabelled {
         let mut fields = Vec::new();
         for (index, field) in schema.fields().iter().map(|field| Field::clone(field)).enumerate() {
             let can_read = runjoin::meaning::refusal(&field).is_none();
-            fields.push(match can_read.then(|| categories_of(&mut source, index)).transpose()?.flatten() {
-                Some(categories) => with_declared_categories(field, &categories),
-                None => field,
-            });
+            fields.push(
+                match can_read
+                    .then(|| categories_of(&mut source, index, RowLimit::default()))
+                    .transpose()?
+                    .flatten()
+                {
+                    Some(categories) => with_declared_categories(field, &categories),
+                    None => field,
+                },
+            );
         }
         Ok(Self::with(source, fields))
     }

@@ -21,6 +21,7 @@ pub(crate) use names::{position, unknown_column};
 pub use stream::JoinStream;
 
 use crate::error::{Error, Result, contain_bug};
+use crate::memory::RowLimit;
 use crate::output::{OutputColumns, Publication, Sink, Staging};
 use crate::plan::Sizes;
 use crate::report::Report;
@@ -125,7 +126,7 @@ impl Join {
             &options,
             Sides::from_fn(|side| unmatched[side].as_ref().map(|to| to.keep_text)),
         )?;
-        bound.find_categories(&mut sources)?;
+        bound.find_categories(&mut sources, RowLimit::new(options.memory))?;
         let types = layouts::output_types(Sides::from_fn(|side| &*sources[side]), &options, &bound)?;
         bound.layout = Arc::new(bound.layout.with_types(types));
         Ok(Self(Arc::new(Prepared { sources, options, bound, unmatched })))

@@ -46,6 +46,7 @@ impl<'a> Run<'a> {
             inputs: Sides::from_fn(|side| &inputs[side].facts),
             columns: bound.wanted.left.len().max(bound.wanted.right.len()),
             lane_bytes,
+            category_bytes: bound.layout.category_bytes(),
             cores: cores(),
         };
         let mut job = Job::new(options, Sizes::new(options, &demands)?, cancel);

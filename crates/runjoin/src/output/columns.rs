@@ -6,6 +6,7 @@ use arrow_schema::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 
 use crate::encoding;
 use crate::meaning::{self, Categories};
+use crate::size::physical_bytes;
 use crate::spec::{Side, Sides};
 
 /// Where an output column's values come from. Numbers are positions in a side's blocks.
@@ -57,6 +58,16 @@ impl OutputColumns {
         });
         let fields = fields.collect();
         Self { categories, ..self.with_fields(fields) }
+    }
+
+    /// The memory that the categories of all ordered columns take.
+    pub fn category_bytes(&self) -> usize {
+        self.categories
+            .iter()
+            .flatten()
+            .filter_map(Categories::values)
+            .map(|values| physical_bytes(values))
+            .sum()
     }
 
     /// The first columns of the left block.

@@ -33,6 +33,9 @@ const LEAST_HOSTED: usize = 6 << 20;
 /// What is set aside for blocks is lost to a host's other operators, and its batches are small anyway.
 const MOST_HOSTED_BLOCK: usize = 2 << 20;
 
+/// A thread that writes an ordered column has its categories in a lookup, in a page, and compressed.
+const CATEGORY_COPIES: usize = 3;
+
 /// What the parts of a join ask for.
 #[derive(Debug)]
 pub struct Demands<'a> {
@@ -40,6 +43,8 @@ pub struct Demands<'a> {
     /// The columns read of the wider input.
     pub columns: usize,
     pub lane_bytes: RangeInclusive<usize>,
+    /// The categories of the output's ordered columns, which cannot be cut.
+    pub category_bytes: usize,
     pub cores: usize,
 }
 
@@ -92,13 +97,16 @@ impl Sizes {
             Some(_) => (usable.max(LEAST_HOSTED), RowLimit::default(), MOST_HOSTED_BLOCK),
             None => (usable, RowLimit::new(options.memory), *BLOCK_BYTES.end()),
         };
-        let (held, readers) = (left.held_bytes + right.held_bytes, left.part_bytes + right.part_bytes);
+        let held = left.held_bytes + right.held_bytes + demands.category_bytes;
+        let readers = left.part_bytes + right.part_bytes;
         let (least_lane, most_lane) = demands.lane_bytes.clone().into_inner();
-        let per_thread = |block: usize, lane: usize| readers + BLOCKS_PER_THREAD * block + lane;
+        let categories = CATEGORY_COPIES * demands.category_bytes;
+        let per_thread = |block: usize, lane: usize| readers + BLOCKS_PER_THREAD * block + lane + categories;
 
         let least_thread = per_thread(*BLOCK_BYTES.start(), least_lane);
         if held + least_thread + MIN_WORKING > usable {
-            let what = match held.max(readers).max(least_lane) {
+            let what = match held.max(readers).max(least_lane).max(categories) {
+                most if most == categories => "the list of an ordered column's categories",
                 most if most == held => "an input's footer or dictionary",
                 most if most == readers => "a row, page or compressed buffer of an input",
                 _ => "a row group of this many columns",

@@ -9,11 +9,16 @@ use arrow_schema::SchemaRef;
 use super::{Access, Block, Facts, Part, Scan, ScanColumn, ScanRequest, Source, survey};
 use crate::error::Result;
 use crate::meaning::{Categories, common_categories, declared_categories};
+use crate::memory::{MIN_LIMIT, RowLimit, too_large};
 
 /// The categories of the column at `index`, if it is ordered and its batches agree on the order.
 ///
 /// A stream cannot be looked through, so `source` is then replaced by one that notes them as it is read.
-pub fn categories_of(source: &mut Arc<dyn Source>, index: usize) -> Result<Option<Categories>> {
+pub fn categories_of(
+    source: &mut Arc<dyn Source>,
+    index: usize,
+    limit: RowLimit,
+) -> Result<Option<Categories>> {
     let (schema, column) = (source.schema(), ScanColumn::declared(index));
     if schema.field(index).dict_is_ordered() != Some(true) {
         return Ok(None);
@@ -22,9 +27,15 @@ pub fn categories_of(source: &mut Arc<dyn Source>, index: usize) -> Result<Optio
         return Ok(Some(Categories::of(values)));
     }
     let categories = Categories::default();
-    if source.facts(std::slice::from_ref(&column))?.access == Access::Once {
+    let facts = source.facts(std::slice::from_ref(&column))?;
+    if facts.access == Access::Once {
         *source = Arc::new(Noting { inner: source.clone(), index, categories: categories.clone() });
         return Ok(Some(categories));
+    }
+    if !limit.has_room_for(facts.part_bytes + facts.held_bytes) {
+        let what = format!("the list of categories of the ordered column {:?}", schema.field(index).name());
+        // A join has about eight copies, of which a source holds one, or a part's reader two.
+        return Err(too_large(what, MIN_LIMIT * 2 / 3 + 8 * facts.held_bytes + 5 * facts.part_bytes));
     }
     let mut known: Option<ArrayRef> = None;
     let conflict = survey(&**source, column, |array| {

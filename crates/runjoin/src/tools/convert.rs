@@ -102,7 +102,8 @@ impl Conversion {
         let written = if as_written { typed.iter().map(text).collect() } else { typed.clone() };
         let kept = pass::schema_of(&*source, &written);
         kept.fields().iter().try_for_each(|field| meaning::check_readable(field))?;
-        let categories = written.iter().map(|column| categories_of(&mut source, column.index));
+        let limit = RowLimit::new(options.resources.memory);
+        let categories = written.iter().map(|column| categories_of(&mut source, column.index, limit));
         let layout =
             OutputColumns::of_block(kept.clone()).with_categories(categories.collect::<Result<_>>()?);
         let mut layout = layout.with_types(output_types(&*source, &written, &kept, options)?);
@@ -154,7 +155,8 @@ impl Conversion {
         let sink = if merges { &merging } else { sink };
         let as_runs = types().all(has_runs) || self.layout.kept_types.iter().all(has_runs);
         let input = pass::open(&self.source, &self.wanted, as_runs)?;
-        let sizes = pass::sizes(&options, &input, None, sink.lane_bytes(&schema))?;
+        let sizes =
+            pass::sizes(&options, &input, None, sink.lane_bytes(&schema), self.layout.category_bytes())?;
         let (lanes, lane_bytes, spill_dir) = (sizes.threads, sizes.lane_bytes, options.spill_dir.clone());
         sink.start(&OutputInfo {
             schema: schema.clone(),

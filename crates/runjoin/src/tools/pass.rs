@@ -55,11 +55,15 @@ pub fn sizes(
     first: &Input,
     second: Option<&Input>,
     lane_bytes: RangeInclusive<usize>,
+    category_bytes: usize,
 ) -> Result<Sizes> {
     let nothing = Facts { rows: Some(0), bytes: Some(0), ..Facts::default() };
     let inputs = Sides { left: &first.facts, right: second.map_or(&nothing, |input| &input.facts) };
     let cores = crate::workers::cores();
-    Sizes::new(options, &Demands { inputs, columns: first.columns.schema.fields().len(), lane_bytes, cores })
+    Sizes::new(
+        options,
+        &Demands { inputs, columns: first.columns.schema.fields().len(), lane_bytes, category_bytes, cores },
+    )
 }
 
 /// The fields of `columns` in the form in which they are asked for.

@@ -59,11 +59,8 @@ impl FileTable {
         let (first_row, mut layout) = (guess.first_row(), guess.layout);
         options.check(layout.dialect.delimiter)?;
         let mut notes: Vec<String> = guess.notes.into_iter().map(String::from).collect();
-        let (names, header_end) = read_header(&input, start..end, options, &mut layout)?;
+        let (mut names, header_end) = read_header(&input, start..end, options, &mut layout)?;
         let body_start = if options.no_header { start } else { header_end };
-        if layout.trailing > 0 {
-            notes.push("dropped the separator with which each row ends".into());
-        }
 
         if options.skip_footer.is_none() {
             let ending = footer::find(&input, &layout, body_start..end)?;
@@ -83,6 +80,12 @@ impl FileTable {
             end += 1;
         }
         let lines_above = input.lines_in(0..start)?;
+        if !options.no_header {
+            drop_spare_columns(&input, start..end, &mut names, &mut layout)?;
+        }
+        if layout.trailing > 0 {
+            notes.push("dropped the separator with which each row ends".into());
+        }
         let blank_lines_below = input.lines_in(text_end..input.len)?.saturating_sub(1);
         let ends_in_quoted_null = names.len() == 1 && input.read(end.saturating_sub(3)..end)? == b"\n\"\"";
         let body = Body::new(input, layout, body_start..end, part_bytes);
@@ -117,10 +120,45 @@ fn read_header(
         return Err(input.fault(start, format!("{}; check --delimiter", limits::too_wide(layout.width))));
     }
     let name = |column| match String::from_utf8_lossy(&unquote(&header.bytes[header.cell(row, column)])) {
-        name if options.no_header || name.is_empty() => format!("column_{}", column + 1),
+        name if options.no_header || name.is_empty() => unnamed(column),
         name => name.into_owned(),
     };
     Ok(((0..layout.width).map(name).collect(), end))
+}
+
+/// Drops the last columns if they have no name and no value. Only the whole of `text` can show that.
+fn drop_spare_columns(
+    input: &Input,
+    text: Range<u64>,
+    names: &mut Vec<String>,
+    layout: &mut Layout,
+) -> Result<()> {
+    let is_unnamed = |&column: &usize| names[column] == unnamed(column);
+    let mut spare = (1..names.len()).rev().take_while(is_unnamed).count();
+    if layout.trailing > 0 || layout.pads_rows || layout.dialect.bare_escape().is_some() {
+        return Ok(());
+    }
+    let mut from = text.start;
+    while spare > 0 && from < text.end {
+        // The windows overlap, so that each line end has the separators before it in sight.
+        let (seen, to) = ((from - text.start).min(spare as u64), text.end.min(from + 4 * WINDOW));
+        let bytes = input.read(from - seen..to)?;
+        let last = (to == text.end).then_some(bytes.len());
+        for end in memchr::memchr2_iter(b'\r', b'\n', &bytes).chain(last) {
+            if end >= seen as usize && bytes[..end].last().is_some_and(|byte| !b"\r\n".contains(byte)) {
+                let before = bytes[..end].iter().rev().take(spare);
+                spare = before.take_while(|&&byte| byte == layout.dialect.delimiter).count();
+            }
+        }
+        from = to;
+    }
+    names.truncate(names.len() - spare);
+    (layout.width, layout.trailing) = (names.len(), spare);
+    Ok(())
+}
+
+fn unnamed(column: usize) -> String {
+    format!("column_{}", column + 1)
 }
 
 /// The start of the line at `at`, for a message.

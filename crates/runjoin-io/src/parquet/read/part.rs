@@ -292,7 +292,8 @@ impl OpenPart {
             {
                 return Ok(None);
             }
-            Ok(match self.read_open(column, block, &mut reading)? {
+            // The codes keep the cursor's dictionary alive, so its room stays taken.
+            Ok(match self.read_open(column, block, &mut reading)?.0 {
                 Read::Codes(codes) => Some(codes),
                 Read::Values(_) => None,
             })
@@ -312,7 +313,9 @@ impl OpenPart {
             return parked::fetch(place, &self.scratch.lock());
         }
         if self.file().guard(|| self.open(column, &mut reading))? {
-            return self.file().guard(|| self.read_open(column, block, &mut reading)?.into_array(expand));
+            let (read, freed) = self.file().guard(|| self.read_open(column, block, &mut reading))?;
+            self.room.lock().give_back(freed);
+            return self.file().guard(|| read.into_array(expand));
         }
         let mut cursor = self.file().guard(|| self.new_cursor(column))?;
         let mut next =
@@ -344,16 +347,15 @@ impl OpenPart {
         Ok(matches!(reading, Reading::Open(..)))
     }
 
-    /// Reads with the open cursor, which is closed after the last block or a failure.
-    fn read_open(&self, column: usize, block: usize, reading: &mut Reading) -> Decoded<Read> {
+    /// Reads with the open cursor, which is closed after the last block or a failure. Gives the room that frees.
+    fn read_open(&self, column: usize, block: usize, reading: &mut Reading) -> Decoded<(Read, usize)> {
         let Reading::Open(mut cursor, bytes) = std::mem::take(reading) else { unreachable!("it was opened") };
         let read = self.read(&mut cursor, column, block)?;
-        if block + 1 < self.blocks.len() {
-            *reading = Reading::Open(cursor, bytes);
-        } else {
-            self.room.lock().give_back(bytes);
+        if block + 1 == self.blocks.len() {
+            return Ok((read, bytes));
         }
-        Ok(read)
+        *reading = Reading::Open(cursor, bytes);
+        Ok((read, 0))
     }
 
     fn new_cursor(&self, column: usize) -> Decoded<Cursor> {

@@ -5,6 +5,7 @@
 //! and give up dictionaries instead.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use arrow_array::RecordBatch;
@@ -52,6 +53,13 @@ impl Encoder {
             }
             (Self::General(encoder), Input::Values(array)) => encoder.push(array),
             (Self::General(_), _) => unreachable!("the general encoder is given only values"),
+        }
+    }
+
+    fn memory(&self) -> usize {
+        match self {
+            Self::Flat(encoder) => encoder.memory(),
+            Self::General(encoder) => encoder.memory(),
         }
     }
 
@@ -231,6 +239,7 @@ impl GroupWriter {
     ) -> Gathered<()> {
         (0..self.columns.each.len()).try_for_each(|column| self.open_encoder(column))?;
         self.streamed_codes.resize_with(self.columns.each.len(), StreamedCodes::default);
+        let memory = AtomicUsize::new(self.memory());
         let columns = self.group.encoders.iter_mut().zip(&mut self.streamed_codes).enumerate();
         let mut columns: Vec<_> = columns
             .filter_map(|(column, (encoder, codes))| Some((column, encoder.as_mut()?, codes)))
@@ -254,7 +263,16 @@ impl GroupWriter {
         )?;
         self.idle.map(values, inputs, |(column, encoder, input)| {
             let noted = self.columns.each[column].has_runs.then(|| (input.plain_bytes(), Instant::now()));
+            let before = encoder.memory();
             encoder.push(input, &self.compressors)?;
+            // Columns that are alike all enlarge their dictionaries at the same row, by many times the piece's size.
+            let growth = encoder.memory().saturating_sub(before);
+            if memory.fetch_add(growth, Relaxed) + growth > self.group_bytes + self.group_bytes / 4
+                && let Encoder::Flat(flat) = encoder
+                && growth > flat.dictionary_memory() / 4
+            {
+                self.compressors.with_one(|compressor| flat.give_up_dictionary(compressor))?;
+            }
             noted.inspect(|(bytes, started)| piece.note_decoded(column, *bytes, started.elapsed()));
             Ok(())
         })?;
@@ -291,11 +309,7 @@ impl GroupWriter {
     }
 
     fn memory(&self) -> usize {
-        let memory = |encoder: &Encoder| match encoder {
-            Encoder::Flat(encoder) => encoder.memory(),
-            Encoder::General(encoder) => encoder.memory(),
-        };
-        self.group.encoders.iter().flatten().map(memory).sum()
+        self.group.encoders.iter().flatten().map(Encoder::memory).sum()
     }
 
     fn keep_within_memory(&mut self, send: &mut Send) -> Result<()> {

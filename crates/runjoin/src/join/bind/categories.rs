@@ -7,20 +7,21 @@ use foldhash::HashMap;
 use super::Bound;
 use crate::error::Result;
 use crate::meaning::{Categories, common_categories};
+use crate::memory::RowLimit;
 use crate::output::{Origin, OutputColumns};
 use crate::source::{Source, categories_of};
 use crate::spec::{Side, Sides};
 
 impl Bound {
     /// Gives the output, and the sinks of unmatched rows, the categories of the `sources`.
-    pub fn find_categories(&mut self, sources: &mut Sides<Arc<dyn Source>>) -> Result<()> {
+    pub fn find_categories(&mut self, sources: &mut Sides<Arc<dyn Source>>, limit: RowLimit) -> Result<()> {
         let mut known: HashMap<(Side, usize), Option<Categories>> = HashMap::default();
         let mut of_column = |side: Side, position: usize| {
             let index = self.wanted[side][position].index;
             if let Some(found) = known.get(&(side, index)) {
                 return Ok(found.clone());
             }
-            let found = categories_of(&mut sources[side], index)?;
+            let found = categories_of(&mut sources[side], index, limit)?;
             known.insert((side, index), found.clone());
             Ok(found)
         };

@@ -66,7 +66,11 @@ impl Sample<'_> {
         let header = fields.get(1..spaced.layout.width).unwrap_or_default();
         // In `a | b` the spaces align columns, and dropping only those in front would help nobody.
         let is_aligned = fields.first().is_some_and(|(field, _)| field.ends_with(b" "));
-        let is_throughout = !header.is_empty() && !is_aligned && later().all(|(field, _)| is_spaced(field));
+        // Some writers leave the space out before a quote, which would otherwise not open its field.
+        let is_quoted = |field: &[u8]| field.first().copied() == dialect.quote;
+        let is_throughout = header.iter().any(|(field, _)| is_spaced(field))
+            && !is_aligned
+            && later().all(|(field, _)| is_spaced(field) || is_quoted(field));
         let mends_rows = spaced.misread() < guess.misread()
             && later().skip(header.len()).all(|(field, _)| is_spaced(field));
         let is_better = mends_rows || is_throughout && self.options.delimiter.is_none();

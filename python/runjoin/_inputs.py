@@ -22,6 +22,9 @@ def input_of(given: object, side: str, keywords: dict[str, object]) -> Input:
 
 
 def _input_of(given: Any, side: str, keywords: dict[str, object]) -> Input:
+    if _is(given, "pyarrow", "Table"):
+        stream = _columns.with_extensions_outermost(given).__arrow_c_stream__()
+        return Input.table(stream, keywords, {}, keeps_metadata=True)
     if isinstance(given, str | os.PathLike):
         return Input.file(os.fsdecode(given), side, keywords)
     if isinstance(given, Result):
@@ -46,11 +49,10 @@ def _in_memory(given: Any, keywords: dict[str, object]) -> Input:
     if is_frame:
         from runjoin._pandas import table_of
 
-        given, causes = table_of(given)
+        table, causes = table_of(given)
+        given = _columns.with_extensions_outermost(table)
     elif _is(given, "polars", "DataFrame"):
         given, causes = _columns.without_polars_only_types(given)
-    if _is(given, "pyarrow", "Table"):
-        given = _columns.with_extensions_outermost(given)
     return Input.table(given.__arrow_c_stream__(), keywords, causes, keeps_metadata=not is_frame)
 
 
@@ -72,4 +74,4 @@ def _streamed(given: Any, keywords: dict[str, object]) -> Input:
 
 def _is(given: object, module: str, name: str) -> bool:
     """Imports nothing: no object can be of a library that is not loaded."""
-    return isinstance(given, getattr(sys.modules.get(module), name, ()))
+    return module in sys.modules and isinstance(given, getattr(sys.modules[module], name, ()))

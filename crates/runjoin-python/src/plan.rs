@@ -13,7 +13,7 @@ use runjoin::error::contain_bug;
 use runjoin::memory::RowLimit;
 use runjoin::output::{Publication, Staged, Staging};
 use runjoin::workers::{Workers, cores};
-use runjoin::{Cancel, Join, JoinOptions, Report, Result, Side, Sides};
+use runjoin::{Cancel, Encoding, Join, JoinOptions, Report, Result, Side, Sides};
 use runjoin_io::{Format, WriteOptions};
 
 use crate::conform::{self, Frames};
@@ -36,6 +36,8 @@ struct Described {
     extras: Extras,
     /// The output's columns when they were checked.
     checked: OnceLock<SchemaRef>,
+    /// The join that was checked, where every read into Arrow would make the same one.
+    reusable: OnceLock<Join>,
     history: Mutex<History>,
 }
 
@@ -79,11 +81,16 @@ impl Plan {
             options,
             extras,
             checked: OnceLock::new(),
+            reusable: OnceLock::new(),
             history: Mutex::default(),
         }));
         if !plan.has_pipe() {
             let join = plan.prepare(keywords.py(), Purpose::Check, Staging::default())?;
             plan.0.checked.get_or_init(|| join.schema());
+            if plan.stays_in_memory() && plan.0.options.encoding == Encoding::Keep && !plan.0.extras.progress
+            {
+                plan.0.reusable.get_or_init(|| join);
+            }
         }
         Ok(plan)
     }
@@ -108,26 +115,22 @@ impl Plan {
         let (py, outputs) = (make.py(), Publication::default());
         let staging = outputs.staging();
         let frames = library.map(str::parse::<Frames>).transpose().map_err(to_python)?;
-        let (batches, schema) = self.run(
-            py,
-            self.joins_tables() && self.0.extras.unmatched == Sides::default(),
-            move |plan, cancel| {
-                let workers = plan.workers(cancel);
-                let join = match frames {
-                    None => plan.join_on(Purpose::Arrow, &workers, &staging)?,
-                    // A frame has layouts of its own, as a Parquet file does.
-                    Some(_) => (plan.join_as(Purpose::Arrow, Format::Parquet, false, &workers, &staging)?)
-                        .with_layouts(|_, own| type_without_runs(own)),
-                };
-                let (mut batches, report) = join.collect_staged(&staging, cancel)?;
-                plan.stage_report(report, &staging)?;
-                let schema = frames.map_or_else(|| join.schema(), |frames| frames.schema(&join.schema()));
-                if schema != join.schema() {
-                    batches = workers.map(batches, |batch| conform::all_rows(batch, &schema))?.concat();
-                }
-                Ok((batches, schema))
-            },
-        )?;
+        let (batches, schema) = self.run(py, self.stays_in_memory(), move |plan, cancel| {
+            let workers = plan.workers(cancel);
+            let join = match frames {
+                None => plan.join_on(Purpose::Arrow, &workers, &staging)?,
+                // A frame has layouts of its own, as a Parquet file does.
+                Some(_) => (plan.join_as(Purpose::Arrow, Format::Parquet, false, &workers, &staging)?)
+                    .with_layouts(|_, own| type_without_runs(own)),
+            };
+            let (mut batches, report) = join.collect_staged(&staging, cancel)?;
+            plan.stage_report(report, &staging)?;
+            let schema = frames.map_or_else(|| join.schema(), |frames| frames.schema(&join.schema()));
+            if schema != join.schema() {
+                batches = workers.map(batches, |batch| conform::all_rows(batch, &schema))?.concat();
+            }
+            Ok((batches, schema))
+        })?;
         let stream = stream_capsule(py, RecordBatchIterator::new(batches.into_iter().map(Ok), schema))?;
         let made = make.call1((stream,))?;
         publish(py, outputs).map(|()| made)
@@ -205,6 +208,9 @@ impl Plan {
     /// The join for one read. `workers` do whatever opening its inputs takes, and the files of any joins among those
     /// inputs will wait in `staging`.
     pub fn join_on(&self, purpose: Purpose, workers: &Workers, staging: &Staging) -> Result<Join> {
+        if let Some(join) = self.0.reusable.get().filter(|_| purpose == Purpose::Arrow) {
+            return Ok(join.clone());
+        }
         // Checking names and types needs no sample to choose layouts from.
         self.join_as(
             purpose,
@@ -296,6 +302,10 @@ impl Plan {
 
     fn joins_tables(&self) -> bool {
         self.0.inputs.left.is_table() && self.0.inputs.right.is_table()
+    }
+
+    fn stays_in_memory(&self) -> bool {
+        self.joins_tables() && self.0.extras.unmatched == Sides::default()
     }
 
     /// Runs `work` without the GIL. Unless it `never_blocks`, that takes another thread, which Ctrl-C can leave behind.

@@ -80,28 +80,34 @@ pub(crate) fn take<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
 /// Every row must be below the length of `values`.
 unsafe fn take_existing<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
     // SAFETY: that is the caller's promise.
-    map_rows(values, rows, |row| row as usize, |row| unsafe { *values.get_unchecked(row as usize) })
+    map_rows(values, rows, |row| row as usize, move |row| unsafe { *values.get_unchecked(row as usize) })
 }
 
 #[inline(always)]
-fn take_or_last<T: Copy>(values: &[T], rows: &[u32], finish: impl Fn(u32, T) -> T) -> Vec<T> {
+fn take_or_last<T: Copy>(values: &[T], rows: &[u32], finish: impl Fn(u32, T) -> T + Copy) -> Vec<T> {
     let last = values.len().checked_sub(1).expect("rows are taken from at least one value");
-    let place = |row: u32| (row as usize).min(last);
+    let place = move |row: u32| (row as usize).min(last);
     // SAFETY: the place is at most `last`, which exists.
-    map_rows(values, rows, place, |row| finish(row, unsafe { *values.get_unchecked(place(row)) }))
+    map_rows(values, rows, place, move |row| finish(row, unsafe { *values.get_unchecked(place(row)) }))
 }
 
-/// The `value` of each row, with its `place` among `values` fetched ahead.
+/// The `value` of each row, with its `place` among `values` fetched ahead. Closures that borrow what they capture
+/// would load it again for each row.
 #[inline(always)]
-fn map_rows<T>(values: &[T], rows: &[u32], place: impl Fn(u32) -> usize, value: impl Fn(u32) -> T) -> Vec<T> {
+fn map_rows<T>(
+    values: &[T],
+    rows: &[u32],
+    place: impl Fn(u32) -> usize + Copy,
+    value: impl Fn(u32) -> T + Copy,
+) -> Vec<T> {
     let mut out = Vec::with_capacity(rows.len());
     if size_of_val(values) > CACHED_BYTES && rows.len() > AHEAD {
-        out.extend(rows.iter().zip(&rows[AHEAD..]).map(|(&row, &later)| {
+        out.extend(rows.iter().zip(&rows[AHEAD..]).map(move |(&row, &later)| {
             prefetch(values, place(later));
             value(row)
         }));
     }
-    out.extend(rows[out.len()..].iter().map(|&row| value(row)));
+    out.extend(rows[out.len()..].iter().map(move |&row| value(row)));
     out
 }
 

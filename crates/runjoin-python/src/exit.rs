@@ -41,7 +41,10 @@ pub fn call_input<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
 /// Drops what an input gave, which may run Python code. At exit it is left to the system instead.
 pub fn release<T>(foreign: T) {
     let mut foreign = Some(foreign);
-    drop(call_input(|| Ok(foreign.take()).map(drop)));
+    drop(call_input(|| {
+        foreign = None;
+        Ok(())
+    }));
     std::mem::forget(foreign);
 }
 

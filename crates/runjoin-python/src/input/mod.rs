@@ -76,7 +76,7 @@ fn with_refusals(schema: &Schema, refusals: &Refusals) -> Schema {
 pub struct Input(Arc<Kind>);
 
 enum Kind {
-    File(File),
+    File(Box<File>),
     Table(Arc<Table>),
     Stream(Arc<Producer>),
     Result(Plan),
@@ -88,7 +88,7 @@ impl Input {
     #[staticmethod]
     fn file(path: PathBuf, side: &str, keywords: &Bound<'_, PyDict>) -> PyResult<Self> {
         let csv = csv_options(keywords, side.parse::<Side>().map_err(to_python)?)?;
-        Ok(Self(Arc::new(Kind::File(File::new(path, csv)))))
+        Ok(Self(Arc::new(Kind::File(File::new(path, csv).into()))))
     }
 
     /// The batches of a stream over data that is already in memory. Unless it `keeps_metadata`, that of its schema

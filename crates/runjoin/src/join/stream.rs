@@ -15,7 +15,7 @@ use crate::workers::Cancel;
 
 enum Event {
     Batch(RecordBatch),
-    End(Result<Report>),
+    End(Result<Box<Report>>),
 }
 
 /// The batches of a running join. The join waits while they are not taken, and stops when this is dropped.
@@ -82,7 +82,7 @@ impl Events {
                 BatchSink::new(move |batch| batches.send(Event::Batch(batch)).map_err(|_| Error::Cancelled));
             let outcome = join.stage(&sink, &staging, &cancel);
             drop(join);
-            sender.send(Event::End(outcome)).ok();
+            sender.send(Event::End(outcome.map(Box::new))).ok();
         };
         if let Err(cause) = std::thread::Builder::new().name("runjoin".into()).spawn(run) {
             refusals.send(Event::End(Err(Error::io("cannot start a thread", &cause)))).ok();
@@ -117,7 +117,9 @@ impl Iterator for JoinStream {
         while !self.wait(Duration::from_secs(3600)) {}
         match self.ready.take()? {
             Event::Batch(batch) => Some(Ok(batch)),
-            Event::End(outcome) => self.end(outcome).err().map(|error| Err(error.into())),
+            Event::End(outcome) => {
+                self.end(outcome.map(|report| *report)).err().map(|error| Err(error.into()))
+            }
         }
     }
 }

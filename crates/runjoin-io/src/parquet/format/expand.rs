@@ -106,7 +106,7 @@ fn copy(decompressor: impl Read, len: u64, out: &mut Scratch) -> Decoded<()> {
     loop {
         match decompressor.read(&mut buffer).map_err(Failure::from)? {
             0 => return Ok(()),
-            count => drop(out.append(&buffer[..count])?),
+            count => _ = out.append(&buffer[..count])?,
         }
     }
 }

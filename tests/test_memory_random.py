@@ -199,7 +199,7 @@ class Trial:
         done = self.run(command, *files, "--on", "k", "--quiet", *options)
         out, spilled = read(self.out), json.loads(self.report.read_text())["spilled_bytes"]
         stored = sum(max(side.path.stat().st_size, side.table.nbytes) for side in (left, right))
-        # An input and the output may each be sorted, and a wide table in 64 MiB is merged only a few at a time.
+        # An input and the output may each be sorted, and the sort of a wide table takes several passes.
         assert spilled <= 8 * (stored + out.nbytes)
         assert done.bytes_read <= 6 * stored + 3 * spilled + 2 * out.nbytes
         return out

@@ -13,7 +13,9 @@ def with_extensions_outermost(table: pa.Table) -> pa.Table:
     import pyarrow as pa
 
     for position, data_type in enumerate(table.schema.types):
-        if isinstance(data_type, pa.DictionaryType) and isinstance(data_type.value_type, pa.BaseExtensionType):
+        if isinstance(data_type, pa.DictionaryType) and isinstance(
+            data_type.value_type, pa.BaseExtensionType
+        ):
             chunks = [chunk.dictionary.take(chunk.indices) for chunk in table.column(position).chunks]
             column = pa.chunked_array(chunks, data_type.value_type)
             table = table.set_column(position, table.field(position).with_type(column.type), column)

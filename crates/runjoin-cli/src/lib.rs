@@ -16,7 +16,7 @@ use std::io::ErrorKind;
 
 use clap::Parser;
 use runjoin::Error;
-use runjoin::error::contain_bug;
+use runjoin_runtime::error::contain_bug;
 
 const DONE: u8 = 0;
 const BAD_DATA: u8 = 1;

@@ -15,9 +15,9 @@ use datafusion::physical_plan::joins::utils::adjust_right_output_partitioning;
 use datafusion::physical_plan::{
     ExecutionPlan, ExecutionPlanProperties, InputDistributionRequirements, Partitioning, PlanProperties,
 };
-use runjoin::runs::value_type;
 use runjoin::spec::Nulls;
 use runjoin::{Side, Sides};
+use runjoin_arrays::runs::value_type;
 
 use crate::exec::Mode;
 

@@ -6,7 +6,7 @@ use runjoin::{Encoding, Error, Result};
 
 use crate::foreign;
 
-runjoin::word_option! {
+runjoin_runtime::word_option! {
     /// A file format.
     Format, "format" {
         /// Comma-separated text.
@@ -22,7 +22,7 @@ runjoin::word_option! {
     }
 }
 
-runjoin::word_option! {
+runjoin_runtime::word_option! {
     /// How Parquet pages or Arrow buffers are compressed.
     Compression, "compression" {
         /// Snappy, which Arrow IPC does not have.

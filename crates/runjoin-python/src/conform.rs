@@ -6,16 +6,17 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_cast::can_cast_types;
 use arrow_schema::{DataType, FieldRef, Schema, SchemaRef};
-use runjoin::encoding::{self, retyped, rewrite, type_without_runs};
-use runjoin::gather::{self, Allowance, Gathered, Refusal};
-use runjoin::runs::value_type;
-use runjoin::{Error, Result, check};
+use runjoin::{Error, Result};
+use runjoin_arrays::check;
+use runjoin_arrays::encoding::{self, retyped, rewrite, type_without_runs};
+use runjoin_arrays::gather::{self, Allowance, Gathered, Refusal};
+use runjoin_arrays::runs::value_type;
 
 /// The most that one batch grows to when its runs are expanded.
 const EXPANDED_BYTES: usize = 32 << 20;
 const EXPANDED_ROWS: usize = 1 << 20;
 
-runjoin::word_option! {
+runjoin_runtime::word_option! {
     /// A library of data frames.
     Frames, "library" {
         /// It has no runs or list views.

@@ -15,8 +15,9 @@ use arrow_data::ArrayData;
 use arrow_schema::{DataType, Schema, SchemaRef};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use runjoin::error::contain_panic;
-use runjoin::{Error, Result, meaning};
+use runjoin::{Error, Result};
+use runjoin_arrays::meaning;
+use runjoin_runtime::error::contain_panic;
 
 use crate::error::to_python;
 use crate::exit;

@@ -3,13 +3,13 @@
 
 use std::ops::Range;
 
-use arrow_array::cast::AsArray;
-use arrow_array::{Array, RecordBatch, RecordBatchOptions, make_array};
+use arrow_array::{Array, RecordBatch, RecordBatchOptions, cast::AsArray, make_array};
 use arrow_buffer::ArrowNativeType;
 use arrow_data::ArrayData;
 use arrow_schema::{DataType, SchemaRef, UnionMode};
-use runjoin::error::contain_panic;
-use runjoin::{Error, Result, check};
+use runjoin::{Error, Result};
+use runjoin_arrays::check;
+use runjoin_runtime::error::contain_panic;
 
 use crate::ffi::{ForeignBatch, ForeignStream};
 

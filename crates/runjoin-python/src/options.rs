@@ -6,12 +6,12 @@ use std::str::FromStr;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyInt, PyString};
-use runjoin::memory::parse_size;
 use runjoin::spec::{KeyTypes, parse_share};
 use runjoin::tools::Resources;
 use runjoin::{AsOf, Error, Guards, JoinKind, JoinOptions, KeyNames, Side, Sides};
 use runjoin_io::WriteOptions;
 use runjoin_io::csv::{CsvOptions, parse_character, parse_comment, parse_delimiter};
+use runjoin_runtime::figures::parse_size;
 
 use crate::error::{ArgumentTypeError, UsageError, to_python};
 

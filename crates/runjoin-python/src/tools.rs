@@ -5,10 +5,10 @@ use std::sync::Arc;
 use arrow_array::RecordBatchIterator;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
-use runjoin::output::{Publication, Staging};
+use runjoin::table::output::{Publication, Staging};
 use runjoin::tools::{self, Conversion, ConvertOptions, Resources};
-use runjoin::workers::Workers;
 use runjoin::{Cancel, Result, Source};
+use runjoin_runtime::workers::Workers;
 
 use crate::error::to_python;
 use crate::ffi::stream_capsule;
@@ -55,7 +55,7 @@ fn source_of(
     staging: Staging,
     cancel: &Cancel,
 ) -> Result<Arc<dyn Source>> {
-    let threads = resources.threads.unwrap_or_else(runjoin::workers::cores);
+    let threads = resources.threads.unwrap_or_else(runjoin_runtime::workers::cores);
     let (workers, spill_dir) = (Workers::new(threads, cancel), resources.spill_dir.clone());
     input.source(&Reading {
         purpose: Purpose::TypedFile,
@@ -63,6 +63,6 @@ fn source_of(
         workers,
         staging,
         spill_dir,
-        row_limit: runjoin::memory::RowLimit::new(resources.memory),
+        row_limit: runjoin_runtime::limits::RowLimit::new(resources.memory),
     })
 }

@@ -16,9 +16,9 @@ use datafusion::arrow::ipc::reader::FileReader;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::datasource::MemTable;
 use datafusion::prelude::{SessionConfig, SessionContext};
-use runjoin::gather::{Allowance, expand};
 use runjoin::tools::{Conversion, ConvertOptions, Target};
 use runjoin::{Cancel, TableSource};
+use runjoin_arrays::gather::{Allowance, expand};
 // For the allocator, which both engines then share with `runjoin-sql`.
 use runjoin_cli as _;
 

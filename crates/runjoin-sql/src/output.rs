@@ -9,13 +9,13 @@ use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::arrow::error::ArrowError;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::{TryStreamExt, stream};
-use runjoin::memory::MIN_LIMIT;
-use runjoin::report::format_count;
 use runjoin::tools::{Conversion, ConvertOptions, Resources, Target};
 use runjoin::{Cancel, Error, Join, JoinOptions, Result, StreamSource};
 use runjoin_cli::args::{Output, OutputArgs};
 use runjoin_cli::terminal;
 use runjoin_io::Format;
+use runjoin_runtime::figures::format_count;
+use runjoin_runtime::limits::MIN_LIMIT;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
@@ -199,7 +199,7 @@ fn output_schema(schema: &Schema, keep_views: bool) -> SchemaRef {
             other => other.clone(),
         };
         // Only declared categories outlast DataFusion's operators.
-        let is_ordered = runjoin::meaning::declared_categories(field).is_some();
+        let is_ordered = runjoin_arrays::meaning::declared_categories(field).is_some();
         Field::clone(field).with_name(name).with_data_type(data_type).with_dict_is_ordered(is_ordered)
     });
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchIterator};
 use arrow_schema::SchemaRef;
-use runjoin::source::{Access, Block, Deferred, Facts, Part, Scan, ScanColumn, ScanRequest, Skipped};
+use runjoin::table::source::{Access, Block, Deferred, Facts, Part, Scan, ScanColumn, ScanRequest, Skipped};
 use runjoin::{Result, Source, StreamSource, TableSource};
 
 use crate::value::Grid;
@@ -115,7 +115,7 @@ impl Scan for MockScan {
         let mut blocks = VecDeque::new();
         for batch in batches {
             let bytes: usize =
-                batch.columns().iter().map(|column| runjoin::size::physical_bytes(column)).sum();
+                batch.columns().iter().map(|column| runjoin_arrays::size::physical_bytes(column)).sum();
             let fitting = batch.num_rows() / bytes.div_ceil(self.request.block_bytes).max(1);
             let step = self.request.block_rows.min(fitting).max(1);
             let starts = (0..batch.num_rows()).step_by(step);

@@ -12,7 +12,7 @@ pub use output::{Output, OutputArgs};
 pub use report::ReportArgs;
 pub use resources::{ResourceArgs, read_options};
 
-/// A parser for an option that [`runjoin::word_option`] defined, which lists its words in the help.
+/// A parser for an option that [`runjoin_runtime::word_option`] defined, which lists its words in the help.
 macro_rules! words {
     ($option:ty) => {
         clap::builder::TypedValueParser::try_map(

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use runjoin::Result;
-use runjoin::output::Sink;
+use runjoin::table::output::Sink;
 use runjoin_io::{Compression, Format, WriteOptions};
 
 use super::words;

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use clap::Args;
-use runjoin::output::Publication;
 use runjoin::spec::{Progress, Watcher};
+use runjoin::table::output::Publication;
 use runjoin::{Error, JoinOptions, Report, Result};
 use runjoin_io::OutputFile;
 use rustix::fs::FileType;

@@ -4,8 +4,10 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::Args;
-use runjoin::workers::Workers;
-use runjoin::{Cancel, Error, JoinOptions, Result, memory};
+use runjoin::{Cancel, Error, JoinOptions, Result};
+use runjoin_runtime::figures::parse_size;
+use runjoin_runtime::limits::{MIN_LIMIT, RowLimit, default_limit};
+use runjoin_runtime::workers::Workers;
 
 use crate::process;
 
@@ -31,8 +33,8 @@ pub struct ResourceArgs {
 impl ResourceArgs {
     /// Fits the process to the memory limit. Gives options that keep to it, and the threads to open inputs.
     pub fn claim(&self, cancel: &Cancel) -> (JoinOptions, Workers) {
-        let limit = self.memory.unwrap_or_else(memory::default_limit);
-        let threads = self.threads.map_or_else(runjoin::workers::cores, usize::from);
+        let limit = self.memory.unwrap_or_else(default_limit);
+        let threads = self.threads.map_or_else(runjoin_runtime::workers::cores, usize::from);
         let options = JoinOptions {
             memory: Some(limit),
             memory_held_back: process::prepare_for(limit),
@@ -47,17 +49,15 @@ impl ResourceArgs {
 
 /// Refuses a limit that is too small here, before any input is read.
 fn parse_limit(text: &str) -> Result<usize> {
-    match memory::parse_size(text)? {
-        ..memory::MIN_LIMIT => {
-            Err(Error::Usage(format!("the least limit is {}MiB", memory::MIN_LIMIT >> 20)))
-        }
+    match parse_size(text)? {
+        ..MIN_LIMIT => Err(Error::Usage(format!("the least limit is {}MiB", MIN_LIMIT >> 20))),
         limit => Ok(limit),
     }
 }
 
 /// What opening an input may use.
 pub fn read_options(limits: &JoinOptions) -> runjoin_io::ReadOptions {
-    let row_limit = memory::RowLimit::new(limits.memory);
+    let row_limit = RowLimit::new(limits.memory);
     runjoin_io::ReadOptions {
         spill_dir: limits.spill_dir.clone(),
         row_limit,

@@ -3,12 +3,11 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use runjoin::encoding::Layout;
-use runjoin::memory::format_size;
-use runjoin::report::format_count;
 use runjoin::tools::{self, ColumnInspection, Inspection, RunLengths};
 use runjoin::{Cancel, Result};
+use runjoin_arrays::encoding::Layout;
 use runjoin_io::ReadOptions;
+use runjoin_runtime::figures::{format_count, format_size};
 
 use crate::args::{OneCsvArgs, ResourceArgs, read_options};
 use crate::terminal;

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use runjoin::output::Publication;
 use runjoin::report::Guard;
+use runjoin::table::output::Publication;
 use runjoin::{Cancel, Encoding, Error, Join, JoinOptions, Order, Report, Result, Side, Sides, Unmatched};
 use runjoin_io::{Format, ReadOptions};
 

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use runjoin::report::format_count;
 use runjoin::tools::{self, VerifyOptions};
 use runjoin::{Cancel, Error, Result, Side, Sides};
 use runjoin_io::ReadOptions;
+use runjoin_runtime::figures::format_count;
 
 use crate::args::{CsvArgs, ResourceArgs, read_options};
 use crate::terminal;

@@ -7,7 +7,7 @@ use arrow_array::{Array, RecordBatch};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use parking_lot::Mutex;
 use runjoin::Result;
-use runjoin::output::{Lane, Outbox, OutputInfo, Recipe, Sink};
+use runjoin::table::output::{Lane, Outbox, OutputInfo, Recipe, Sink};
 
 use super::table::{Cell, Style, Table};
 
@@ -75,7 +75,7 @@ fn cells_of(batch: &RecordBatch) -> Result<Vec<Vec<Cell>>> {
     let options = FormatOptions::new().with_null("null");
     for (field, stored) in batch.schema_ref().fields().iter().zip(batch.columns()) {
         // A glance at what a type without text stores is better than no preview.
-        let column = &runjoin::meaning::spell(field, stored).unwrap_or_else(|_| stored.clone());
+        let column = &runjoin_arrays::meaning::spell(field, stored).unwrap_or_else(|_| stored.clone());
         let (formatter, nulls) = (ArrayFormatter::try_new(column, &options)?, column.logical_nulls());
         for (row, cells) in rows.iter_mut().enumerate() {
             let mut text = Beginning::default();

@@ -5,8 +5,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
-use runjoin::report::format_count;
 use runjoin::spec::{Progress, Stage, Watcher};
+use runjoin_runtime::figures::format_count;
 
 /// Work that ends sooner shows nothing.
 const DELAY: Duration = Duration::from_millis(500);

@@ -1,6 +1,6 @@
 //! Rows as aligned text that fits a width.
 
-use runjoin::report::format_count;
+use runjoin_runtime::figures::format_count;
 use unicode_width::UnicodeWidthStr;
 
 use super::escape;

@@ -49,7 +49,7 @@ fn what_cannot_fit_is_refused_with_the_limit_needed() {
         "in.arrow r.csv --on k --memory {needed} --format arrow -o /dev/null --report r.json"
     ));
     let peak = scratch.json("r.json")["peak_memory_bytes"].as_u64().unwrap();
-    assert!(peak <= runjoin::memory::parse_size(needed).unwrap() as u64, "{peak}");
+    assert!(peak <= runjoin_runtime::figures::parse_size(needed).unwrap() as u64, "{peak}");
 }
 
 #[test]

@@ -12,7 +12,7 @@ use datafusion::physical_expr::{PhysicalExprRef, conjunction_opt, split_conjunct
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{HashJoinExecBuilder, NestedLoopJoinExec};
-use runjoin::runs::value_type;
+use runjoin_arrays::runs::value_type;
 
 /// The same join with its equalities as keys, if it has any.
 pub fn as_keys(join: &NestedLoopJoinExec) -> Result<Option<HashJoinExecBuilder>> {

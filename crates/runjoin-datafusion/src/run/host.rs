@@ -23,7 +23,7 @@ const TIMES_THE_FREE: usize = 3;
 pub fn limit(pool: &Arc<dyn MemoryPool>) -> usize {
     match pool.memory_limit() {
         MemoryLimit::Finite(bytes) => bytes,
-        _ => runjoin::memory::default_limit(),
+        _ => runjoin_runtime::limits::default_limit(),
     }
 }
 

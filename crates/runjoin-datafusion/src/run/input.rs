@@ -21,8 +21,8 @@ use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::stream::{Abortable, Peekable};
 use futures::{FutureExt, StreamExt};
-use runjoin::runs::value_type;
 use runjoin::{JoinKind, Side, Sides, Source, StreamSource};
+use runjoin_arrays::runs::value_type;
 use tokio::runtime::Handle;
 
 use super::Shared;

@@ -27,15 +27,15 @@ use runjoin::{Cancel, Error, Join, JoinOptions};
 use tokio::runtime::Handle;
 
 pub use findings::Findings;
-pub use input::{compares_as_stored, rows};
-pub use options::engine_kind;
-
-use crate::exec::{Mode, RunjoinExec};
 use host::PoolHost;
 use input::Input;
+pub use input::{compares_as_stored, rows};
 use options::Request;
+pub use options::engine_kind;
 use output::QueueSink;
 use queue::Queue;
+
+use crate::exec::{Mode, RunjoinExec};
 
 /// The most that waits in the queue for each partition. Threads that take turns on a core do so this seldom.
 const QUEUED_BYTES: usize = 4 << 20;
@@ -90,7 +90,7 @@ impl Run {
         let partitions = exec.properties().partitioning.partition_count();
         let (threads, runs_at_once) = match settings.mode {
             Mode::Shared { .. } | Mode::Broadcast(_) => (partitions.max(1), 1),
-            Mode::Partitioned => (1, partitions.min(runjoin::workers::cores())),
+            Mode::Partitioned => (1, partitions.min(runjoin_runtime::workers::cores())),
             Mode::Single | Mode::Sorted(_) => (cores, 1),
         };
         // Half of the pool is left for the operators that are not joins.
@@ -141,7 +141,7 @@ impl Run {
             };
             std::thread::Builder::new()
                 .name("runjoin".into())
-                .stack_size(runjoin::workers::STACK_BYTES)
+                .stack_size(runjoin_runtime::workers::STACK_BYTES)
                 .spawn(run)
                 .map_err(DataFusionError::from)
         };

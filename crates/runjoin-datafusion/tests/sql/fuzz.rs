@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::physical_plan::collect;
-use runjoin::runs::value_type;
 use runjoin::{JoinKind, Side, Sides};
+use runjoin_arrays::runs::value_type;
 use runjoin_testkit::fuzz::{Case, Expected};
 use runjoin_testkit::generate::Gen;
 use runjoin_testkit::{Value, read, seeds};

@@ -96,7 +96,7 @@ pub struct CsvFile {
     /// Where a UTF-8 copy goes if the text has another encoding, instead of the default spill folder.
     pub spill_dir: Option<PathBuf>,
     /// How long a row may be.
-    pub row_limit: runjoin::memory::RowLimit,
+    pub row_limit: runjoin_runtime::limits::RowLimit,
 }
 
 /// Reads a separator as people write it: one ASCII character, `\t` or `tab`.

@@ -3,7 +3,7 @@
 
 use arrow_ipc::{Field, Footer, Int, KeyValue, Message, MessageHeader, Schema, Type};
 use arrow_schema::extension::EXTENSION_TYPE_METADATA_KEY;
-use runjoin::meaning;
+use runjoin_arrays::meaning;
 
 use crate::limits::MAX_NESTING;
 

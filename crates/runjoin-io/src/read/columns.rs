@@ -2,9 +2,9 @@
 
 use arrow_schema::{DataType, Field, Fields};
 use runjoin::Result;
-use runjoin::meaning::{self, Matched, Merge, common_field, match_names, type_name};
-use runjoin::runs::value_type;
-use runjoin::source::Content;
+use runjoin::table::source::Content;
+use runjoin_arrays::meaning::{self, Matched, Merge, common_field, match_names, type_name};
+use runjoin_arrays::runs::value_type;
 
 /// The columns of all files, and for each shape of file, where it has each of them.
 pub type Unified = (Vec<Field>, Vec<Vec<Option<usize>>>);

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef, StringArray, new_null_array};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use foldhash::HashSet;
-use runjoin::runs::value_type;
-use runjoin::size::physical_bytes;
-use runjoin::source::{Facts, Part, ReadAs, Scan, ScanColumn, ScanRequest, Skipped};
-use runjoin::{Error, Result, Source, meaning, text};
+use runjoin::table::source::{Facts, Part, ReadAs, Scan, ScanColumn, ScanRequest, Skipped};
+use runjoin::{Error, Result, Source};
+use runjoin_arrays::runs::value_type;
+use runjoin_arrays::size::physical_bytes;
+use runjoin_arrays::{meaning, text};
 
 use super::listing::{Listed, Listing};
 use super::rearrange::{Rearrangement, Supply};

@@ -6,17 +6,16 @@ use std::path::Path;
 use std::sync::Arc;
 
 use flate2::read::MultiGzDecoder;
-use runjoin::workers::Workers;
 use runjoin::{Error, Result, Source};
+use runjoin_runtime::workers::Workers;
 
 use super::room::Room;
 use super::spool::Spool;
-use crate::Stored;
 use crate::decompress::{Compressed, ZstdReader};
-use crate::foreign;
 use crate::format::{Format, Wrapper};
 use crate::ipc::IpcSource;
 use crate::parquet::ParquetSource;
+use crate::{Stored, foreign};
 
 /// Enough to tell any format by.
 const HEAD_BYTES: u64 = 64;

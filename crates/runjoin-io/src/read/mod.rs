@@ -18,13 +18,14 @@ use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use runjoin::workers::Workers;
 use runjoin::{Error, Result, Side, Sides, Source};
+use runjoin_runtime::workers::Workers;
+
+pub use self::listing::{Listed, Listing};
+pub(crate) use self::spool::Spool;
 
 use self::input::{Input, Unread, is_pipe};
-pub use self::listing::{Listed, Listing};
 use self::room::Room;
-pub(crate) use self::spool::Spool;
 use crate::csv::CsvOptions;
 use crate::format::Wrapper;
 
@@ -40,10 +41,10 @@ pub struct ReadOptions {
     pub csv: CsvOptions,
     /// Whether CSV columns are given types, as they are for any output but CSV.
     pub typed: bool,
-    /// The folder for copies of pipes and compressed files; [`runjoin::memory::default_spill_dir`] if `None`.
+    /// The folder for copies of pipes and compressed files; [`runjoin_runtime::disk::default_spill_dir`] if `None`.
     pub spill_dir: Option<PathBuf>,
     /// The memory limit. Opening reads footers, compressed files and rows of CSV, before any join knows of them.
-    pub row_limit: runjoin::memory::RowLimit,
+    pub row_limit: runjoin_runtime::limits::RowLimit,
     /// Whether Parquet's row groups are cut where they are too few for the threads. That suits any output but
     /// Parquet, into which only whole ones can be copied.
     pub cut_row_groups: bool,

@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, Int64Array};
 use arrow_schema::FieldRef;
-
-use runjoin::gather::{Column, Selection, Shape};
-use runjoin::meaning::widen;
-use runjoin::runs::max_logical_len;
-use runjoin::size::physical_bytes;
-use runjoin::source::{Block, Deferred, Part, ScanColumn, ScanRequest};
+use runjoin::table::source::{Block, Deferred, Part, ScanColumn, ScanRequest};
 use runjoin::{Error, Result};
+use runjoin_arrays::gather::{Column, Selection, Shape};
+use runjoin_arrays::meaning::widen;
+use runjoin_arrays::runs::max_logical_len;
+use runjoin_arrays::size::physical_bytes;
 
 /// Where a column of the table comes from.
 pub enum Supply {

@@ -2,7 +2,8 @@
 
 use parking_lot::{Mutex, MutexGuard};
 use runjoin::Result;
-use runjoin::memory::{RowLimit, format_size, too_large};
+use runjoin_runtime::figures::format_size;
+use runjoin_runtime::limits::{RowLimit, too_large};
 
 /// A thread that opens files is allowed for with this much of the limit.
 const THREAD_BYTES: usize = 32 << 20;

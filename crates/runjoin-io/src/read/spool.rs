@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use runjoin::workers::Workers;
 use runjoin::{Error, Result};
+use runjoin_runtime::workers::Workers;
 
 use crate::Stored;
 use crate::decompress::Failure;
@@ -38,11 +38,11 @@ impl Spool {
 
     /// Finding the default touches the disk, so it waits until a copy is needed.
     fn folder(&self) -> PathBuf {
-        self.folder.clone().unwrap_or_else(runjoin::memory::default_spill_dir)
+        self.folder.clone().unwrap_or_else(runjoin_runtime::disk::default_spill_dir)
     }
 
     fn new_file(&self, name: &str) -> Result<File> {
-        runjoin::memory::private_file(self.folder()).map_err(|cause| self.failure(name, &cause))
+        runjoin_runtime::disk::private_file(self.folder()).map_err(|cause| self.failure(name, &cause))
     }
 
     fn fill(

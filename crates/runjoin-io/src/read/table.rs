@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use runjoin::workers::Workers;
 use runjoin::{Result, Source};
+use runjoin_runtime::workers::Workers;
 
 use super::files::{Files, open_file};
 use super::folder::{FileSet, Folder};

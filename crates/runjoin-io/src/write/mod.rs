@@ -13,7 +13,7 @@ use std::sync::Arc;
 use arrow_schema::SchemaRef;
 use flate2::write::GzEncoder;
 use parking_lot::Mutex;
-use runjoin::output::{Lane, OutputInfo, Publication, Sink, Staging};
+use runjoin::table::output::{Lane, OutputInfo, Publication, Sink, Staging};
 use runjoin::{Error, Result, Unmatched};
 
 pub use file::OutputFile;

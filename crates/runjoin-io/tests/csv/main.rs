@@ -11,12 +11,12 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, cast::AsArray, new_empty_array};
 use parking_lot::Mutex;
-use runjoin::output::{Commit, Outbox, OutputInfo, Recipe, Sink};
-use runjoin::source::{Block, ReadAs, ScanColumn, ScanRequest};
-use runjoin::workers::Workers;
+use runjoin::table::output::{Commit, Outbox, OutputInfo, Recipe, Sink};
+use runjoin::table::source::{Block, ReadAs, ScanColumn, ScanRequest};
 use runjoin::{Cancel, Result, Source};
 use runjoin_io::Stored;
 use runjoin_io::csv::{CsvFile, CsvOptions, CsvSink, CsvSource};
+use runjoin_runtime::workers::Workers;
 
 type Rows = Vec<Vec<Option<String>>>;
 
@@ -132,7 +132,7 @@ fn write(schema: &arrow_schema::SchemaRef, blocks: Vec<Block>, delimiter: u8) ->
     .unwrap();
     let mut lane = sink.lane().unwrap();
     for block in blocks {
-        let rows = runjoin::gather::Selection::range(0..block.rows());
+        let rows = runjoin_arrays::gather::Selection::range(0..block.rows());
         lane.push(Recipe::of_block(schema.clone(), Arc::new(block), rows, 1 << 20), &mut Immediately)
             .unwrap();
     }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use arrow_array::types::Int32Type;
 use arrow_array::*;
-use runjoin::{Error, check};
+use runjoin::Error;
+use runjoin_arrays::check;
 use runjoin_io::{Compression, WriteOptions};
 use runjoin_testkit::generate::Gen;
 

@@ -101,5 +101,5 @@ fn a_row_of_csv() {
     file.write_all(b"k,v\n1,a\n2,").unwrap();
     // A hole, which takes no room. Only a reader that stops at the limit gets through it.
     file.as_file().set_len(1 << 34).unwrap();
-    assert_refused(file.path(), runjoin::memory::format_size(MAX_ROW_BYTES));
+    assert_refused(file.path(), runjoin_runtime::figures::format_size(MAX_ROW_BYTES));
 }

@@ -2,11 +2,12 @@
 
 use std::io::Write;
 
-use runjoin::workers::Workers;
 use runjoin::{Cancel, Error, Result};
 use runjoin_io::Stored;
 use runjoin_io::csv::{CsvFile, CsvOptions, CsvSource, Setting};
-use runjoin_testkit::{Value, ensure, generate::Gen, read};
+use runjoin_runtime::workers::Workers;
+use runjoin_testkit::generate::Gen;
+use runjoin_testkit::{Value, ensure, read};
 
 use crate::mutate::mutate;
 use crate::scan::batches;

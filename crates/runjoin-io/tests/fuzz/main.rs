@@ -31,7 +31,7 @@ use stored::Stored;
 const REGULAR_SEEDS: u64 = 1800;
 
 /// The memory limit of every read.
-const MEMORY: usize = runjoin::memory::MIN_LIMIT;
+const MEMORY: usize = runjoin_runtime::limits::MIN_LIMIT;
 
 /// Says whether its file was read, rather than refused.
 type Fuzzer = fn(&mut Gen) -> Result<bool, String>;

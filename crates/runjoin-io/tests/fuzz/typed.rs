@@ -12,10 +12,11 @@ use parquet::basic::Compression as Codec;
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterVersion};
 use runjoin::tools::{Conversion, ConvertOptions, Resources, Target};
-use runjoin::workers::Workers;
-use runjoin::{Build, Cancel, Error, Join, JoinOptions, Result, TableSource, check};
+use runjoin::{Build, Cancel, Error, Join, JoinOptions, Result, TableSource};
+use runjoin_arrays::check;
 use runjoin_io::parquet::ParquetSink;
 use runjoin_io::{Compression, ReadOptions};
+use runjoin_runtime::workers::Workers;
 use runjoin_testkit::generate::Gen;
 
 use crate::MEMORY;
@@ -124,7 +125,7 @@ fn ipc_file(random: &mut Gen) -> Option<(RecordBatch, Vec<u8>)> {
             writer.write(&table).and_then(|()| writer.into_inner())
         }
     };
-    let bytes = runjoin::error::contain_panic("the sample", || Ok(write()?)).ok()?;
+    let bytes = runjoin_runtime::error::contain_panic("the sample", || Ok(write()?)).ok()?;
     Some((table, bytes))
 }
 

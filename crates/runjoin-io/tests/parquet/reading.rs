@@ -9,8 +9,8 @@ use parquet::basic::Encoding;
 use parquet::file::metadata::SortingColumn;
 use parquet::file::properties::{EnabledStatistics, WriterPropertiesBuilder, WriterVersion};
 use runjoin::Source;
-use runjoin::size::plain_bytes;
-use runjoin::source::ScanRequest;
+use runjoin::table::source::ScanRequest;
+use runjoin_arrays::size::plain_bytes;
 use runjoin_testkit::generate::Gen;
 use runjoin_testkit::read::rows;
 use runjoin_testkit::{Value, seeds};
@@ -177,7 +177,7 @@ fn keys_in_long_runs_are_read_as_runs() {
     let source = open(&written_by_crate(&batch, snappy())).unwrap();
     let request = ScanRequest { key_columns: 1, ..request(&source, 1 << 16, AMPLE) };
     let keys = parts(&source, &request).unwrap()[0][0].arrays(1).unwrap().remove(0);
-    assert_eq!(runjoin::runs::Runs::of(&keys).unwrap().ends.len(), 500);
+    assert_eq!(runjoin_arrays::runs::Runs::of(&keys).unwrap().ends.len(), 500);
 }
 
 #[test]

@@ -11,9 +11,10 @@ use std::sync::Arc;
 use arrow_schema::{Field, Fields, Schema};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
-use runjoin::output::Staging;
-use runjoin::workers::{Workers, cores};
-use runjoin::{Result, Side, Source, meaning};
+use runjoin::table::output::Staging;
+use runjoin::{Result, Side, Source};
+use runjoin_arrays::meaning;
+use runjoin_runtime::workers::{Workers, cores};
 
 use self::file::File;
 use self::stream::{Nested, Producer};
@@ -34,7 +35,7 @@ pub struct Reading {
     pub workers: Workers,
     /// Where an input that is a join leaves its files.
     pub staging: Staging,
-    pub row_limit: runjoin::memory::RowLimit,
+    pub row_limit: runjoin_runtime::limits::RowLimit,
     pub spill_dir: Option<PathBuf>,
 }
 

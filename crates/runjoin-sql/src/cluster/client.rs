@@ -200,7 +200,7 @@ impl Client {
         schema: &SchemaRef,
     ) -> Result<SendableRecordBatchStream, Failure> {
         let unwritable = |cause| Error::io(format_args!("cannot write in {}", self.folder.display()), &cause);
-        let file = runjoin::memory::private_file(&self.folder).map_err(unwritable)?;
+        let file = runjoin_runtime::disk::private_file(&self.folder).map_err(unwritable)?;
         let mut copy = StreamWriter::try_new(BufWriter::new(&file), schema).map_err(Error::from)?;
         pieces.sort_by_key(|piece| piece.partition_id.as_ref().map(|id| id.partition_id));
         for piece in pieces {

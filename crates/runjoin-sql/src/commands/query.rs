@@ -90,7 +90,7 @@ fn parse_pair(text: &str) -> Result<(String, String)> {
 impl QueryArgs {
     pub fn run(self) -> Result<()> {
         // They are reported as errors.
-        runjoin::error::set_panic_hook(|panic| log::error!("{panic}"));
+        runjoin_runtime::error::set_panic_hook(|panic| log::error!("{panic}"));
         let (limits, workers) = self.resources.claim(&Cancel::default());
         let share = Share::of(&limits);
         let config = self.config(share)?;

@@ -30,6 +30,6 @@ impl SchedulerArgs {
     pub fn run(self) -> Result<()> {
         let timeout = Duration::from_secs(self.executor_timeout.into());
         let serve = cluster::schedule((self.bind, self.port).into(), timeout);
-        Threads::start(runjoin::workers::cores())?.block_on(until_signal(serve)).map(drop)
+        Threads::start(runjoin_runtime::workers::cores())?.block_on(until_signal(serve)).map(drop)
     }
 }

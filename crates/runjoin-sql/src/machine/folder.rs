@@ -20,7 +20,7 @@ pub struct WorkFolder {
 
 impl WorkFolder {
     pub fn create(parent: Option<PathBuf>) -> Result<Self> {
-        let parent = parent.unwrap_or_else(runjoin::memory::default_spill_dir);
+        let parent = parent.unwrap_or_else(runjoin_runtime::disk::default_spill_dir);
         remove_abandoned(&parent);
         Self::create_in(&parent)
             .map_err(|cause| Error::io(format_args!("cannot write in {}", parent.display()), &cause))

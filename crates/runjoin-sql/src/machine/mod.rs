@@ -30,8 +30,8 @@ pub struct Share {
 
 impl Share {
     pub fn of(limits: &JoinOptions) -> Self {
-        let memory = limits.memory.unwrap_or_else(runjoin::memory::default_limit);
-        let threads = limits.threads.unwrap_or_else(runjoin::workers::cores);
+        let memory = limits.memory.unwrap_or_else(runjoin_runtime::limits::default_limit);
+        let threads = limits.threads.unwrap_or_else(runjoin_runtime::workers::cores);
         Self { memory, partitions: threads.min(memory / PARTITION_BYTES).max(1) }
     }
 

@@ -9,10 +9,9 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, NullEquality};
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::{self, Case, Expr, ExprSchemable, LogicalPlan, Sort};
-use runjoin::runs::value_type;
-
 use runjoin::spec::OutputColumn;
 use runjoin::{Join, JoinKind, JoinOptions, Order, Result, Side, Sides, Source, Strategy};
+use runjoin_arrays::runs::value_type;
 use runjoin_datafusion::{compares_as_stored, engine_kind};
 
 use crate::tables::{Relabelled, Table};

@@ -10,7 +10,7 @@ use datafusion::logical_expr::{
     BinaryExpr, Cast, Distinct, Expr, ExprSchemable, LogicalPlan, TryCast, Union,
 };
 use runjoin::Error;
-use runjoin::meaning::{Meaning, children, compare_as_stored, needs_spelling, type_name};
+use runjoin_arrays::meaning::{Meaning, children, compare_as_stored, needs_spelling, type_name};
 
 use crate::error::to_datafusion;
 
@@ -49,7 +49,8 @@ fn read_uuid(constant: &mut Expr, column: &Expr, schema: &DFSchema) {
     let Some(field) = field_of(column, schema).filter(|field| Meaning::of(field) == Meaning::Uuid) else {
         return;
     };
-    let read = value.to_array().ok().and_then(|text| runjoin::text::read_as(&text, field.data_type()).ok());
+    let read =
+        value.to_array().ok().and_then(|text| runjoin_arrays::text::read_as(&text, field.data_type()).ok());
     if let Some(Ok(uuid)) =
         read.filter(|read| read.is_valid(0)).map(|read| ScalarValue::try_from_array(&read, 0))
     {

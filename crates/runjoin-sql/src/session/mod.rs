@@ -18,16 +18,17 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion::sql::parser::{DFParser, Statement};
 use datafusion::sql::sqlparser::ast::Statement as Sql;
 use datafusion::sql::sqlparser::dialect::dialect_from_str;
-use runjoin::workers::Workers;
 use runjoin::{Error, Result};
 use runjoin_datafusion::RunjoinConfig;
 use runjoin_io::ReadOptions;
+use runjoin_runtime::workers::Workers;
+
+use direct::DirectJoin;
 
 use crate::cluster::{Client, FitForTasks};
 use crate::error::from_datafusion;
 use crate::output::{Results, Rows, is_view};
 use crate::tables::{self, Table};
-use direct::DirectJoin;
 
 /// Statements that have been parsed and not yet run.
 pub struct Statements(Vec<Statement>);

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use runjoin::workers::Workers;
 use runjoin::{Error, Result, Source};
 use runjoin_io::ReadOptions;
 use runjoin_io::csv::{CsvOptions, Setting, parse_character, parse_comment};
+use runjoin_runtime::workers::Workers;
 
 /// How many tables an executor keeps open.
 const OPEN_TABLES: usize = 32;

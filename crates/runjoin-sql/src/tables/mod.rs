@@ -15,9 +15,9 @@ use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 use datafusion::execution::SessionState;
-use runjoin::workers::Workers;
 use runjoin::{Result, Source};
 use runjoin_io::ReadOptions;
+use runjoin_runtime::workers::Workers;
 
 pub use codec::ScanCodec;
 pub use location::{Location, Reopener};

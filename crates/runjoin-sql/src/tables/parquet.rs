@@ -90,7 +90,11 @@ impl Files {
             let found = format.infer_schema(state, store, std::slice::from_ref(&object)).await.ok()?;
             columns(found.fields()).eq(columns(stored.fields())).then_some((found, object))
         };
-        declared.fields().iter().all(|field| runjoin::meaning::refusal(field).is_none()).then_some(())?;
+        declared
+            .fields()
+            .iter()
+            .all(|field| runjoin_arrays::meaning::refusal(field).is_none())
+            .then_some(())?;
         let (first, _) = footer(&listed.first()?.path).await?;
         let (own, partitions) = declared.fields().split_at(first.fields().len().min(declared.fields().len()));
         let own = Arc::new(Schema::new(own.to_vec()));

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
-use runjoin::meaning::with_declared_categories;
-use runjoin::memory::RowLimit;
-use runjoin::source::{Facts, Scan, ScanColumn, ScanRequest, categories_of};
+use runjoin::table::source::{Facts, Scan, ScanColumn, ScanRequest, categories_of};
 use runjoin::{Result, Source};
+use runjoin_arrays::meaning::with_declared_categories;
+use runjoin_runtime::limits::RowLimit;
 
 /// A table as SQL sees it: CSV has only its types, not its spelling.
 pub struct Relabelled {
@@ -35,7 +35,7 @@ impl Relabelled {
         }
         let mut fields = Vec::new();
         for (index, field) in schema.fields().iter().map(|field| Field::clone(field)).enumerate() {
-            let can_read = runjoin::meaning::refusal(&field).is_none();
+            let can_read = runjoin_arrays::meaning::refusal(&field).is_none();
             fields.push(
                 match can_read
                     .then(|| categories_of(&mut source, index, RowLimit::default()))

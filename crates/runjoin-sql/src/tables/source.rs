@@ -25,7 +25,7 @@ use datafusion::physical_plan::{
     StatisticsArgs,
 };
 use futures::{StreamExt, TryStreamExt, stream};
-use runjoin::source::{Part, Scan, ScanColumn, ScanRequest};
+use runjoin::table::source::{Part, Scan, ScanColumn, ScanRequest};
 use runjoin::{Error, Source};
 
 use super::Location;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use runjoin::output::{Lane, Outbox, Recipe, Sink};
+use runjoin::table::output::{Lane, Outbox, Recipe, Sink};
 use runjoin::{Cancel, Error, Guards, Side, Sides, Unmatched, Validate};
 
 use super::{Case, Setup};

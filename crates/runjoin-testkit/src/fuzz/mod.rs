@@ -8,11 +8,11 @@ mod setup;
 mod spelling;
 mod verify;
 
+use runjoin::Order;
+
 pub use case::{Case, Table};
 pub use setup::{PLANS, Setup};
 pub use verify::Expected;
-
-use runjoin::Order;
 
 use crate::generate::Gen;
 use crate::seeds::caught;

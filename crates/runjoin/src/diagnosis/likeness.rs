@@ -4,6 +4,7 @@ use std::hash::BuildHasher;
 
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
+use runjoin_runtime::Result;
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
@@ -11,7 +12,6 @@ use super::origins::{KeyOrigins, hashes, texts};
 use super::overlap::{Hashes, Overlap};
 use super::sampler::{Piece, Sample, Samples};
 use super::terms::Terms;
-use crate::error::Result;
 use crate::key::{mix, normalized, show};
 use crate::report::Misspelling;
 use crate::spec::{Side, Sides};

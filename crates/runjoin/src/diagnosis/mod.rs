@@ -14,11 +14,11 @@ mod terms;
 
 pub use likeness::may_round_apart;
 pub use origins::KeyOrigins;
+use overlap::Overlap;
 pub use sampler::{Sampler, Samples};
 
 use crate::report::Misspelling;
 use crate::spec::Side;
-use overlap::Overlap;
 
 pub fn diagnose(origins: &KeyOrigins, samples: &Samples) -> Vec<Misspelling> {
     if Side::ALL.iter().all(|&side| samples.unmatched[side].pieces.is_empty()) {

@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, StringArray, cast::AsArray};
 use arrow_schema::{DataType, SchemaRef, TimeUnit};
+use runjoin_arrays::gather::{self, Allowance};
+use runjoin_arrays::runs::value_type;
+use runjoin_arrays::{check, text};
+use runjoin_runtime::Result;
 
 use super::overlap::{Hashes, Overlap};
 use super::sampler::{Piece, Samples};
 use super::terms::Terms;
-use crate::error::Result;
-use crate::gather::{self, Allowance};
 use crate::key::{KeyPair, KeyReader, NullRule, normalized};
-use crate::runs::value_type;
-use crate::source::Source;
 use crate::spec::{JoinOptions, KeyNames, KeyType, Side, Sides};
-use crate::{check, text};
+use crate::table::source::Source;
 
 /// This many keys show whether reading them as a type can be of any use.
 const TRIAL_KEYS: usize = 64;
@@ -139,7 +139,7 @@ impl KeyOrigins {
                 Some(source) => source.guess_text(self.indices[side][key], &few, &to)?,
                 None => text::read_as(&few, &to)?,
             };
-            Ok::<_, crate::Error>(read.len() - read.null_count())
+            Ok::<_, runjoin_runtime::Error>(read.len() - read.null_count())
         };
         let of_side = |side: Side| {
             let firsts = samples.of(side).into_iter().filter_map(|sample| sample.pieces.first());

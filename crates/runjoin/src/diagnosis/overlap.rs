@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
+use runjoin_runtime::Result;
 
 use super::sampler::{Piece, Sample, Samples};
-use crate::error::Result;
 use crate::key::show;
 use crate::report::Misspelling;
 use crate::spec::{Side, Sides};
@@ -45,7 +45,7 @@ impl Overlap {
         let hashed = Sides::try_from_fn(|side| {
             let of_sample = |sample: &Sample| sample.pieces.iter().map(|piece| hash(side, piece)).collect();
             let [unmatched, matched]: [Result<Vec<Hashes>>; 2] = samples.of(side).map(of_sample);
-            Ok::<_, crate::Error>([unmatched?, matched?])
+            Ok::<_, runjoin_runtime::Error>([unmatched?, matched?])
         })?;
         let [_, matched] = &hashed.left;
         let mut overlap =

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
 use parking_lot::Mutex;
+use runjoin_arrays::gather::bits::set_positions;
+use runjoin_arrays::gather::{Allowance, Column, Gathered, Refusal, Selection};
+use runjoin_arrays::size::physical_bytes;
+use runjoin_runtime::Result;
 
-use crate::error::Result;
-use crate::gather::bits::set_positions;
-use crate::gather::{Allowance, Column, Gathered, Refusal, Selection};
+use crate::key::matches::{Entries, Settled};
 use crate::key::{KeyReader, mix, show};
-use crate::matches::{Entries, Settled};
 use crate::report::Key;
-use crate::size::physical_bytes;
-use crate::source::Block;
 use crate::spec::{Side, Sides};
+use crate::table::source::Block;
 
 /// A sample is complete up to this many keys.
 const MOST_COMPLETE: usize = 1 << 15;

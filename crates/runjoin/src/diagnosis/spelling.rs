@@ -1,12 +1,13 @@
 //! Trying the options that change how keys compare on the samples.
 
+use runjoin_arrays::text::{NULL_WORDS, shell_word};
+
 use super::origins::{KeyOrigins, texts};
 use super::overlap::Overlap;
 use super::sampler::Samples;
 use super::terms::Terms;
 use crate::report::{Key, Misspelling};
 use crate::spec::{KeyType, Side};
-use crate::text::{NULL_WORDS, shell_word};
 
 /// The fewest options that match the most keys besides the `explained` ones, and those keys.
 /// Keys with `rounded` ids are not read as numbers, which would pair them with the wrong ids.

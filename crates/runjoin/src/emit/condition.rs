@@ -4,17 +4,17 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_buffer::{BooleanBuffer, Buffer};
+use runjoin_arrays::gather::bits::set_positions;
+use runjoin_arrays::gather::kernels::take;
+use runjoin_arrays::gather::{Allowance, Gathered, Selection, in_pieces};
+use runjoin_runtime::{Error, Result};
 
 use super::pairs::Pairs;
 use super::{Emitter, Outlet, single_pairs};
-use crate::error::{Error, Result};
-use crate::gather::bits::set_positions;
-use crate::gather::kernels::take;
-use crate::gather::{Allowance, Gathered, Selection, in_pieces};
-use crate::job::BoundCondition;
-use crate::matches::{Entries, Matches, Settled};
-use crate::source::Block;
+use crate::execution::job::BoundCondition;
+use crate::key::matches::{Entries, Matches, Settled};
 use crate::spec::Sides;
+use crate::table::source::Block;
 
 /// Which of some streamed rows have been in a pair that passed.
 pub struct Passed {

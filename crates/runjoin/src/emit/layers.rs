@@ -7,12 +7,13 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use runjoin_arrays::gather::kernels::take;
+use runjoin_arrays::gather::{Allowance, LONG_STRETCH, NO_ROW, Refusal, Selection, Shape};
+use runjoin_runtime::Result;
+
 use super::{Emitter, Outlet};
-use crate::error::Result;
-use crate::gather::kernels::take;
-use crate::gather::{Allowance, LONG_STRETCH, NO_ROW, Refusal, Selection, Shape};
-use crate::matches::Matches;
-use crate::source::Block;
+use crate::key::matches::Matches;
+use crate::table::source::Block;
 
 impl Emitter<'_> {
     /// Sends as many layers of the `open` entries as pay, and returns their number. Only the entries that have
@@ -41,7 +42,8 @@ impl Emitter<'_> {
         let fan_out =
             open.iter().map(|entry| u64::from(count(entry))).sum::<u64>() as f64 / open.len() as f64;
         // Layers give up copying a key's loaded rows as one stretch.
-        let width = |block: &Block| Ok::<_, crate::Error>(block.bytes()? as f64 / block.rows() as f64);
+        let width =
+            |block: &Block| Ok::<_, runjoin_runtime::Error>(block.bytes()? as f64 / block.rows() as f64);
         if width(streamed)? < width(loaded)? * (fan_out / LONG_STRETCH as f64).min(2.0) {
             return Ok(0);
         }

@@ -10,21 +10,20 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_buffer::BooleanBuffer;
+use runjoin_arrays::gather::bits::set_positions;
+use runjoin_arrays::gather::kernels::take;
+use runjoin_arrays::gather::{NO_ROW, Selection, Shape};
+use runjoin_runtime::Result;
 
 pub use condition::Passed;
 pub use outlet::{Destination, Outlet, Output};
-
 use pairs::Pairs;
 
-use crate::error::Result;
-use crate::gather::bits::set_positions;
-use crate::gather::kernels::take;
-use crate::gather::{NO_ROW, Selection, Shape};
-use crate::job::BoundCondition;
-use crate::matches::{Matches, Settled};
-use crate::output::Pick;
-use crate::source::Block;
+use crate::execution::job::BoundCondition;
+use crate::key::matches::{Matches, Settled};
 use crate::spec::{Side, Sides};
+use crate::table::output::Pick;
+use crate::table::source::Block;
 
 /// A join kind as data, seen from the side that is streamed.
 #[derive(Clone, Copy, Debug)]

@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
+use runjoin_runtime::Result;
+use runjoin_runtime::workers::Idle;
 
 use super::turns::Turns;
-use crate::error::Result;
-use crate::job::Job;
-use crate::output::{Commit, DecodingLog, Lane, Outbox, OutputColumns, Pick, Recipe, Sink};
+use crate::execution::job::Job;
 use crate::spec::{Order, Side, Sides};
-use crate::workers::Idle;
+use crate::table::output::{Commit, DecodingLog, Lane, Outbox, OutputColumns, Pick, Recipe, Sink};
 
 /// Gathering fewer rows of a column costs less than handing on one more array.
 const LEAST_LAYER_ROWS: usize = 1 << 11;
@@ -98,7 +98,7 @@ impl<'a> Output<'a> {
         let claim = || {
             let mut next = next.lock();
             self.job.workers.check()?;
-            Ok::<_, crate::Error>(
+            Ok::<_, runjoin_runtime::Error>(
                 next()?.map(|task| (task, self.tasks.fetch_add(1, Relaxed), large_rows.start_task(room))),
             )
         };

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use crate::error::Result;
-use crate::gather::{LONG_STRETCH, NO_ROW, Selection, Shape};
-use crate::matches::Matches;
+use runjoin_arrays::gather::{LONG_STRETCH, NO_ROW, Selection, Shape};
+use runjoin_runtime::Result;
+
+use crate::key::matches::Matches;
 
 /// A streamed run of this many rows is worth a batch to itself.
 const LONG_RUN: usize = 4096;
@@ -122,7 +123,7 @@ impl<'a, Send: FnMut(Selection, Selection) -> Result<()>> Pairs<'a, Send> {
         let stretches = || {
             first
                 .iter()
-                .zip(crate::runs::spans(&ends))
+                .zip(runjoin_arrays::runs::spans(&ends))
                 .map(|(&first, span)| first..first.wrapping_add(span.len() as u32))
         };
         let long = len >= LONG_STRETCH * rows.len();
@@ -158,7 +159,7 @@ impl<'a, Send: FnMut(Selection, Selection) -> Result<()>> Pairs<'a, Send> {
 fn spread(ends: &[u32], base: impl Fn(usize, u32) -> u32, step: u32) -> Vec<u32> {
     let mut out = vec![0u32; ends.last().map_or(0, |&end| end as usize)];
     let mut previous = 0;
-    for (stretch, span) in crate::runs::spans(ends).enumerate() {
+    for (stretch, span) in runjoin_arrays::runs::spans(ends).enumerate() {
         let base = base(stretch, span.start);
         out[span.start as usize] = base.wrapping_sub(std::mem::replace(&mut previous, base));
     }

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use parking_lot::{Condvar, Mutex};
+use runjoin_runtime::Result;
+use runjoin_runtime::workers::{PATIENCE, Workers};
 
-use crate::error::Result;
-use crate::output::Commit;
-use crate::workers::{PATIENCE, Workers};
+use crate::table::output::Commit;
 
 /// Tasks are numbered from 0. The commits of any but the earliest unfinished task queue, up to a limit.
 pub struct Turns {

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
+use runjoin_arrays::size::rough_bytes;
+use runjoin_runtime::Result;
 
-use crate::error::Result;
-use crate::output::{Lane, Outbox, Recipe, Sink};
-use crate::size::rough_bytes;
+use crate::table::output::{Lane, Outbox, Recipe, Sink};
 
 /// Makes batches in the lanes, and calls a function on each in the output's order.
 #[derive(Clone)]

@@ -1,13 +1,13 @@
 //! Whether a run samples the keys that miss, and the diagnosis that it makes of them.
 
 use arrow_schema::DataType;
+use runjoin_arrays::runs::value_type;
 
 use super::Prepared;
 use super::run::Run;
 use crate::diagnosis::{KeyOrigins, Sampler, Samples, diagnose, may_round_apart};
-use crate::job::Job;
+use crate::execution::job::Job;
 use crate::report::Diagnosis;
-use crate::runs::value_type;
 use crate::spec::Sides;
 
 impl Run<'_> {

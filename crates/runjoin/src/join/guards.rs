@@ -1,11 +1,13 @@
 //! Counting a join from its keys, and holding it to its guards before any row is given.
 
+use runjoin_runtime::figures::{count_of, format_count};
+use runjoin_runtime::{Error, Result};
+
 use super::run::Run;
-use crate::error::{Error, Result};
-use crate::hash::{self, Census, Counted};
-use crate::input::Input;
-use crate::report::{Diagnosis, FailedGuard, Guard, count_of, format_count};
+use crate::execution::input::Input;
+use crate::report::{Diagnosis, FailedGuard, Guard};
 use crate::spec::{Guards, JoinKind, Side, Sides, Stage};
+use crate::strategy::hash::{self, Census, Counted};
 
 /// How many unmatched keys a message names.
 const KEYS_NAMED: usize = 5;

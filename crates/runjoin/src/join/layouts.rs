@@ -5,21 +5,22 @@
 
 use arrow_schema::DataType;
 use foldhash::HashMap;
+use runjoin_arrays::encoding::{Layout, plain_type, runs_type};
+use runjoin_arrays::gather::{NO_ROW, Selection, Shape};
+use runjoin_arrays::meaning::needs_its_layout;
+use runjoin_arrays::runs::value_type;
+use runjoin_runtime::Result;
+use runjoin_runtime::limits::RowLimit;
+use runjoin_runtime::workers::{Cancel, Workers, cores};
 
 use super::bind::Bound;
-use crate::encoding::{Layout, plain_type, runs_type};
-use crate::error::Result;
-use crate::gather::{NO_ROW, Selection, Shape};
 use crate::key::{Keys, gallop, scale};
-use crate::meaning::needs_its_layout;
-use crate::memory::RowLimit;
-use crate::output::Origin;
-use crate::plan::{Situation, Weight};
-use crate::runs::value_type;
-use crate::sample::{MOST_THREADS, Output, Sample, WINDOW_ROWS, WINDOWS};
-use crate::source::Source;
+use crate::memory::Weight;
+use crate::plan::Situation;
+use crate::plan::sample::{MOST_THREADS, Output, Sample, WINDOW_ROWS, WINDOWS};
 use crate::spec::{Encoding, JoinOptions, Order, Side, Sides, Strategy};
-use crate::workers::{Cancel, Workers, cores};
+use crate::table::output::Origin;
+use crate::table::source::Source;
 
 /// A rehearsal takes one in this many of the streamed rows, so that it costs little beside the join.
 const ONE_IN: usize = 32;

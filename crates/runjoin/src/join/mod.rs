@@ -15,19 +15,20 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, SchemaRef};
+use runjoin_runtime::error::contain_bug;
+use runjoin_runtime::limits::RowLimit;
+use runjoin_runtime::workers::Cancel;
+use runjoin_runtime::{Error, Result};
 
 pub(crate) use collect::BatchSink;
 pub(crate) use names::{position, unknown_column};
 pub use stream::JoinStream;
 
-use crate::error::{Error, Result, contain_bug};
-use crate::memory::RowLimit;
-use crate::output::{OutputColumns, Publication, Sink, Staging};
 use crate::plan::Sizes;
 use crate::report::Report;
-use crate::source::Source;
 use crate::spec::{Guards, JoinOptions, Side, Sides, Validate};
-use crate::workers::Cancel;
+use crate::table::output::{OutputColumns, Publication, Sink, Staging};
+use crate::table::source::Source;
 
 /// A join of two sources, checked but not yet run. Each run reads the sources again.
 ///
@@ -133,7 +134,7 @@ impl Join {
     }
 
     /// The same join with each output column in the layout that `layout` gives for its position and type, such
-    /// as [`crate::encoding::type_without_runs`]. The values must stay of the same type.
+    /// as [`runjoin_arrays::encoding::type_without_runs`]. The values must stay of the same type.
     pub fn with_layouts(&self, layout: impl Fn(usize, &DataType) -> DataType) -> Self {
         let schema = self.schema();
         let types =

@@ -1,8 +1,8 @@
 //! Finding columns by name.
 
 use arrow_schema::Schema;
+use runjoin_runtime::{Error, Result};
 
-use crate::error::{Error, Result};
 use crate::spec::Side;
 
 /// A message lists this many of a table's columns at most.

@@ -1,15 +1,17 @@
 //! Measuring the inputs, choosing a plan, and changing it when a measurement says so.
 
+use runjoin_runtime::Result;
+
 use super::Prepared;
 use crate::emit::Output;
-use crate::error::Result;
-use crate::input::Input;
-use crate::job::Job;
+use crate::execution::input::Input;
+use crate::execution::job::Job;
 use crate::key::TimeScale;
-use crate::merge::{self, Surveyed};
-use crate::plan::{Found, Method, Situation, Weight};
+use crate::memory::Weight;
+use crate::plan::{Found, Method, Situation};
 use crate::spec::{Build, Direction, JoinKind, Order, Side, Sides, Strategy};
-use crate::{asof, hash, sort};
+use crate::strategy::merge::{self, Surveyed};
+use crate::strategy::{asof, hash, sort};
 
 /// A join between its first measurement and its first output row.
 pub struct Planner<'a> {

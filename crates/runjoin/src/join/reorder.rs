@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use arrow_schema::Schema;
 use parking_lot::Mutex;
+use runjoin_arrays::gather::{Selection, Shape};
+use runjoin_runtime::Result;
 
 use crate::emit::{Destination, Output};
-use crate::error::Result;
-use crate::gather::{Selection, Shape};
-use crate::input::{Columns, Input};
-use crate::job::Job;
+use crate::execution::input::{Columns, Input};
+use crate::execution::job::Job;
 use crate::key::KeyReader;
-use crate::output::{Lane, Outbox, OutputColumns, Pick, Recipe, Sink};
-use crate::sort;
+use crate::memory::spill::Spool;
 use crate::spec::{Nulls, Order, Side, Sides, Stage};
-use crate::spill::Spool;
+use crate::strategy::sort;
+use crate::table::output::{Lane, Outbox, OutputColumns, Pick, Recipe, Sink};
 
 /// Runs `join` into a spool, with the columns of `sortable`, and gives `sink` those of `layout` in the order
 /// of the others. Returns the number of rows.

@@ -5,18 +5,19 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use super::guards::Count;
+use runjoin_runtime::workers::{Cancel, cores};
+use runjoin_runtime::{Error, Result};
+
+use super::guards::{self, Count};
 use super::planner::Planner;
-use super::{Prepared, guards, reorder};
+use super::{Prepared, reorder};
 use crate::emit::{Destination, Output};
-use crate::error::{Error, Result};
-use crate::input::{Input, Tally};
-use crate::job::Job;
-use crate::output::{OutputInfo, Sink, Staging};
+use crate::execution::input::{Input, Tally};
+use crate::execution::job::Job;
 use crate::plan::{Demands, Sizes};
 use crate::report::{Diagnosis, Report};
 use crate::spec::{Order, Side, Sides, Stage, Strategy};
-use crate::workers::{Cancel, cores};
+use crate::table::output::{OutputInfo, Sink, Staging};
 
 /// A join that has its inputs open and its memory shared out.
 pub struct Run<'a> {

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::{ArrowError, SchemaRef};
+use runjoin_runtime::workers::Cancel;
+use runjoin_runtime::{Error, Result};
 
 use super::Join;
 use super::collect::BatchSink;
-use crate::error::{Error, Result};
-use crate::output::{Publication, Staging};
 use crate::report::Report;
-use crate::workers::Cancel;
+use crate::table::output::{Publication, Staging};
 
 enum Event {
     Batch(RecordBatch),

@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, cast::AsArray};
 use arrow_schema::{DataType, Field, TimeUnit};
+use runjoin_arrays::meaning::{self, Meaning};
+use runjoin_arrays::runs::value_type;
+use runjoin_arrays::{check, text};
+use runjoin_runtime::{Error, Result};
 
 use super::decoding::Decoding;
 use super::edits::Edits;
 use super::exact::{Counted, Family};
 use super::form::{Form, convert_entries};
 use super::{Part, Values};
-use crate::error::{Error, Result};
-use crate::meaning::{self, Meaning};
-use crate::runs::value_type;
-use crate::source::{ReadAs, Source};
 use crate::spec::{JoinOptions, KeyType, Side, Sides};
-use crate::{check, text};
+use crate::table::source::{ReadAs, Source};
 
 /// How a left and a right column compare.
 #[derive(Clone, Debug)]
@@ -313,7 +313,7 @@ impl KeyColumn {
                 Some(Origin { source, index, .. }) => source.read_text(*index, &self.edits.apply(given)?, to),
                 None => text::read_as(&self.edits.apply(given)?, to),
             },
-            Some(to) => self.edits.apply(&crate::encoding::cast(given, to)?),
+            Some(to) => self.edits.apply(&runjoin_arrays::encoding::cast(given, to)?),
             None => self.edits.apply(given),
         }
     }

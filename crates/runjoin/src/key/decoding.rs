@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, NullArray, cast::AsArray, make_array};
 use arrow_schema::{DataType, Field, FieldRef};
+use runjoin_arrays::encoding::cast;
+use runjoin_arrays::meaning::{self, Meaning};
+use runjoin_arrays::runs::value_type;
+use runjoin_runtime::Result;
 
-use crate::encoding::cast;
-use crate::error::Result;
-use crate::meaning::{self, Meaning};
-use crate::runs::value_type;
 use crate::spec::KeyType;
 
 /// The first thing done to a key column's values.

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef, LargeStringArray, cast::AsArray};
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::DataType;
+use runjoin_runtime::Result;
 
 use super::normalize::normalized;
-use crate::error::Result;
 use crate::spec::JoinOptions;
 
 /// All but the last are the options of the same names.

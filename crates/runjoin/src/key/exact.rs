@@ -5,9 +5,9 @@ use arrow_array::{Array, cast::AsArray};
 use arrow_buffer::{ArrowNativeType, ScalarBuffer, i256};
 use arrow_schema::{DataType, TimeUnit};
 use num_bigint::BigInt;
+use runjoin_runtime::Result;
 
 use super::{Part, Values};
-use crate::error::Result;
 use crate::spec::Sides;
 
 /// What a type's values count. Only values of one family compare.

@@ -4,14 +4,13 @@ use arrow_array::types::Float64Type;
 use arrow_array::{Array, ArrayRef, BinaryArray, LargeBinaryArray, cast::AsArray, new_null_array};
 use arrow_buffer::{IntervalDayTime, IntervalMonthDayNano, OffsetBuffer};
 use arrow_schema::{DataType, Field, IntervalUnit};
+use runjoin_arrays::gather::{self, items_in, list_items};
+use runjoin_arrays::runs::value_type;
+use runjoin_arrays::{check, meaning};
+use runjoin_runtime::Result;
 
 use super::exact::{Counted, Exact, Family, ordered_bits, stored};
 use super::{Part, Values};
-use crate::check;
-use crate::error::Result;
-use crate::gather::{self, items_in, list_items};
-use crate::meaning;
-use crate::runs::value_type;
 use crate::spec::Sides;
 
 /// How one side's column becomes parts that compare with the other side's.

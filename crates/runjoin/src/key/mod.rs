@@ -9,6 +9,7 @@ mod edits;
 mod exact;
 mod form;
 mod hash;
+pub mod matches;
 mod normalize;
 mod order;
 mod pack;
@@ -20,9 +21,12 @@ mod time;
 use std::ops::Range;
 
 use arrow_buffer::{BooleanBuffer, NullBuffer};
+use runjoin_arrays::gather::{Selection, Shape, bits};
+use runjoin_arrays::runs::spans;
+use runjoin_runtime::Result;
+use runjoin_runtime::workers::Workers;
 
 pub use bind::KeyPair;
-
 pub use hash::{mix, scale};
 pub use normalize::normalized;
 pub use order::{Bound, gallop};
@@ -31,11 +35,7 @@ pub use part::{Part, Values};
 pub use reader::{KeyReader, show};
 pub use time::{Texts, TimeColumn, TimeScale};
 
-use crate::error::Result;
-use crate::gather::{Selection, Shape, bits};
-use crate::runs::spans;
 use crate::spec::{JoinOptions, Nulls, Side};
-use crate::workers::Workers;
 
 /// Plain keys are treated as runs when those are at least this long on average.
 const WORTHWHILE_RUN: usize = 12;

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use arrow_buffer::BooleanBuffer;
 use multiversion::multiversion;
+use runjoin_arrays::bytes;
+use runjoin_arrays::gather::bits::fall_bits;
 
 use super::{Keys, Part, Values};
-use crate::bytes;
-use crate::gather::bits::fall_bits;
 
 /// One key by itself, as bytes that order as it does.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -8,12 +8,12 @@ use std::ops::{Range, RangeInclusive};
 
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use multiversion::multiversion;
+use runjoin_runtime::Result;
+use runjoin_runtime::workers::Workers;
 
 use super::part::with_words;
 use super::short_text::ShortTexts;
 use super::{Keys, Part};
-use crate::error::Result;
-use crate::workers::Workers;
 
 /// The code of a key that is none of those packed.
 pub const NO_CODE: u64 = u64::MAX;

@@ -11,12 +11,11 @@ use arrow_array::{
 };
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
 use arrow_schema::DataType;
-
-use crate::bytes;
-use crate::error::Result;
-use crate::gather::kernels::{self, prefetch};
-use crate::gather::{Column, NO_ROW, Selection, Shape, bits};
-use crate::workers::Workers;
+use runjoin_arrays::bytes;
+use runjoin_arrays::gather::kernels::{self, prefetch};
+use runjoin_arrays::gather::{Column, NO_ROW, Selection, Shape, bits};
+use runjoin_runtime::Result;
+use runjoin_runtime::workers::Workers;
 
 /// A key column, or a piece of one. The value under a null is arbitrary.
 #[derive(Clone, Debug)]
@@ -114,7 +113,7 @@ impl Part {
     /// `parts`, of which there is at least one, end to end.
     pub fn concat<'a>(parts: impl Iterator<Item = &'a Self>, workers: &Workers) -> Result<Self> {
         let mut arrays: Vec<ArrayRef> = parts.map(Self::array).collect::<Result<_>>()?;
-        let bytes: usize = arrays.iter().map(|array| crate::size::physical_bytes(array)).sum();
+        let bytes: usize = arrays.iter().map(|array| runjoin_arrays::size::physical_bytes(array)).sum();
         let mixed = arrays.iter().any(|array| array.data_type() != arrays[0].data_type());
         if mixed || (arrays[0].data_type() == &DataType::Binary && bytes > i32::MAX as usize) {
             arrays = workers.map(&arrays, |array| Ok(arrow_cast::cast(array, &DataType::LargeBinary)?))?;

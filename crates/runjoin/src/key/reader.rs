@@ -4,17 +4,17 @@ use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::{DataType, Field};
+use runjoin_arrays::check;
+use runjoin_arrays::gather::{self, Allowance, Column, Selection, Shape};
+use runjoin_arrays::meaning::map_fields;
+use runjoin_arrays::runs::{Runs, run_values};
+use runjoin_runtime::Result;
 
 use super::bind::{KeyColumn, KeyPair};
 use super::{Keys, NullRule, Part};
-use crate::check;
-use crate::error::Result;
-use crate::gather::{self, Allowance, Column, Selection, Shape};
-use crate::meaning::map_fields;
 use crate::report::Key;
-use crate::runs::{Runs, run_values};
-use crate::source::Block;
 use crate::spec::{JoinOptions, Sides};
+use crate::table::source::Block;
 
 /// Reads the keys of one side's blocks.
 #[derive(Clone, Debug)]

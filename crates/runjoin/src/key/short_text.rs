@@ -1,7 +1,8 @@
 //! Byte strings as exact words, where all of them differ only in a short ending, as most identifiers do.
 
+use runjoin_arrays::bytes::{self, head};
+
 use super::Part;
-use crate::bytes::{self, head};
 
 /// The longest ending. A word has its bytes, highest first, and three bits for its length.
 const LONGEST: usize = 7;

@@ -1,19 +1,18 @@
 //! The time column of an as-of join: a key whose values also have distances.
 
-use arrow_array::StringArray;
-use arrow_array::cast::AsArray;
 use arrow_array::types::Decimal256Type;
+use arrow_array::{StringArray, cast::AsArray};
 use arrow_schema::{DataType, Field, TimeUnit};
 use num_bigint::BigInt;
+use runjoin_arrays::meaning::{self, Meaning};
+use runjoin_arrays::runs::value_type;
+use runjoin_arrays::text;
+use runjoin_runtime::{Error, Result};
 
 use super::KeyPair;
 use super::exact::{Counted, Family};
 use super::form::Form;
-use crate::error::{Error, Result};
-use crate::meaning::{self, Meaning};
-use crate::runs::value_type;
 use crate::spec::{JoinOptions, KeyType, Side, Sides, Tolerance};
-use crate::text;
 
 /// The decimal places to which a tolerance is read.
 const PLACES: i8 = 38;

@@ -5,9 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread::{self, ThreadId};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
-
-use crate::error::Result;
-use crate::workers::{PATIENCE, Workers};
+use runjoin_runtime::Result;
+use runjoin_runtime::workers::{PATIENCE, Workers};
 
 /// The largest row that a join has seen, and the tasks that may come upon one.
 pub struct LargeRows {

@@ -9,10 +9,12 @@
 
 use std::ops::RangeInclusive;
 
-use crate::error::{Error, Result};
-use crate::memory::{MIN_LIMIT, RowLimit, default_limit, format_size, too_large};
-use crate::source::Facts;
+use runjoin_runtime::figures::format_size;
+use runjoin_runtime::limits::{MIN_LIMIT, RowLimit, default_limit, too_large};
+use runjoin_runtime::{Error, Result};
+
 use crate::spec::{JoinOptions, Sides};
+use crate::table::source::Facts;
 
 /// Blocks that one thread may have at once: read, being matched, being made, buffered for spill, or queued.
 const BLOCKS_PER_THREAD: usize = 10;

@@ -1,12 +1,8 @@
 //! Hash or merge, and which side is held while the other streams past.
 
-use crate::memory::format_size;
-use crate::report::format_count;
-use crate::source::Facts;
+use crate::memory::Weight;
 use crate::spec::{Build, JoinKind, JoinOptions, Order, Side, Sides, Strategy};
 
-/// About what a row costs in a hash table, beyond its columns.
-const TABLE_BYTES_PER_ROW: u64 = 32;
 /// A table of this many rows stays in cache, where a lookup costs less than verifying order does.
 const CACHED_TABLE_ROWS: u64 = 1 << 15;
 /// The other side must be this many times longer for that saving to matter.
@@ -15,31 +11,6 @@ const LOPSIDED: u64 = 32;
 const ORDER_IS_WORTH: u64 = 4;
 /// Fewer rows are sorted in less time than it takes to find out whether they need be.
 const QUICK_SORT_ROWS: u64 = 1 << 13;
-
-/// How much a side holds, once decoded.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Weight {
-    pub rows: u64,
-    pub bytes: u64,
-}
-
-impl Weight {
-    /// What a source says of itself, if anything. A damaged one may say anything, so room is left to multiply.
-    pub fn of(facts: &Facts) -> Option<Self> {
-        Some(Self { rows: facts.rows?.min(1 << 48), bytes: facts.bytes?.min(1 << 56) })
-    }
-
-    /// About the memory and the work that loading it takes.
-    pub fn cost(self) -> u64 {
-        self.bytes.saturating_add(self.rows.saturating_mul(TABLE_BYTES_PER_ROW))
-    }
-}
-
-impl std::fmt::Display for Weight {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} in {} rows", format_size(self.bytes as usize), format_count(self.rows))
-    }
-}
 
 /// What reading a side's keys has shown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -25,16 +25,15 @@ use arrow_array::types::RunEndIndexType;
 use arrow_array::{Array, ArrayRef, RunArray, cast::AsArray, make_array, new_empty_array};
 use arrow_data::ArrayData;
 use arrow_schema::{DataType, Field};
+use runjoin_arrays::check;
+use runjoin_arrays::encoding::{self, plain_type, run_lasts, runs_type};
+use runjoin_arrays::gather::{Allowance, Column, NO_ROW, Selection};
+use runjoin_arrays::runs::{Runs, max_logical_len, value_type};
+use runjoin_runtime::workers::Workers;
+use runjoin_runtime::{Error, Result};
 
 pub use cursor::{Cursor, lookup};
 pub use select::{filter, gather};
-
-use crate::check;
-use crate::encoding::{self, plain_type, run_lasts, runs_type};
-use crate::error::{Error, Result};
-use crate::gather::{Allowance, Column, NO_ROW, Selection};
-use crate::runs::{Runs, max_logical_len, value_type};
-use crate::workers::Workers;
 
 /// Runs are found in pieces of this many rows, since the kernels number rows in 32 bits.
 const PIECE_ROWS: usize = 1 << 30;
@@ -69,7 +68,7 @@ pub fn decode<R: RunEndIndexType>(array: &RunArray<R>) -> Result<ArrayRef> {
             array.len()
         )));
     }
-    let (values, rows) = crate::gather::entries(&(Arc::new(array.clone()) as ArrayRef))?;
+    let (values, rows) = runjoin_arrays::gather::entries(&(Arc::new(array.clone()) as ArrayRef))?;
     Column::new(values).take_all(&rows)
 }
 

@@ -3,11 +3,11 @@
 use arrow_array::types::RunEndIndexType;
 use arrow_array::{Array, BooleanArray, RunArray, cast::AsArray};
 use arrow_buffer::BooleanBuffer;
+use runjoin_arrays::gather::{Column, Selection};
+use runjoin_arrays::runs::Runs;
+use runjoin_runtime::{Error, Result};
 
 use super::{Cursor, merged, typed};
-use crate::error::{Error, Result};
-use crate::gather::{Column, Selection};
-use crate::runs::Runs;
 
 /// The rows where `mask` is true. It has a boolean for each row, plain or run-end encoded; a null is false.
 ///

@@ -4,12 +4,12 @@ mod keys;
 
 use std::fmt;
 
-use serde::{Serialize, Serializer};
+use runjoin_runtime::Error;
+use runjoin_runtime::figures::{count_of, format_count, format_size};
+use serde::Serialize;
 
 pub use keys::{Diagnosis, HeavyKey, Key, Misspelling};
 
-use crate::error::Error;
-use crate::memory::format_size;
 use crate::spec::{Order, Side, Strategy};
 
 /// The counts of one input.
@@ -105,29 +105,6 @@ impl Report {
             None => Ok(self),
         }
     }
-}
-
-macro_rules! serialize_as_word {
-    ($($option:ty),*) => {$(
-        impl Serialize for $option {
-            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.serialize_str(self.word())
-            }
-        }
-    )*};
-}
-serialize_as_word!(Strategy, Side, Order);
-
-/// A count as people read it, such as `284,170`.
-pub fn format_count(count: u64) -> String {
-    let digits = count.to_string();
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    groups.join(",")
-}
-
-/// Such as `1 row` or `1,200 rows`.
-pub(crate) fn count_of(count: u64, thing: &str) -> String {
-    format!("{} {thing}{}", format_count(count), if count == 1 { "" } else { "s" })
 }
 
 impl fmt::Display for SideReport {

@@ -3,9 +3,9 @@
 use std::str::FromStr;
 use std::time::Duration;
 
+use runjoin_runtime::{Error, Result, word_option};
+
 use super::KeyNames;
-use crate::error::{Error, Result};
-use crate::word_option;
 
 word_option! {
     /// Where an as-of join looks for a row.

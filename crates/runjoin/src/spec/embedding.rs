@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
+use runjoin_runtime::Result;
 
 use super::Side;
-use crate::error::Result;
 
 /// Takes the columns of a [`Condition`] for some pairs of rows, and their number. Gives a bit for each pair.
 pub type Test = dyn Fn(Vec<ArrayRef>, usize) -> Result<BooleanBuffer> + Send + Sync;

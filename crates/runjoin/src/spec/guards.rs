@@ -1,8 +1,8 @@
 //! Conditions on a join's keys and size.
 
+use runjoin_runtime::{Error, Result, word_option};
+
 use super::Side;
-use crate::error::{Error, Result};
-use crate::word_option;
 
 word_option! {
     /// The sides on which no key may repeat. Keys that can match nothing, as nulls do, never count.

@@ -2,8 +2,9 @@
 
 use std::str::FromStr;
 
+use runjoin_runtime::{Error, Result};
+
 use super::{JoinOptions, KeyNames, KeyType};
-use crate::error::{Error, Result};
 
 /// The values of [`JoinOptions::key_type`] and [`JoinOptions::key_types`]. As text: `TYPE`, `NAME:TYPE`, or several
 /// with commas between them.

@@ -75,11 +75,11 @@ pub struct JoinOptions {
     pub watcher: Option<Watcher>,
     /// The most threads to use; all cores if `None`.
     pub threads: Option<usize>,
-    /// The memory limit in bytes; [`crate::memory::default_limit`] if `None`.
+    /// The memory limit in bytes; [`runjoin_runtime::limits::default_limit`] if `None`.
     pub memory: Option<usize>,
     /// The part of `memory` that the caller uses itself, such as a program's code and its allocator's slack.
     pub memory_held_back: usize,
-    /// The folder for spill files; [`crate::memory::default_spill_dir`] if `None`.
+    /// The folder for spill files; [`runjoin_runtime::disk::default_spill_dir`] if `None`.
     pub spill_dir: Option<PathBuf>,
     /// Per side, the caller's word that it is sorted by the keys. It is verified, never trusted.
     pub sorted_hint: Sides<bool>,

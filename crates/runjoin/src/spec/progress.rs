@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::word_option;
+use runjoin_runtime::word_option;
 
 word_option! {
     /// What a join is doing.

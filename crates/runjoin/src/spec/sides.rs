@@ -4,8 +4,7 @@ use std::fmt;
 use std::ops::{Index, IndexMut};
 use std::str::FromStr;
 
-use crate::error::{Error, Result};
-use crate::word_option;
+use runjoin_runtime::{Error, Result, word_option};
 
 word_option! {
     /// One of the two inputs.

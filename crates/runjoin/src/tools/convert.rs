@@ -6,24 +6,25 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Schema, SchemaRef};
 use parking_lot::Mutex;
+use runjoin_arrays::encoding::{Layout, plain_type, runs_type};
+use runjoin_arrays::meaning;
+use runjoin_runtime::figures::{format_count, format_size};
+use runjoin_runtime::limits::RowLimit;
+use runjoin_runtime::workers::{Cancel, Workers, cores};
+use runjoin_runtime::{Error, Result};
 
 use super::content::{Cells, ContentHash, Digest};
 use super::merge::Merging;
 use super::pass::{self, Resources};
 use crate::emit::Output;
-use crate::encoding::{Layout, plain_type, runs_type};
-use crate::error::{Error, Result};
-use crate::job::Job;
+use crate::execution::job::Job;
 use crate::join::{BatchSink, position, unknown_column};
-use crate::meaning;
-use crate::memory::{RowLimit, format_size};
-use crate::output::{OutputColumns, OutputInfo, Sink};
-use crate::report::{Decoded, format_count};
-use crate::sample::{Sample, WINDOW_ROWS};
-use crate::source::{ReadAs, ScanColumn, Source, categories_of};
-use crate::workers::{Cancel, Workers, cores};
+use crate::plan::sample::{Sample, WINDOW_ROWS};
+use crate::report::Decoded;
+use crate::table::output::{OutputColumns, OutputInfo, Sink};
+use crate::table::source::{ReadAs, ScanColumn, Source, categories_of};
 
-crate::word_option! {
+runjoin_runtime::word_option! {
     /// The layout that a conversion gives each column.
     Target, "encoding" {
         /// The smallest for each, measured on a sample. A source that can be read only once keeps its own.

@@ -6,15 +6,15 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_schema::{DataType, SchemaRef};
 use parking_lot::Mutex;
+use runjoin_arrays::gather::{Column, Selection};
+use runjoin_arrays::runs::Runs;
+use runjoin_arrays::size::physical_bytes;
+use runjoin_runtime::Result;
+use runjoin_runtime::workers::Workers;
 
-use crate::error::Result;
-use crate::gather::{Column, Selection};
-use crate::output::{Commit, Lane, Outbox, OutputInfo, Recipe, Sink};
 use crate::ree;
-use crate::runs::Runs;
-use crate::size::physical_bytes;
-use crate::source::Block;
-use crate::workers::Workers;
+use crate::table::output::{Commit, Lane, Outbox, OutputInfo, Recipe, Sink};
+use crate::table::source::Block;
 
 /// Merging is done by one thread at a time, and beyond this size another batch adds next to nothing.
 const MERGED_BYTES: usize = 1 << 20;

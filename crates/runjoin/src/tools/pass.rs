@@ -5,28 +5,28 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use runjoin_arrays::gather::Selection;
+use runjoin_runtime::Result;
 
 use crate::emit::Output;
-use crate::error::Result;
-use crate::gather::Selection;
-use crate::input::{Columns, Input, Tally};
-use crate::job::Job;
+use crate::execution::input::{Columns, Input, Tally};
+use crate::execution::job::Job;
 use crate::key::KeyReader;
-use crate::output::{Lane, Outbox, OutputColumns, Pick, Recipe, Sink};
 use crate::plan::{Demands, Sizes};
-use crate::source::{Block, Facts, ReadAs, ScanColumn, Source};
 use crate::spec::{JoinOptions, Side, Sides, Stress};
+use crate::table::output::{Lane, Outbox, OutputColumns, Pick, Recipe, Sink};
+use crate::table::source::{Block, Facts, ReadAs, ScanColumn, Source};
 
 /// What a tool may use. The fields are those of [`JoinOptions`].
 #[derive(Clone, Debug, Default)]
 pub struct Resources {
     /// The most threads; all cores if `None`.
     pub threads: Option<usize>,
-    /// The memory limit in bytes; [`crate::memory::default_limit`] if `None`.
+    /// The memory limit in bytes; [`runjoin_runtime::limits::default_limit`] if `None`.
     pub memory: Option<usize>,
     /// The part of `memory` that the caller uses itself.
     pub memory_held_back: usize,
-    /// The folder for spill files; [`crate::memory::default_spill_dir`] if `None`.
+    /// The folder for spill files; [`runjoin_runtime::disk::default_spill_dir`] if `None`.
     pub spill_dir: Option<PathBuf>,
     /// Settings that drive small inputs down the paths of large ones.
     #[doc(hidden)]
@@ -59,7 +59,7 @@ pub fn sizes(
 ) -> Result<Sizes> {
     let nothing = Facts { rows: Some(0), bytes: Some(0), ..Facts::default() };
     let inputs = Sides { left: &first.facts, right: second.map_or(&nothing, |input| &input.facts) };
-    let cores = crate::workers::cores();
+    let cores = runjoin_runtime::workers::cores();
     Sizes::new(
         options,
         &Demands { inputs, columns: first.columns.schema.fields().len(), lane_bytes, category_bytes, cores },
@@ -84,7 +84,7 @@ pub fn schema_of(source: &dyn Source, columns: &[ScanColumn]) -> SchemaRef {
 /// in blocks of any number of rows. Without, a sink may copy them undecoded.
 pub fn open(source: &Arc<dyn Source>, wanted: &[ScanColumn], as_runs: bool) -> Result<Input> {
     let schema = schema_of(&**source, wanted);
-    schema.fields().iter().try_for_each(|field| crate::meaning::check_readable(field))?;
+    schema.fields().iter().try_for_each(|field| runjoin_arrays::meaning::check_readable(field))?;
     let fields = schema.fields().iter().map(|field| Field::clone(field).with_nullable(true));
     let columns = Columns {
         schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())),

@@ -7,8 +7,8 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use runjoin::memory::format_size;
 use runjoin::{Error, Result};
+use runjoin_runtime::figures::format_size;
 
 use super::MAX_ROW_BYTES;
 use super::advice::{explain, remedy};

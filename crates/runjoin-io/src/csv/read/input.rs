@@ -6,8 +6,9 @@ use std::ops::Range;
 use std::path::Path;
 
 use encoding_rs::{DecoderResult, Encoding, UTF_8};
-use runjoin::memory::{RowLimit, default_spill_dir};
 use runjoin::{Error, Result};
+use runjoin_runtime::disk::default_spill_dir;
+use runjoin_runtime::limits::RowLimit;
 
 use crate::Stored;
 use crate::csv::CsvFile;
@@ -55,7 +56,7 @@ impl Input {
                 &cause,
             )
         };
-        let mut spool = runjoin::memory::private_file(folder).map_err(failed)?;
+        let mut spool = runjoin_runtime::disk::private_file(folder).map_err(failed)?;
         let mut decoder = encoding.new_decoder_without_bom_handling();
         let mut is_valid = true;
         for window in self.windows(self.start..self.len) {

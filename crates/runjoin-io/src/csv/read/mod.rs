@@ -17,16 +17,16 @@ use std::sync::{Arc, OnceLock};
 
 use arrow_array::{ArrayRef, cast::AsArray};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
-use runjoin::source::{Access, Facts, Scan, ScanColumn, ScanRequest};
-use runjoin::workers::Workers;
+use runjoin::table::source::{Access, Facts, Scan, ScanColumn, ScanRequest};
 use runjoin::{Error, Result, Source};
+use runjoin_runtime::workers::Workers;
 
 pub(super) use scan::TextRows;
+use scan::{CsvScan, Reader};
+use table::Table;
 
 use super::types::Reading;
 use super::{CsvFile, CsvOptions};
-use scan::{CsvScan, Reader};
-use table::Table;
 
 /// The longest row, and so the longest field, that is sure to be read.
 pub const MAX_ROW_BYTES: usize = 64 << 20;

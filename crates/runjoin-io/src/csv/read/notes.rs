@@ -74,7 +74,7 @@ fn columns(Reader { table, declared, unresolved, .. }: &Reader) -> Vec<String> {
     for (words, columns) in kept_as_text {
         let (noun, verb) = if columns.len() == 1 { ("column", "stays") } else { ("columns", "stay") };
         let options: Vec<_> =
-            words.iter().map(|word| format!("--null {}", runjoin::text::shell_word(word))).collect();
+            words.iter().map(|word| format!("--null {}", runjoin_arrays::text::shell_word(word))).collect();
         notes.push(format!(
             "{noun} {} {verb} text only because of {}; if that means no value, use {}",
             listed(&columns),

@@ -6,9 +6,10 @@ use std::sync::{Arc, OnceLock};
 use arrow_array::ArrayRef;
 use arrow_array::builder::BinaryBuilder;
 use arrow_schema::DataType;
-use runjoin::source::{Block, Deferred, Part, ReadAs, Scan, ScanColumn, ScanRequest};
-use runjoin::workers::Workers;
-use runjoin::{Result, text};
+use runjoin::Result;
+use runjoin::table::source::{Block, Deferred, Part, ReadAs, Scan, ScanColumn, ScanRequest};
+use runjoin_arrays::text;
+use runjoin_runtime::workers::Workers;
 
 use super::chunk::Chunk;
 use super::table::Table;

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use runjoin::workers::Workers;
 use runjoin::{Error, Result};
+use runjoin_runtime::workers::Workers;
 
 use super::chunk::Chunk;
 use super::file::FileTable;

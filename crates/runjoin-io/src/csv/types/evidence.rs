@@ -1,7 +1,7 @@
 //! What a column's values have in common, and the type that follows from it.
 
 use arrow_schema::{DECIMAL128_MAX_PRECISION, DataType, TimeUnit};
-use runjoin::text::{self, Moment, NULL_WORDS, Number};
+use runjoin_arrays::text::{self, Moment, NULL_WORDS, Number};
 
 use super::Spelling::{self, *};
 use super::spelling::may_have_thousands;

@@ -1,6 +1,6 @@
 //! How a column spells its values, and which type holds them all exactly.
 //!
-//! The values themselves are read by [`runjoin::text`]. This module only rewrites other spellings into
+//! The values themselves are read by [`runjoin_arrays::text`]. This module only rewrites other spellings into
 //! the standard one, and gathers the evidence for which spelling a column uses.
 
 mod evidence;

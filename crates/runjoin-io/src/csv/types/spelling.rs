@@ -1,7 +1,7 @@
 //! The conventions for numbers and dates, each rewritten into the standard one.
 
 use arrow_schema::DataType;
-use runjoin::text::{Moment, Number};
+use runjoin_arrays::text::{Moment, Number};
 
 /// One way to write a column's values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,7 +1,7 @@
 //! Formatted text for each row, and joining several such into lines.
 
 use arrow_buffer::Buffer;
-use runjoin::gather::{Allowance, Gathered, Refusal};
+use runjoin_arrays::gather::{Allowance, Gathered, Refusal};
 
 use crate::csv::syntax::append;
 

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use runjoin::gather::{Allowance, Gathered, NO_ROW};
+use runjoin_arrays::gather::{Allowance, Gathered, NO_ROW};
 
 use super::cells::Cells;
 use crate::csv::read::TextRows;

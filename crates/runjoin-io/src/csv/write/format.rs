@@ -2,13 +2,15 @@
 
 use std::fmt;
 
+use arrow_array::timezone::Tz;
 use arrow_array::types::*;
-use arrow_array::{Array, ArrayRef, cast::AsArray, timezone::Tz};
+use arrow_array::{Array, ArrayRef, cast::AsArray};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::{DataType, TimeUnit};
-use runjoin::gather::{self, Allowance, Column, Gathered, NO_ROW, Refusal, Selection};
-use runjoin::runs::value_type;
-use runjoin::{Error, check};
+use runjoin::Error;
+use runjoin_arrays::check;
+use runjoin_arrays::gather::{self, Allowance, Column, Gathered, NO_ROW, Refusal, Selection};
+use runjoin_arrays::runs::value_type;
 
 use super::cells::Cells;
 use super::scalars;

@@ -13,17 +13,19 @@ use std::time::Instant;
 
 use arrow_schema::{DataType, FieldRef, SchemaRef};
 use parking_lot::Mutex;
-use runjoin::gather::{Allowance, Gathered, Selection, in_pieces};
-use runjoin::output::{Lane, Outbox, OutputInfo, Pick, Recipe, Sink};
-use runjoin::runs::value_type;
-use runjoin::size::plain_bytes;
-use runjoin::{Error, Result, meaning};
+use runjoin::table::output::{Lane, Outbox, OutputInfo, Pick, Recipe, Sink};
+use runjoin::{Error, Result};
+use runjoin_arrays::gather::{Allowance, Gathered, Selection, in_pieces};
+use runjoin_arrays::meaning;
+use runjoin_arrays::runs::value_type;
+use runjoin_arrays::size::plain_bytes;
+
+use cells::{Cells, Lines};
+use loaded::LoadedSides;
 
 use super::read::TextRows;
 use super::syntax::push_field;
 use crate::Destination;
-use cells::{Cells, Lines};
-use loaded::LoadedSides;
 
 /// What a lane can use for its own work. The rest of its share holds a loaded side's text.
 const WORKING_BYTES: RangeInclusive<usize> = 512 << 10..=4 << 20;

@@ -7,8 +7,8 @@ use arrow_schema::{DataType, Field, FieldRef};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use runjoin::Result;
-use runjoin::gather::Column;
-use runjoin::workers::Workers;
+use runjoin_arrays::gather::Column;
+use runjoin_runtime::workers::Workers;
 
 use super::extent::Extent;
 use super::fault;

@@ -8,8 +8,8 @@ use std::sync::{Arc, OnceLock};
 
 use arrow_buffer::{ArrowNativeType, Buffer, MutableBuffer, ScalarBuffer};
 use arrow_ipc::CompressionType;
-use runjoin::workers::Workers;
 use runjoin::{Error, Result};
+use runjoin_runtime::workers::Workers;
 
 use super::{fault, fill};
 use crate::Stored;

@@ -3,7 +3,8 @@
 use arrow_ipc::convert::fb_to_schema;
 use arrow_schema::Schema;
 use flatbuffers::InvalidFlatbuffer;
-use runjoin::{Error, Result, meaning};
+use runjoin::{Error, Result};
+use runjoin_arrays::meaning;
 
 use super::{fault, fill};
 use crate::ipc::metadata::{Mended, Root, mend};

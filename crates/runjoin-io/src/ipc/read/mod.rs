@@ -13,9 +13,10 @@ use std::io;
 use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
-use runjoin::error::contain_panic;
-use runjoin::source::{Access, Facts, Scan, ScanColumn, ScanRequest};
-use runjoin::{Error, Result, Source, meaning};
+use runjoin::table::source::{Access, Facts, Scan, ScanColumn, ScanRequest};
+use runjoin::{Error, Result, Source};
+use runjoin_arrays::meaning;
+use runjoin_runtime::error::contain_panic;
 
 use self::dictionaries::Dictionaries;
 use self::extent::Extent;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
-use runjoin::source::{Block, Deferred, Part, Scan, ScanRequest};
+use runjoin::table::source::{Block, Deferred, Part, Scan, ScanRequest};
 use runjoin::{Error, Result};
 
 use super::extent::Overflow;

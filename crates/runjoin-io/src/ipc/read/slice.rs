@@ -6,8 +6,9 @@ use arrow_array::{Array, ArrayRef, OffsetSizeTrait, make_array, new_empty_array}
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, Buffer, NullBuffer};
 use arrow_data::{ArrayData, BufferSpec};
 use arrow_schema::{DataType, UnionFields, UnionMode};
-use runjoin::runs::Runs;
-use runjoin::{Result, check};
+use runjoin::Result;
+use runjoin_arrays::check;
+use runjoin_arrays::runs::Runs;
 
 use super::extent::{Extent, scaled};
 use super::node::{Node, dictionary_id};

@@ -8,7 +8,7 @@ use arrow_data::ArrayData;
 use arrow_ipc::FieldNode;
 use arrow_schema::{DataType, Field};
 use runjoin::Result;
-use runjoin::runs::Runs;
+use runjoin_arrays::runs::Runs;
 
 use crate::ipc::child_fields;
 

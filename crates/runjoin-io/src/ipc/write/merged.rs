@@ -10,10 +10,10 @@ use arrow_data::ArrayData;
 use arrow_schema::DataType;
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use runjoin::gather::{self, Allowance, Column, NO_ROW, Selection};
-use runjoin::size::{Footprint, physical_bytes};
-use runjoin::workers::Workers;
 use runjoin::{Error, Result};
+use runjoin_arrays::gather::{self, Allowance, Column, NO_ROW, Selection};
+use runjoin_arrays::size::{Footprint, physical_bytes};
+use runjoin_runtime::workers::Workers;
 
 use super::Output;
 use super::body::{Body, Coded};

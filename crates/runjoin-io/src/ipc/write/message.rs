@@ -3,9 +3,10 @@
 use std::io::{self, BufWriter, Write};
 
 use arrow_buffer::Buffer;
+use arrow_ipc as ipc;
 use arrow_ipc::convert::IpcSchemaEncoder;
 use arrow_ipc::writer::DictionaryTracker;
-use arrow_ipc::{self as ipc, CompressionType, MessageHeader, MetadataVersion};
+use arrow_ipc::{CompressionType, MessageHeader, MetadataVersion};
 use arrow_schema::Schema;
 use flatbuffers::{FlatBufferBuilder, UnionWIPOffset, WIPOffset};
 use runjoin::Result;

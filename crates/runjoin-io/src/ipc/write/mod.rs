@@ -13,9 +13,10 @@ use arrow_ipc::CompressionType;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use runjoin::gather::Gathered;
-use runjoin::output::{Lane, Outbox, OutputInfo, Recipe, Sink};
-use runjoin::{Error, Result, meaning};
+use runjoin::table::output::{Lane, Outbox, OutputInfo, Recipe, Sink};
+use runjoin::{Error, Result};
+use runjoin_arrays::gather::Gathered;
+use runjoin_arrays::meaning;
 
 use self::body::{Body, Coded, dictionary_count, slices_exactly};
 use self::merged::{Merged, Renumberings};

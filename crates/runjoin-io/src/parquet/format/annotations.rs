@@ -15,8 +15,8 @@ use arrow_schema::{DataType, Field, IntervalUnit};
 use parquet::basic::{ConvertedType, EdgeInterpolationAlgorithm as Edges, LogicalType};
 use parquet::errors::ParquetError;
 use parquet::schema::types::{Type, TypePtr};
-use runjoin::meaning::{self, Meaning, UTC_TIME, extension, with_extension};
-use runjoin::runs::value_type;
+use runjoin_arrays::meaning::{self, Meaning, UTC_TIME, extension, with_extension};
+use runjoin_arrays::runs::value_type;
 use serde_json::{Value, json};
 
 /// The mark of text that is annotated `ENUM`.

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::ops::Range;
 
 use parquet::basic::CompressionCodec as Codec;
-use runjoin::memory::{RowLimit, too_large};
+use runjoin_runtime::limits::{RowLimit, too_large};
 
 use super::page::{Layout, PageInfo};
 use super::scratch::Scratch;

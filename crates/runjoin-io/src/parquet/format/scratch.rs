@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use runjoin::memory::default_spill_dir;
 use runjoin::{Error, Result};
+use runjoin_runtime::disk::default_spill_dir;
 
 use super::storage::Storage;
 use crate::Stored;
@@ -30,7 +30,7 @@ impl Scratch {
     /// Adds `bytes`, and says where they are.
     pub fn append(&mut self, bytes: &[u8]) -> Result<Range<u64>> {
         if self.file.is_none() {
-            let made = runjoin::memory::private_file(self.folder.get_or_insert_with(default_spill_dir));
+            let made = runjoin_runtime::disk::private_file(self.folder.get_or_insert_with(default_spill_dir));
             self.file = Some(made.map_err(|cause| self.failed(cause))?.into());
         }
         let file = self.file.as_deref().expect("it was made");

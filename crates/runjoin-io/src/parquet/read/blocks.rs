@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use parquet::file::metadata::ColumnChunkMetaData;
-use runjoin::workers::Idle;
+use runjoin_runtime::workers::Idle;
 
 use super::cut::{CutChunk, Span};
 use super::file::{ParquetFile, Width};

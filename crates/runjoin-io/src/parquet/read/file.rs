@@ -10,7 +10,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMeta
 use parquet::file::page_index::offset_index::PageLocation;
 use parquet::file::serialized_reader::SerializedPageReader;
 use runjoin::Result;
-use runjoin::error::contain_panic;
+use runjoin_runtime::error::contain_panic;
 
 use super::checked::{CheckedPages, Handover};
 use super::cut::CutGroups;
@@ -129,7 +129,7 @@ impl ParquetFile {
 
     /// Refuses a column whose values would be changed by reading them.
     pub fn check_readable(&self, column: usize) -> Result<()> {
-        runjoin::meaning::check_readable(self.schema.field(column))
+        runjoin_arrays::meaning::check_readable(self.schema.field(column))
     }
 
     pub fn chunk(&self, group: usize, leaf: usize) -> &ColumnChunkMetaData {

@@ -26,7 +26,7 @@ use std::fs::File;
 use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
-use runjoin::source::{Facts, Part, Scan, ScanColumn, ScanRequest, Skipped};
+use runjoin::table::source::{Facts, Part, Scan, ScanColumn, ScanRequest, Skipped};
 use runjoin::{Error, Result, Source};
 
 pub(super) use coded::Codes;

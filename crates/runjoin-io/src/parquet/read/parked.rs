@@ -9,7 +9,7 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use runjoin::Result;
-use runjoin::gather::{Allowance, Column, Selection};
+use runjoin_arrays::gather::{Allowance, Column, Selection};
 
 use crate::parquet::format::scratch::Scratch;
 

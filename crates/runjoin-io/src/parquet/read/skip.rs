@@ -5,8 +5,8 @@ use std::ops::{Range, RangeInclusive};
 use arrow_schema::DataType;
 use parquet::basic::Type as Physical;
 use parquet::file::metadata::ColumnChunkMetaData;
-use runjoin::runs::value_type;
-use runjoin::source::{ScanRequest, Skipped};
+use runjoin::table::source::{ScanRequest, Skipped};
+use runjoin_arrays::runs::value_type;
 
 use super::file::{ParquetFile, PartPlace};
 use crate::parquet::format::Decoded;

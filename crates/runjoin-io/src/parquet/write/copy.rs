@@ -6,8 +6,8 @@ use parquet::basic::Type as Physical;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::schema::types::{ColumnDescriptor, TypePtr};
 use runjoin::Result;
-use runjoin::gather::Shape;
-use runjoin::output::Recipe;
+use runjoin::table::output::Recipe;
+use runjoin_arrays::gather::Shape;
 
 use super::chunk::{Chunk, Piece};
 use super::compress::{Compressor, codec_of};
@@ -90,7 +90,7 @@ impl Copying {
                 chunk.compression_codec() == codec_of(compression)
                     && is_stored_alike(chunk.column_descr(), &columns.descriptor.column(leaf))
             };
-            if runjoin::runs::value_type(part.field(source).data_type()) != column.stored.data_type()
+            if runjoin_arrays::runs::value_type(part.field(source).data_type()) != column.stored.data_type()
                 || chunks.len() != column.leaves.len()
                 || !chunks.iter().zip(column.leaves.clone()).all(is_alike)
             {

@@ -12,8 +12,8 @@ use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::basic::ColumnOrder;
 use parquet::file::properties::WriterProperties;
 use runjoin::Result;
-use runjoin::encoding::distinct_values;
-use runjoin::error::contain_bug;
+use runjoin_arrays::encoding::distinct_values;
+use runjoin_runtime::error::contain_bug;
 
 use super::chunk::Chunk;
 use super::compress::codec_of;

@@ -11,11 +11,11 @@ use std::time::Instant;
 use arrow_array::RecordBatch;
 use parquet::file::reader::Length;
 use runjoin::Result;
-use runjoin::gather::{Allowance, Gathered, Refusal, Selection};
-use runjoin::meaning::Categories;
-use runjoin::output::Recipe;
-use runjoin::source::Block;
-use runjoin::workers::Idle;
+use runjoin::table::output::Recipe;
+use runjoin::table::source::Block;
+use runjoin_arrays::gather::{Allowance, Gathered, Refusal, Selection};
+use runjoin_arrays::meaning::Categories;
+use runjoin_runtime::workers::Idle;
 
 use super::Output;
 use super::chunk::Chunk;

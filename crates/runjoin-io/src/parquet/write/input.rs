@@ -5,11 +5,11 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use arrow_array::{Array, ArrayRef, cast::AsArray};
 use runjoin::Result;
-use runjoin::gather::{self, Allowance, Column, Gathered, NO_ROW, Refusal, Repeats, Selection, Shape};
-use runjoin::output::Recipe;
-use runjoin::runs::Runs;
-use runjoin::size::plain_bytes;
-use runjoin::source::Block;
+use runjoin::table::output::Recipe;
+use runjoin::table::source::Block;
+use runjoin_arrays::gather::{self, Allowance, Column, Gathered, NO_ROW, Refusal, Repeats, Selection, Shape};
+use runjoin_arrays::runs::Runs;
+use runjoin_arrays::size::plain_bytes;
 
 use super::codings::{Codings, Outlook};
 use super::flat::{Coding, FlatEncoder};
@@ -152,9 +152,9 @@ impl Gatherer<'_, '_> {
         let is_unchecked = column.passes_through(rows);
         let array = column.take(rows, self.allowance)?;
         if is_unchecked {
-            runjoin::check::references(&array)?;
+            runjoin_arrays::check::references(&array)?;
         }
-        let size = match array.data_type() == runjoin::runs::value_type(array.data_type()) {
+        let size = match array.data_type() == runjoin_arrays::runs::value_type(array.data_type()) {
             true => plain_bytes(&array),
             false => 0,
         };

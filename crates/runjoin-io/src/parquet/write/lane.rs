@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use runjoin::Result;
-use runjoin::output::{Lane, Outbox, Recipe};
-use runjoin::size::plain_bytes;
-use runjoin::workers::Idle;
+use runjoin::table::output::{Lane, Outbox, Recipe};
+use runjoin_arrays::size::plain_bytes;
+use runjoin_runtime::workers::Idle;
 
 use super::Output;
 use super::chunk::Chunk;

@@ -25,16 +25,17 @@ use std::sync::{Arc, OnceLock};
 
 use arrow_schema::SchemaRef;
 use parking_lot::Mutex;
-use runjoin::output::{Lane, OutputInfo, Recipe, Sink};
+use runjoin::table::output::{Lane, OutputInfo, Recipe, Sink};
 use runjoin::{Error, Result};
 
-use crate::{Compression, Destination};
 use codings::Codings;
 use compress::codec_of;
 use file::FileWriter;
 use footer::Footer;
 use lane::GroupLane;
 use schema::Columns;
+
+use crate::{Compression, Destination};
 
 /// A Parquet file as the output of a join.
 ///

@@ -10,12 +10,12 @@ use parquet::arrow::ArrowSchemaConverter;
 use parquet::basic::{SortOrder, Type as Physical};
 use parquet::errors::ParquetError;
 use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type, TypePtr};
-use runjoin::encoding::type_without_runs;
-use runjoin::gather::{self, Allowance, Gathered};
-use runjoin::meaning::{self, Categories, Meaning, map_children};
-use runjoin::output::Recipe;
-use runjoin::runs::value_type;
+use runjoin::table::output::Recipe;
 use runjoin::{Error, Result};
+use runjoin_arrays::encoding::type_without_runs;
+use runjoin_arrays::gather::{self, Allowance, Gathered};
+use runjoin_arrays::meaning::{self, Categories, Meaning, map_children};
+use runjoin_arrays::runs::value_type;
 
 use super::copy::streamed_type;
 use super::flat::Layout;
@@ -120,7 +120,7 @@ fn parquet_type(lowered: &FieldRef, declared: &Field) -> Result<TypePtr> {
         }
         let root =
             ArrowSchemaConverter::new().convert(&Schema::new([stored.clone()]))?.get_column_root_ptr(0);
-        let plain = runjoin::encoding::plain_type(declared.data_type());
+        let plain = runjoin_arrays::encoding::plain_type(declared.data_type());
         with_annotations(&root, &declared.clone().with_data_type(plain))
     };
     convert().map_err(|cause| {
@@ -242,7 +242,7 @@ fn convert(array: &ArrayRef, to: &DataType, column: &Field, allowance: &mut Allo
     } else if array.data_type() == &DataType::Interval(IntervalUnit::MonthDayNano) {
         interval::encode(&array)
     } else {
-        runjoin::encoding::cast(&array, to)
+        runjoin_arrays::encoding::cast(&array, to)
     };
     Ok(converted.map_err(|cause| cannot_write(column, cause))?)
 }

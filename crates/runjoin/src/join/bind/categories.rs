@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use runjoin_arrays::meaning::{Categories, common_categories};
+use runjoin_runtime::Result;
+use runjoin_runtime::limits::RowLimit;
 
 use super::Bound;
-use crate::error::Result;
-use crate::meaning::{Categories, common_categories};
-use crate::memory::RowLimit;
-use crate::output::{Origin, OutputColumns};
-use crate::source::{Source, categories_of};
 use crate::spec::{Side, Sides};
+use crate::table::output::{Origin, OutputColumns};
+use crate::table::source::{Source, categories_of};
 
 impl Bound {
     /// Gives the output, and the sinks of unmatched rows, the categories of the `sources`.

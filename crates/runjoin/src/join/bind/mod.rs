@@ -8,18 +8,19 @@ use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use foldhash::HashMap;
+use runjoin_arrays::meaning;
+use runjoin_arrays::runs::value_type;
+use runjoin_runtime::{Error, Result};
+
+use outputs::{Candidates, From, Planned};
 
 use super::names::find_column;
-use crate::error::{Error, Result};
-use crate::input::Columns;
-use crate::job::BoundCondition;
+use crate::execution::input::Columns;
+use crate::execution::job::BoundCondition;
 use crate::key::{KeyPair, KeyReader, NullRule, TimeColumn, TimeScale};
-use crate::meaning;
-use crate::output::{Origin, OutputColumns};
-use crate::runs::value_type;
-use crate::source::{Access, Content, ReadAs, ScanColumn, Source};
 use crate::spec::{Condition, JoinKind, JoinOptions, KeyNames, KeyType, Nulls, Order, Side, Sides};
-use outputs::{Candidates, From, Planned};
+use crate::table::output::{Origin, OutputColumns};
+use crate::table::source::{Access, Content, ReadAs, ScanColumn, Source};
 
 /// A join with its names resolved.
 #[derive(Clone, Debug)]

@@ -1,15 +1,15 @@
 //! The output's columns: their names, their types and where their values come from.
 
 use arrow_schema::{DataType, Field, FieldRef, Schema};
+use runjoin_arrays::meaning::{self, Meaning, Merge};
+use runjoin_arrays::runs::value_type;
+use runjoin_runtime::{Error, Result};
 
 use super::Binder;
-use crate::error::{Error, Result};
 use crate::join::names::{position, unknown_column};
 use crate::key::KeyPair;
-use crate::meaning::{self, Meaning, Merge};
-use crate::runs::value_type;
-use crate::source::{ReadAs, ScanColumn};
 use crate::spec::{JoinKind, OutputColumn, Side, Sides};
+use crate::table::source::{ReadAs, ScanColumn};
 
 const INDICATOR: &str = "_match";
 

@@ -4,11 +4,11 @@ use std::ops::ControlFlow;
 
 use arrow_array::{Array, cast::AsArray};
 use arrow_schema::{DataType, TimeUnit};
+use runjoin_arrays::text;
+use runjoin_runtime::Result;
 
-use crate::error::Result;
 use crate::key::Texts;
-use crate::source::{self, ReadAs, ScanColumn, Source};
-use crate::text;
+use crate::table::source::{self, ReadAs, ScanColumn, Source};
 
 /// Reads the column at `index` as far as its first value that is of no use.
 pub fn survey(source: &dyn Source, index: usize) -> Result<Texts> {

@@ -7,11 +7,10 @@ use arrow_array::types::*;
 use arrow_array::{Array, ArrayRef, cast::AsArray};
 use arrow_buffer::{ArrowNativeType, i256};
 use arrow_schema::{DataType, IntervalUnit, TimeUnit};
-
-use crate::check;
-use crate::error::Result;
-use crate::gather::{self, Column, NO_ROW, items_in, list_items};
-use crate::runs::value_type;
+use runjoin_arrays::check;
+use runjoin_arrays::gather::{self, Column, NO_ROW, items_in, list_items};
+use runjoin_arrays::runs::value_type;
+use runjoin_runtime::Result;
 
 pub mod tag {
     /// An `i16` scale, then the digits as an `i64` or, if they need it, an `i256`: see `number`.

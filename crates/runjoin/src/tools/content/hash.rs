@@ -7,11 +7,11 @@
 use std::fmt;
 
 use arrow_schema::Schema;
+use runjoin_runtime::Result;
 use serde::{Serialize, Serializer};
 use twox_hash::XxHash3_64;
 
 use super::{Cells, push_field};
-use crate::error::Result;
 
 const PRIME: u64 = (1 << 61) - 1;
 const BASE: u64 = 0x0B5A_D4EC_EDA1_CE2B;

@@ -5,13 +5,12 @@ mod describe;
 mod hash;
 
 use arrow_array::ArrayRef;
+use runjoin_arrays::runs::Runs;
+use runjoin_runtime::Result;
 
 pub use canonical::{Canonical, fields, push_field};
 pub use describe::describe;
 pub use hash::{ContentHash, Digest, hash_of};
-
-use crate::error::Result;
-use crate::runs::Runs;
 
 /// The values of a column's rows: one *cell* a row, or one a run.
 pub struct Cells {

@@ -4,11 +4,11 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use arrow_schema::DataType;
+use runjoin_arrays::encoding::{self, Layout, plain_type};
+use runjoin_arrays::gather::{Allowance, Column, Gathered, Refusal, Selection};
+use runjoin_runtime::Result;
 
 use super::{AccessCost, PerLayout};
-use crate::encoding::{self, Layout, plain_type};
-use crate::error::Result;
-use crate::gather::{Allowance, Column, Gathered, Refusal, Selection};
 use crate::key::{mix, scale};
 
 /// The most rows read at random from one batch.

@@ -1,8 +1,7 @@
 //! What an inspection tells. It serialises to the JSON of `runjoin inspect --json`.
 
-use serde::{Serialize, Serializer};
-
-use crate::encoding::Layout;
+use runjoin_arrays::encoding::Layout;
+use serde::Serialize;
 
 /// What was found in a table.
 #[derive(Clone, Debug, Serialize)]
@@ -99,7 +98,7 @@ pub struct AccessCost {
     pub random_ns: f64,
 }
 
-crate::word_option! {
+runjoin_runtime::word_option! {
     /// How a column's values follow each other, compared as keys are.
     ValueOrder, "order" {
         /// In none of the other ways, or of a type that has no order.
@@ -110,17 +109,5 @@ crate::word_option! {
         Descending = "descending",
         /// All are equal, or there are none.
         Constant = "constant",
-    }
-}
-
-impl Serialize for ValueOrder {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.word())
-    }
-}
-
-impl Serialize for Layout {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.word())
     }
 }

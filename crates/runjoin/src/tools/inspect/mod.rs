@@ -13,6 +13,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow_schema::{DataType, Field, Schema};
 use parking_lot::Mutex;
+use runjoin_arrays::encoding::{Layout, ipc, plain_type, retyped, runs_type};
+use runjoin_arrays::runs::Runs;
+use runjoin_runtime::Result;
+use runjoin_runtime::workers::Cancel;
 
 pub use findings::{AccessCost, ColumnInspection, Inspection, PerLayout, RunLengths, ValueOrder};
 
@@ -23,20 +27,16 @@ use self::sizes::RowBytes;
 use super::content::Canonical;
 use super::merge::{Encoded, Merger};
 use super::pass::{self, Resources};
-use crate::encoding::{Layout, ipc, plain_type, retyped, runs_type};
-use crate::error::Result;
-use crate::job::Job;
-use crate::output::{Outbox, OutputColumns, Recipe};
-use crate::runs::Runs;
-use crate::source::{ScanColumn, Source};
-use crate::workers::Cancel;
+use crate::execution::job::Job;
+use crate::table::output::{Outbox, OutputColumns, Recipe};
+use crate::table::source::{ScanColumn, Source};
 
 /// Reads all of `source`, and describes each column.
 ///
 /// ```
 /// use std::sync::Arc;
 ///
-/// use runjoin::encoding::Layout;
+/// use runjoin_arrays::encoding::Layout;
 /// use runjoin::{Cancel, TableSource, tools};
 ///
 /// let days = Arc::new(arrow_array::Int64Array::from_iter_values((0..3000).map(|row| row / 1000)));

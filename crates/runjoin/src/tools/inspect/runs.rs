@@ -2,12 +2,12 @@
 
 use arrow_schema::Field;
 use foldhash::HashMap;
+use runjoin_arrays::gather::{Column, Selection};
+use runjoin_arrays::runs::Runs;
+use runjoin_runtime::Result;
 
 use super::{RunLengths, ValueOrder};
-use crate::error::Result;
-use crate::gather::{Column, Selection};
 use crate::key::{Bound, KeyReader};
-use crate::runs::Runs;
 use crate::tools::content::Canonical;
 
 /// The runs of consecutive rows.

@@ -2,11 +2,10 @@
 
 use arrow_array::Array;
 use arrow_schema::DataType;
-
-use crate::encoding::{self, dictionary_type, ipc, plain_type};
-use crate::error::Result;
-use crate::gather::{Allowance, Column, Selection, in_pieces};
-use crate::runs::value_type;
+use runjoin_arrays::encoding::{self, dictionary_type, ipc, plain_type};
+use runjoin_arrays::gather::{Allowance, Column, Selection, in_pieces};
+use runjoin_arrays::runs::value_type;
+use runjoin_runtime::Result;
 
 /// A block of runs that expands to more batches than this is measured by one batch of evenly spaced rows.
 const MOST_EXPANDED: usize = 16;

@@ -7,14 +7,16 @@ mod unordered;
 use std::fmt;
 use std::sync::Arc;
 
+use runjoin_runtime::Result;
+use runjoin_runtime::figures::format_count;
+use runjoin_runtime::workers::Cancel;
+
+use reading::Reading;
+
 use super::content::ContentHash;
 use super::pass::{self, Resources};
-use crate::error::Result;
-use crate::report::format_count;
-use crate::source::Source;
 use crate::spec::{Side, Sides};
-use crate::workers::Cancel;
-use reading::Reading;
+use crate::table::source::Source;
 
 /// How to compare.
 #[derive(Clone, Debug, Default)]

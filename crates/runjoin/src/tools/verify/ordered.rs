@@ -2,15 +2,17 @@
 
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
+use runjoin_arrays::bytes;
+use runjoin_runtime::error::contain_bug;
+use runjoin_runtime::workers::Cancel;
+use runjoin_runtime::{Error, Result};
+
 use super::Difference;
 use super::reading::{Reading, Rows};
-use crate::bytes;
-use crate::error::{Error, Result, contain_bug};
-use crate::job::Job;
+use crate::execution::job::Job;
 use crate::plan::Sizes;
 use crate::spec::{JoinOptions, Side, Sides};
 use crate::tools::content::{Cells, Digest, describe};
-use crate::workers::Cancel;
 
 pub fn compare(
     readings: Sides<Reading>,

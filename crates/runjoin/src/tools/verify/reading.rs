@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use arrow_array::Array;
 use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
+use runjoin_arrays::gather::{Allowance, Gathered};
+use runjoin_arrays::meaning::{self, Meaning};
+use runjoin_arrays::runs::{physical_len, value_type};
+use runjoin_arrays::size::physical_bytes;
+use runjoin_arrays::text;
+use runjoin_runtime::Result;
 
-use crate::error::Result;
-use crate::gather::{Allowance, Gathered};
-use crate::input::Input;
-use crate::job::Job;
-use crate::meaning::{self, Meaning};
-use crate::output::{Outbox, OutputColumns, Pick};
-use crate::runs::{physical_len, value_type};
-use crate::size::physical_bytes;
-use crate::source::{ReadAs, ScanColumn, Source};
-use crate::text;
+use crate::execution::input::Input;
+use crate::execution::job::Job;
+use crate::table::output::{Outbox, OutputColumns, Pick};
+use crate::table::source::{ReadAs, ScanColumn, Source};
 use crate::tools::content::{Canonical, Cells};
 use crate::tools::pass;
 

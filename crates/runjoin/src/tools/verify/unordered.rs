@@ -8,20 +8,20 @@ use arrow_array::builder::LargeBinaryBuilder;
 use arrow_array::{Array, ArrayRef, LargeBinaryArray, UInt64Array, cast::AsArray};
 use arrow_schema::{DataType, Field, Schema};
 use parking_lot::Mutex;
+use runjoin_arrays::bytes;
+use runjoin_runtime::Result;
+use runjoin_runtime::workers::Cancel;
 
 use super::Difference;
 use super::reading::{Reading, Rows};
-use crate::bytes;
-use crate::error::Result;
-use crate::input::{Columns, Input};
-use crate::job::Job;
+use crate::execution::input::{Columns, Input};
+use crate::execution::job::Job;
 use crate::key::KeyReader;
+use crate::memory::spill::Spool;
 use crate::plan::Sizes;
-use crate::sort::{self, Ordered, Walk};
 use crate::spec::{JoinOptions, Side, Sides};
-use crate::spill::Spool;
+use crate::strategy::sort::{self, Ordered, Walk};
 use crate::tools::content::{Digest, describe, fields, hash_of, push_field};
-use crate::workers::Cancel;
 
 /// A message lists this many of a row's values at most.
 const LISTED: usize = 12;

@@ -1,6 +1,6 @@
 //! Whether a table's first row names the rows below it, or is like them.
 
-use runjoin::text::{NULL_WORDS, Number};
+use runjoin_arrays::text::{NULL_WORDS, Number};
 
 use super::titles::Line;
 use crate::csv::syntax::{Rows, unquote};

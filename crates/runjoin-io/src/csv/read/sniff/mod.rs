@@ -7,12 +7,12 @@ mod first_row;
 mod titles;
 
 pub use first_row::FirstRow;
+use titles::{Line, lines, titles, usual_width};
 
 use super::layout::{HashLines, Layout, backslashed_fields, starts_as_comment};
 use crate::csv::syntax::{Dialect, Rows, after_line_end, count_lines};
 use crate::csv::types::Spelling;
 use crate::csv::{CsvOptions, Setting};
-use titles::{Line, lines, titles, usual_width};
 
 /// In order of preference. Commas turn up in values more often than tabs and semicolons do.
 const DELIMITERS: [u8; 4] = *b"\t;,|";

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use runjoin::memory::RowLimit;
+use runjoin_runtime::limits::RowLimit;
 
 use crate::parquet::format::Decoded;
 use crate::parquet::format::page::{PageInfo, encoding};

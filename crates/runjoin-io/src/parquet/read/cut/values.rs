@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use parquet::basic::Type as Physical;
 use parquet::schema::types::ColumnDescriptor;
-use runjoin::memory::RowLimit;
+use runjoin_runtime::limits::RowLimit;
 
 use super::plain;
 use crate::parquet::format::Decoded;

@@ -11,7 +11,7 @@ use parquet::basic::{ConvertedType, Repetition};
 use parquet::column::page::PageReader;
 use parquet::file::metadata::ParquetMetaData;
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
-use runjoin::meaning;
+use runjoin_arrays::meaning;
 
 use super::calendar::Rebase;
 use crate::parquet::format::annotations::{Nodes, annotated, map_nodes};
@@ -140,7 +140,7 @@ impl Finish {
         let fields = meaning::children(to.data_type());
         if fields.is_empty() {
             let leaf = std::mem::replace(next_leaf, *next_leaf + 1);
-            let typed = || runjoin::encoding::cast(array, to.data_type());
+            let typed = || runjoin_arrays::encoding::cast(array, to.data_type());
             return match self.conversions.iter().find(|(own, _)| *own == leaf) {
                 Some((_, Conversion::Interval)) => Ok(interval::decode(array)),
                 Some((_, Conversion::Rebase(rebase))) => {

@@ -9,7 +9,7 @@ use arrow_schema::{DataType, TimeUnit};
 use chrono::NaiveDate;
 use parquet::basic::Type as Physical;
 use parquet::file::statistics::Statistics;
-use runjoin::encoding::cast;
+use runjoin_arrays::encoding::cast;
 
 use crate::parquet::format::{Decoded, Fault};
 use crate::parquet::read::ParquetFile;

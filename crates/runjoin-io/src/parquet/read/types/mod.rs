@@ -11,11 +11,12 @@ use arrow_schema::{DataType, Field, IntervalUnit, Schema};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
 use parquet::basic::{ConvertedType, Type as Physical};
 use parquet::schema::types::Type;
-use runjoin::meaning;
-use runjoin::runs::value_type;
+use runjoin_arrays::meaning;
+use runjoin_arrays::runs::value_type;
+
+pub use self::assembly::{Assembly, Finish};
 
 use self::assembly::Conversion;
-pub use self::assembly::{Assembly, Finish};
 use self::calendar::Calendar;
 use super::ParquetFile;
 use super::mend::arrow_schema_in;

@@ -1,7 +1,7 @@
 //! The least and greatest values of pages and chunks, and the statistics written from them.
 
 use bytes::Bytes;
-use runjoin::bytes::compare;
+use runjoin_arrays::bytes::compare;
 
 use super::values::{Layout, Order, Values};
 use crate::parquet::format::page_index::{PageStatistics, write_column_index};

@@ -6,8 +6,9 @@ use std::sync::LazyLock;
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::Field;
 use foldhash::fast::RandomState;
-use runjoin::gather::{Allowance, Column, NO_ROW, Selection, prefetch};
-use runjoin::{Result, bytes};
+use runjoin::Result;
+use runjoin_arrays::bytes;
+use runjoin_arrays::gather::{Allowance, Column, NO_ROW, Selection, prefetch};
 
 use super::values::{Flat, Layout, Values, is_hash, with_values};
 use super::{DICTIONARY_BYTES, STEP};

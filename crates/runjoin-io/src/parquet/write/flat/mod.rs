@@ -14,20 +14,21 @@ use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_schema::FieldRef;
 use runjoin::Result;
-use runjoin::gather::NO_ROW;
-use runjoin::size::plain_bytes;
+use runjoin_arrays::gather::NO_ROW;
+use runjoin_arrays::size::plain_bytes;
 
-use super::chunk::{Chunk, Piece};
-use super::compress::Compressor;
-use super::input::Input;
-use super::schema::unexpected_null;
-use crate::parquet::format::scratch::Scratch;
 use bounds::ChunkBounds;
 pub use dictionary::Coding;
 use dictionary::Dictionary;
 use page::OpenPage;
 pub use values::Layout;
 use values::{Flat, with_values};
+
+use super::chunk::{Chunk, Piece};
+use super::compress::Compressor;
+use super::input::Input;
+use super::schema::unexpected_null;
+use crate::parquet::format::scratch::Scratch;
 
 /// The most rows in a page.
 const PAGE_ROWS: usize = 1 << 16;

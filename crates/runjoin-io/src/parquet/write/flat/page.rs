@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use arrow_buffer::{NullBuffer, NullBufferBuilder};
 use runjoin::Result;
-use runjoin::gather::NO_ROW;
+use runjoin_arrays::gather::NO_ROW;
 
 use super::bounds::Bounds;
 use super::dictionary::Dictionary;

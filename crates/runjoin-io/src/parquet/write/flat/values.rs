@@ -10,7 +10,7 @@ use foldhash::fast::RandomState;
 use parquet::basic::Type as Physical;
 use parquet::schema::types::Type;
 use runjoin::Result;
-use runjoin::bytes::head;
+use runjoin_arrays::bytes::head;
 
 use crate::parquet::write::schema::cannot_write;
 

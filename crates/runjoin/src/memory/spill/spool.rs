@@ -1,0 +1,117 @@
+//! A list of pieces, which is read back as a source.
+
+use std::sync::Arc;
+
+use arrow_array::ArrayRef;
+use arrow_schema::SchemaRef;
+use runjoin_runtime::Result;
+
+use super::index::Index;
+use super::writer::{Extent, Piece, Place, SpoolWriter};
+use crate::memory::{Reservation, Weight};
+use crate::table::source::{Access, Block, Facts, Part, Scan, ScanColumn, ScanRequest, Source};
+
+/// The file of an extent whose offset is a position among the pieces in memory.
+const IN_MEMORY: u32 = u32::MAX;
+
+/// Pieces of one writer. As a source, each is a part.
+pub struct Spool {
+    writer: Arc<SpoolWriter>,
+    index: Index,
+    in_memory: Vec<(Vec<ArrayRef>, Reservation)>,
+    len: usize,
+    weight: Weight,
+}
+
+impl Spool {
+    pub fn new(writer: impl Into<Arc<SpoolWriter>>) -> Self {
+        Self {
+            writer: writer.into(),
+            index: Index::default(),
+            in_memory: Vec::new(),
+            len: 0,
+            weight: Weight::default(),
+        }
+    }
+
+    /// What makes its pieces.
+    pub fn writer(&self) -> &Arc<SpoolWriter> {
+        &self.writer
+    }
+
+    /// Leaves an empty spool of the same writer.
+    pub fn take(&mut self) -> Self {
+        std::mem::replace(self, Self::new(self.writer.clone()))
+    }
+
+    pub fn push(&mut self, Piece { rows, bytes, place }: Piece) -> Result<()> {
+        self.len += 1;
+        self.weight =
+            Weight { rows: self.weight.rows + rows as u64, bytes: self.weight.bytes + bytes as u64 };
+        match place {
+            Place::Memory(arrays, reservation) => {
+                let offset = self.in_memory.len() as u64;
+                self.in_memory.push((arrays, reservation));
+                self.index.push(Extent { file: IN_MEMORY, offset, rows: rows as u32, ..Extent::default() });
+                Ok(())
+            }
+            Place::Disk(extent) => {
+                self.index.push(extent);
+                self.index.write_full_pages(&self.writer)
+            }
+        }
+    }
+
+    pub fn extend(&mut self, pieces: Vec<Piece>) -> Result<()> {
+        pieces.into_iter().try_for_each(|piece| self.push(piece))
+    }
+
+    /// The number of pieces.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub fn weight(&self) -> Weight {
+        self.weight
+    }
+}
+
+impl Source for Arc<Spool> {
+    fn schema(&self) -> SchemaRef {
+        self.writer.schema().clone()
+    }
+
+    fn facts(&self, _: &[ScanColumn]) -> Result<Facts> {
+        let access = if self.in_memory.len() == self.len { Access::InMemory } else { Access::Seekable };
+        Ok(Facts { access, rows: Some(self.weight.rows), bytes: Some(self.weight.bytes), ..Facts::default() })
+    }
+
+    /// Every column is given, whichever were asked for: the keys come first either way.
+    fn scan(&self, _: &ScanRequest) -> Result<Box<dyn Scan>> {
+        Ok(Box::new(self.clone()))
+    }
+}
+
+impl Scan for Arc<Spool> {
+    fn part(&self, index: usize) -> Result<Option<Box<dyn Part>>> {
+        let extent = self.index.get(index, &self.writer)?;
+        Ok(extent.map(|extent| Box::new(Unread(self.clone(), Some(extent))) as _))
+    }
+}
+
+/// A piece, until it has been given.
+struct Unread(Arc<Spool>, Option<Extent>);
+
+impl Part for Unread {
+    fn next(&mut self) -> Result<Option<Block>> {
+        let Some(extent) = self.1.take() else { return Ok(None) };
+        Ok(Some(match extent.file {
+            IN_MEMORY => Block::new(extent.rows as usize, self.0.in_memory[extent.offset as usize].0.clone()),
+            _ => self.0.writer.read(extent)?,
+        }))
+    }
+}

@@ -2,9 +2,9 @@
 
 use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::{ArrowError, SchemaRef};
-use runjoin::table::output::{Publication, Staging};
 use runjoin::{Cancel, Error, Join, JoinStream, Result};
 use runjoin_runtime::error::contain_bug;
+use runjoin_table::sink::{Publication, Staging};
 
 use crate::conform;
 use crate::interpreter::{SIGNAL_INTERVAL, check_signals, without_gil};

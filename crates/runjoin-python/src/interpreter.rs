@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use pyo3::prelude::*;
-use runjoin::table::output::Publication;
 use runjoin::{Cancel, Error, Result};
 use runjoin_runtime::error::contain_bug;
+use runjoin_table::sink::Publication;
 
 use crate::error::to_python;
 use crate::exit::{GRACE, call_input, new_cancel};

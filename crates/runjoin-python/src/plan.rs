@@ -8,13 +8,13 @@ use arrow_schema::{FieldRef, SchemaRef};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
-use runjoin::table::output::{Publication, Staged, Staging};
 use runjoin::{Cancel, Encoding, Join, JoinOptions, Report, Result, Side, Sides};
 use runjoin_arrays::encoding::type_without_runs;
 use runjoin_io::{Format, WriteOptions};
 use runjoin_runtime::error::contain_bug;
 use runjoin_runtime::limits::RowLimit;
 use runjoin_runtime::workers::{Workers, cores};
+use runjoin_table::sink::{Publication, Staged, Staging};
 
 use crate::conform::{self, Frames};
 use crate::error::to_python;

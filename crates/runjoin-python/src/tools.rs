@@ -5,10 +5,10 @@ use std::sync::Arc;
 use arrow_array::RecordBatchIterator;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
-use runjoin::table::output::{Publication, Staging};
 use runjoin::tools::{self, Conversion, ConvertOptions, Resources};
 use runjoin::{Cancel, Result, Source};
 use runjoin_runtime::workers::Workers;
+use runjoin_table::sink::{Publication, Staging};
 
 use crate::error::to_python;
 use crate::ffi::stream_capsule;

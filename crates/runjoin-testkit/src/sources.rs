@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchIterator};
 use arrow_schema::SchemaRef;
-use runjoin::table::source::{Access, Block, Deferred, Facts, Part, Scan, ScanColumn, ScanRequest, Skipped};
 use runjoin::{Result, Source, StreamSource, TableSource};
+use runjoin_table::source::{Access, Block, Deferred, Facts, Part, Scan, ScanColumn, ScanRequest, Skipped};
 
 use crate::value::Grid;
 use crate::{Value, read};

@@ -1,15 +1,13 @@
 //! A join engine for Arrow data: exact, parallel, and inside a memory limit whatever the inputs.
 //!
 //! A [`Join`] reads two [`Source`]s, such as a [`TableSource`] or a [`StreamSource`], as [`JoinOptions`] say,
-//! and gives record batches or feeds a [`table::output::Sink`]. Files are in the `runjoin-io` crate.
+//! and gives record batches or feeds a [`Sink`]. Files are in the `runjoin-io` crate.
 
 // Each module uses only those above it.
 
 pub mod spec;
 
 pub mod report;
-
-pub mod table;
 
 mod key;
 mod memory;
@@ -32,8 +30,9 @@ pub use join::{Join, JoinStream, Unmatched};
 pub use report::Report;
 pub use runjoin_runtime::workers::Cancel;
 pub use runjoin_runtime::{Error, Result};
+pub use runjoin_table::sink::Sink;
+pub use runjoin_table::source::{Source, StreamSource, TableSource};
 pub use spec::{
     AsOf, Build, Direction, Encoding, Guards, JoinKind, JoinOptions, KeyNames, KeyType, Order, Side, Sides,
     Strategy, Validate,
 };
-pub use table::source::{Source, StreamSource, TableSource};

@@ -27,8 +27,7 @@ pub(crate) use dictionary::capacity as code_capacity;
 pub use kernels::prefetch;
 pub use nested::{items_in, list_items};
 pub(crate) use run_ends::run_array;
-pub use selection::LONG_STRETCH;
-pub use selection::{NO_ROW, Repeats, Selection, Shape};
+pub use selection::{LONG_STRETCH, NO_ROW, Repeats, Selection, Shape};
 
 use crate::check;
 use crate::runs::value_type;

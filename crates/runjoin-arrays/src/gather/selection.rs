@@ -1,5 +1,6 @@
 //! Which rows of a block go into an output batch.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
@@ -275,6 +276,32 @@ impl Selection {
     /// Whether some output row has no row on this side.
     pub fn has_missing(&self) -> bool {
         self.may_miss && (matches!(self.shape, Shape::Repeats { .. }) || self.present().is_some())
+    }
+
+    /// The `picked` ones of these rows. Taking them gives what taking these, and then `picked` of the result, would.
+    pub fn compose<'a>(&'a self, picked: &'a Self) -> Cow<'a, Self> {
+        assert!(picked.fits(self.len), "a row is not among {} rows", self.len);
+        let composed = match (&self.shape, &picked.shape) {
+            (_, Shape::Range(range)) if range.len() == self.len => return Cow::Borrowed(self),
+            (Shape::Range(Range { start: 0, .. }), _) => return Cow::Borrowed(picked),
+            (_, Shape::Range(range)) => {
+                return Cow::Owned(self.slice(range.start as usize..range.end as usize));
+            }
+            (Shape::Repeats { rows, .. }, _)
+                if rows.len() == 1 && !picked.is_empty() && !picked.has_missing() =>
+            {
+                return Cow::Owned(Self::new(Shape::Repeats {
+                    rows: rows.clone(),
+                    ends: vec![picked.len as u32],
+                }));
+            }
+            _ => {
+                let own = self.indices();
+                picked.indices().iter().map(|&row| own.get(row as usize).copied().unwrap_or(NO_ROW)).collect()
+            }
+        };
+        let may_miss = self.has_missing() || picked.has_missing();
+        Cow::Owned(if may_miss { Self::new(Shape::Indices(composed)) } else { Self::of_rows(composed) })
     }
 
     /// The output rows in `part`.

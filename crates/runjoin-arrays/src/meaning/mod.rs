@@ -28,8 +28,7 @@ use arrow_schema::{DataType, Field};
 use runjoin_runtime::{Error, Result};
 use serde_json::Value;
 
-pub use categories::common_categories;
-pub use categories::{Categories, declared_categories, with_declared_categories};
+pub use categories::{Categories, common_categories, declared_categories, with_declared_categories};
 pub use common::{Merge, common_field};
 pub use fields::{Matched, children, map_children, map_fields, match_names};
 pub use producers::{RangeIndex, has_only_file_geometry, lift, lower};

@@ -133,3 +133,19 @@ fn an_allowance_bounds_each_piece() {
     assert_eq!(pieces.iter().map(|piece| piece.len()).sum::<usize>(), 500);
     assert!(pieces.iter().all(|piece| piece.as_string::<i32>().value_data().len() <= 10_000));
 }
+
+#[test]
+fn selections_compose() {
+    seeds::check_each(seeds::chosen(0..2000), |seed| {
+        let random = &mut Gen::new(seed);
+        let len = random.below(30);
+        let (first, first_rows) = selection(random, len);
+        let (second, second_rows) = selection(random, first_rows.len());
+        let through_both = |&row: &u32| if row == NO_ROW { NO_ROW } else { first_rows[row as usize] };
+        let expected: Vec<u32> = second_rows.iter().map(through_both).collect();
+        let composed = first.compose(&second);
+        ensure!(composed.indices() == expected, "{first:?} and {second:?} gave {composed:?}");
+        ensure!(composed.has_missing() == expected.contains(&NO_ROW), "{composed:?} mistakes its gaps");
+        Ok(())
+    });
+}

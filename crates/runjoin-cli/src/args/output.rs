@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use runjoin::Result;
-use runjoin::table::output::Sink;
 use runjoin_io::{Compression, Format, WriteOptions};
+use runjoin_table::sink::Sink;
 
 use super::words;
 use crate::terminal::Preview;

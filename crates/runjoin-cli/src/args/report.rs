@@ -6,9 +6,9 @@ use std::time::Instant;
 
 use clap::Args;
 use runjoin::spec::{Progress, Watcher};
-use runjoin::table::output::Publication;
 use runjoin::{Error, JoinOptions, Report, Result};
 use runjoin_io::OutputFile;
+use runjoin_table::sink::Publication;
 use rustix::fs::FileType;
 
 use super::OutputArgs;

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use runjoin::report::Guard;
-use runjoin::table::output::Publication;
 use runjoin::{Cancel, Encoding, Error, Join, JoinOptions, Order, Report, Result, Side, Sides, Unmatched};
 use runjoin_io::{Format, ReadOptions};
+use runjoin_table::sink::Publication;
 
 use super::key_names::KeyChoices;
 use crate::args::{CsvArgs, KeyArgs, OutputArgs, ReportArgs, ResourceArgs, read_options, split_names, words};

@@ -7,7 +7,7 @@ use arrow_array::{Array, RecordBatch};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use parking_lot::Mutex;
 use runjoin::Result;
-use runjoin::table::output::{Lane, Outbox, OutputInfo, Recipe, Sink};
+use runjoin_table::sink::{Lane, Outbox, OutputInfo, Recipe, Sink};
 
 use super::table::{Cell, Style, Table};
 

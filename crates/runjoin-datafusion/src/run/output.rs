@@ -8,10 +8,10 @@ use datafusion::arrow::compute::{BatchCoalescer, filter_record_batch, is_not_nul
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::HashJoinExec;
-use runjoin::table::output::{Lane, Outbox, Recipe, Sink};
 use runjoin::{Order, Result};
 use runjoin_arrays::encoding::plain_type;
 use runjoin_arrays::size::rough_bytes;
+use runjoin_table::sink::{Lane, Outbox, Recipe, Sink};
 
 use super::Shared;
 use super::input::{Input, Seen};

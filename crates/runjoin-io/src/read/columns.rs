@@ -2,9 +2,9 @@
 
 use arrow_schema::{DataType, Field, Fields};
 use runjoin::Result;
-use runjoin::table::source::Content;
 use runjoin_arrays::meaning::{self, Matched, Merge, common_field, match_names, type_name};
 use runjoin_arrays::runs::value_type;
+use runjoin_table::source::Content;
 
 /// The columns of all files, and for each shape of file, where it has each of them.
 pub type Unified = (Vec<Field>, Vec<Vec<Option<usize>>>);

@@ -8,10 +8,10 @@ use arrow_array::new_null_array;
 use arrow_schema::{Fields, Schema, SchemaRef};
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use runjoin::table::source::{Access, Block, Content, Facts, Part, Scan, ScanColumn, ScanRequest, Skipped};
 use runjoin::{Error, Result, Source};
 use runjoin_arrays::meaning;
 use runjoin_runtime::workers::Workers;
+use runjoin_table::source::{Access, Block, Content, Facts, Part, Scan, ScanColumn, ScanRequest, Skipped};
 
 use super::MAX_HELD_OPEN;
 use super::columns::unify;

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef, StringArray, new_null_array};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use foldhash::HashSet;
-use runjoin::table::source::{Facts, Part, ReadAs, Scan, ScanColumn, ScanRequest, Skipped};
 use runjoin::{Error, Result, Source};
 use runjoin_arrays::runs::value_type;
 use runjoin_arrays::size::physical_bytes;
 use runjoin_arrays::{meaning, text};
+use runjoin_table::source::{Facts, Part, ReadAs, Scan, ScanColumn, ScanRequest, Skipped};
 
 use super::listing::{Listed, Listing};
 use super::rearrange::{Rearrangement, Supply};

@@ -3,9 +3,9 @@
 use std::sync::{Arc, OnceLock};
 
 use arrow_schema::SchemaRef;
-use runjoin::table::source::{Facts, Part, Scan, ScanColumn, ScanRequest, Skipped};
 use runjoin::{Result, Source};
 use runjoin_arrays::meaning::RangeIndex;
+use runjoin_table::source::{Facts, Part, Scan, ScanColumn, ScanRequest, Skipped};
 
 use super::rearrange::{Rearrangement, Supply};
 

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, Int64Array};
 use arrow_schema::FieldRef;
-use runjoin::table::source::{Block, Deferred, Part, ScanColumn, ScanRequest};
 use runjoin::{Error, Result};
-use runjoin_arrays::gather::{Column, Selection, Shape};
+use runjoin_arrays::gather::{Selection, Shape};
 use runjoin_arrays::meaning::widen;
 use runjoin_arrays::runs::max_logical_len;
 use runjoin_arrays::size::physical_bytes;
+use runjoin_table::source::{Block, Deferred, Part, Pick, ScanColumn, ScanRequest};
 
 /// Where a column of the table comes from.
 pub enum Supply {
@@ -26,8 +26,12 @@ pub enum Supply {
 
 enum Step {
     Read(usize, Option<FieldRef>),
-    Repeat(Column),
-    Count { first: i64, step: i64 },
+    /// A block of one value.
+    Repeat(Arc<Block>),
+    Count {
+        first: i64,
+        step: i64,
+    },
 }
 
 /// How to answer a request for the table's columns from one file.
@@ -68,7 +72,7 @@ impl Rearrangement {
                 }
                 row_bytes += physical_bytes(value).max(1);
                 most_rows = most_rows.min(max_logical_len(value.data_type()));
-                Step::Repeat(Column::new(value.clone()))
+                Step::Repeat(Arc::new(Block::new(1, [value.clone()])))
             }
         });
         let steps = steps.collect();
@@ -78,8 +82,8 @@ impl Rearrangement {
         Self { request, name: name.into(), steps, most_rows }
     }
 
-    /// The table's blocks for a part that was scanned with [`Self::request`]. Where nothing changes they are
-    /// the file's own, so that a sink can still copy their undecoded columns.
+    /// The table's blocks for a part that was scanned with [`Self::request`]. A column that does not change
+    /// is a view of the file's, so a sink can still copy it undecoded.
     pub fn apply(self, part: Box<dyn Part>) -> Box<dyn Part> {
         if self.steps.iter().all(|step| matches!(step, Step::Read(_, None))) {
             return part;
@@ -112,40 +116,49 @@ impl Part for RearrangedPart {
         self.rest = (rows.end < rest.end).then(|| (block.clone(), rows.end..rest.end));
         let rows_before = self.rows_given;
         self.rows_given += rows.len();
-        let (len, width) = (rows.len(), self.how.steps.len());
-        Ok(Some(Block::deferred(
-            len,
-            Vec::new(),
-            width,
-            Box::new(Rearranged { how: self.how.clone(), block, rows, rows_before }),
-        )))
+        let constant = |step: &Step| {
+            let Step::Repeat(value) = step else { return None };
+            let repeats = Shape::Repeats { rows: vec![0], ends: vec![rows.len() as u32] };
+            Some(Pick { block: value.clone(), rows: Selection::new(repeats) }.into())
+        };
+        let rearranged = Rearranged {
+            how: self.how.clone(),
+            constants: self.how.steps.iter().map(constant).collect(),
+            file: Pick { block, rows: Selection::range(rows.clone()) },
+            rows_before,
+        };
+        Ok(Some(Block::deferred(rows.len(), Vec::new(), self.how.steps.len(), Box::new(rearranged))))
     }
 }
 
 struct Rearranged {
     how: Arc<Rearrangement>,
-    block: Arc<Block>,
-    rows: Range<usize>,
+    file: Pick,
+    /// For each column that has one value.
+    constants: Vec<Option<Box<Pick>>>,
     /// The rows of the part that precede these.
     rows_before: usize,
 }
 
 impl Deferred for Rearranged {
+    fn view(&self, column: usize) -> Option<(&Pick, usize)> {
+        match self.how.steps[column] {
+            Step::Read(index, None) => Some((&self.file, index)),
+            _ => Some((self.constants[column].as_deref()?, 0)),
+        }
+    }
+
     fn decode(&self, column: usize) -> Result<ArrayRef> {
-        let (index, widen_to) = match &self.how.steps[column] {
-            Step::Read(index, widen_to) => (*index, widen_to),
+        let (index, to) = match &self.how.steps[column] {
+            Step::Read(index, Some(to)) => (*index, to),
             Step::Count { first, step } => {
-                let rows = self.rows_before..self.rows_before + self.rows.len();
+                let rows = self.rows_before..self.rows_before + self.file.rows.len();
                 let values = rows.map(|row| first.wrapping_add(step.wrapping_mul(row as i64)));
                 return Ok(Arc::new(Int64Array::from_iter_values(values)));
             }
-            Step::Repeat(value) => {
-                let ends = vec![self.rows.len() as u32];
-                return value.take_all(&Selection::new(Shape::Repeats { rows: vec![0], ends }));
-            }
+            Step::Read(_, None) | Step::Repeat(_) => unreachable!("a view is decoded where it is stored"),
         };
-        let array = self.block.column(index)?.take_all(&Selection::range(self.rows.clone()))?;
-        let Some(to) = widen_to else { return Ok(array) };
+        let array = self.file.block.column(index)?.take_all(&self.file.rows)?;
         widen(&array, to.data_type()).map_err(|cause| {
             Error::Data(format!(
                 "a value of column {:?} in {} does not fit {}, as the other files have it: {cause}",

@@ -6,9 +6,9 @@ use std::fs::{self, File};
 use std::io::{self, IoSlice, Write};
 use std::path::{Path, PathBuf};
 
-use runjoin::table::output::{Publication, Staging};
 use runjoin::{Error, Result};
 use runjoin_runtime::disk::GrowingFile;
+use runjoin_table::sink::{Publication, Staging};
 
 use super::staged::StagedFile;
 use super::stream::{Stream, is_standard_output, is_stream};

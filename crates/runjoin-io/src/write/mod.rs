@@ -13,8 +13,8 @@ use std::sync::Arc;
 use arrow_schema::SchemaRef;
 use flate2::write::GzEncoder;
 use parking_lot::Mutex;
-use runjoin::table::output::{Lane, OutputInfo, Publication, Sink, Staging};
 use runjoin::{Error, Result, Unmatched};
+use runjoin_table::sink::{Lane, OutputInfo, Publication, Sink, Staging};
 
 pub use file::OutputFile;
 pub use overlap::{check_distinct, check_unread, is_same_file};

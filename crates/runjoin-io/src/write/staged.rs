@@ -7,7 +7,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use runjoin::Result;
-use runjoin::table::output::Staged;
+use runjoin_table::sink::Staged;
 use rustix::fs::{AtFlags, CWD, RenameFlags, linkat, renameat_with};
 use tempfile::TempPath;
 

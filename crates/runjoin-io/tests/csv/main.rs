@@ -11,12 +11,12 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, cast::AsArray, new_empty_array};
 use parking_lot::Mutex;
-use runjoin::table::output::{Commit, Outbox, OutputInfo, Recipe, Sink};
-use runjoin::table::source::{Block, ReadAs, ScanColumn, ScanRequest};
 use runjoin::{Cancel, Result, Source};
 use runjoin_io::Stored;
 use runjoin_io::csv::{CsvFile, CsvOptions, CsvSink, CsvSource};
 use runjoin_runtime::workers::Workers;
+use runjoin_table::sink::{Commit, Outbox, OutputInfo, Recipe, Sink};
+use runjoin_table::source::{Block, ReadAs, ScanColumn, ScanRequest};
 
 type Rows = Vec<Vec<Option<String>>>;
 

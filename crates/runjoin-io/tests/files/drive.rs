@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_schema::SchemaRef;
-use runjoin::table::output::{Commit, Outbox, OutputInfo, Recipe, Sink};
-use runjoin::table::source::{Block, ScanColumn, ScanRequest};
 use runjoin::{Result, Source};
 use runjoin_arrays::gather::Selection;
 use runjoin_io::{ReadOptions, WriteOptions};
 use runjoin_runtime::workers::Workers;
+use runjoin_table::sink::{Commit, Outbox, OutputInfo, Recipe, Sink};
+use runjoin_table::source::{Block, ScanColumn, ScanRequest};
 
 struct AtOnce;
 

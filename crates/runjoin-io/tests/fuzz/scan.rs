@@ -2,9 +2,9 @@
 
 use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_schema::{Field, Schema};
-use runjoin::table::source::{ScanColumn, ScanRequest};
 use runjoin::{Result, Source};
 use runjoin_runtime::limits::{RowLimit, too_large};
+use runjoin_table::source::{ScanColumn, ScanRequest};
 use runjoin_testkit::generate::Gen;
 
 use crate::MEMORY;

@@ -195,3 +195,29 @@ fn joins_copy_the_streamed_side_and_encode_the_other() {
         assert_eq!(copied_groups(&metadata), copies, "{strategy:?} {kind:?}");
     }
 }
+
+#[test]
+fn a_partition_column_and_one_that_some_files_lack_leave_the_others_copied() {
+    let (folder, (batch, file)) = (tempfile::tempdir().unwrap(), input());
+    let few =
+        table([("k", Arc::new(Int64Array::from(vec![-1]))), ("extra", Arc::new(Int32Array::from(vec![7])))]);
+    for (year, bytes) in [(2020, &file), (2021, &file), (2022, &written_by_crate(&few, snappy()))] {
+        let partition = folder.path().join(format!("year={year}"));
+        std::fs::create_dir(&partition).unwrap();
+        std::fs::write(partition.join("part.parquet"), bytes).unwrap();
+    }
+    let left = runjoin_io::open(folder.path(), &Default::default(), &Default::default()).unwrap();
+    let right = Arc::new(TableSource::from(table([("k", Arc::new(Int64Array::from(vec![0, 5])))])));
+    let options = JoinOptions { kind: JoinKind::Left, order: runjoin::Order::Left, ..JoinOptions::on(["k"]) };
+    let output = Output::new(Compression::Snappy);
+    Join::new(left, right, options).unwrap().run(&output.sink, &Cancel::default()).unwrap();
+
+    let (batches, metadata) = read_by_crate(&output.bytes());
+    let (all, len) = (whole(&batches), batch.num_rows());
+    assert_eq!((copied_groups(&metadata), all.num_rows()), (4, 2 * len + 1));
+    for (year, rows) in [(2020, all.slice(0, len)), (2021, all.slice(len, len))] {
+        assert!(rows.columns()[..3] == *batch.columns());
+        assert_eq!(rows["extra"].null_count(), len);
+        assert_eq!(*rows["year"], Int64Array::from(vec![year; len]));
+    }
+}

@@ -11,12 +11,12 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData};
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
-use runjoin::table::output::{Commit, Lane, Outbox, OutputInfo, Recipe, Sink};
-use runjoin::table::source::{Block, ScanColumn, ScanRequest};
 use runjoin::{Result, Source};
 use runjoin_arrays::gather::Selection;
 use runjoin_io::Compression;
 use runjoin_io::parquet::{ParquetSink, ParquetSource};
+use runjoin_table::sink::{Commit, Lane, Outbox, OutputInfo, Recipe, Sink};
+use runjoin_table::source::{Block, ScanColumn, ScanRequest};
 use runjoin_testkit::Value;
 
 pub const AMPLE: usize = 1 << 30;

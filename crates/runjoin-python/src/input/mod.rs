@@ -11,10 +11,10 @@ use std::sync::Arc;
 use arrow_schema::{Field, Fields, Schema};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
-use runjoin::table::output::Staging;
 use runjoin::{Result, Side, Source};
 use runjoin_arrays::meaning;
 use runjoin_runtime::workers::{Workers, cores};
+use runjoin_table::sink::Staging;
 
 use self::file::File;
 use self::stream::{Nested, Producer};

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use arrow_array::{RecordBatch, RecordBatchIterator};
 use arrow_schema::{ArrowError, SchemaRef};
 use pyo3::prelude::*;
-use runjoin::table::output::Staging;
-use runjoin::table::source::{Facts, Scan, ScanColumn, ScanRequest};
 use runjoin::{Error, Join, Result, Source, StreamSource};
 use runjoin_runtime::workers::Workers;
+use runjoin_table::sink::Staging;
+use runjoin_table::source::{Facts, Scan, ScanColumn, ScanRequest};
 
 use super::{Purpose, Reading};
 use crate::error::from_python;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::{Schema, SchemaRef};
-use runjoin::table::source::{Facts, Scan, ScanColumn, ScanRequest};
 use runjoin::{Result, Source, TableSource};
 use runjoin_runtime::workers::Workers;
+use runjoin_table::source::{Facts, Scan, ScanColumn, ScanRequest};
 
 use super::Reading;
 use crate::ffi::ForeignStream;

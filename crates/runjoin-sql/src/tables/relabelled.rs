@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
-use runjoin::table::source::{Facts, Scan, ScanColumn, ScanRequest, categories_of};
 use runjoin::{Result, Source};
 use runjoin_arrays::meaning::with_declared_categories;
 use runjoin_runtime::limits::RowLimit;
+use runjoin_table::source::{Facts, Scan, ScanColumn, ScanRequest, categories_of};
 
 /// A table as SQL sees it: CSV has only its types, not its spelling.
 pub struct Relabelled {

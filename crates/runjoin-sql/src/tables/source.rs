@@ -25,8 +25,8 @@ use datafusion::physical_plan::{
     StatisticsArgs,
 };
 use futures::{StreamExt, TryStreamExt, stream};
-use runjoin::table::source::{Part, Scan, ScanColumn, ScanRequest};
 use runjoin::{Error, Source};
+use runjoin_table::source::{Part, Scan, ScanColumn, ScanRequest};
 
 use super::Location;
 use crate::error::to_datafusion;

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use runjoin::table::output::{Lane, Outbox, Recipe, Sink};
 use runjoin::{Cancel, Error, Guards, Side, Sides, Unmatched, Validate};
+use runjoin_table::sink::{Lane, Outbox, Recipe, Sink};
 
 use super::{Case, Setup};
 use crate::oracle::Answer;

@@ -8,13 +8,13 @@ use runjoin_arrays::gather::{self, Allowance};
 use runjoin_arrays::runs::value_type;
 use runjoin_arrays::{check, text};
 use runjoin_runtime::Result;
+use runjoin_table::source::Source;
 
 use super::overlap::{Hashes, Overlap};
 use super::sampler::{Piece, Samples};
 use super::terms::Terms;
 use crate::key::{KeyPair, KeyReader, NullRule, normalized};
 use crate::spec::{JoinOptions, KeyNames, KeyType, Side, Sides};
-use crate::table::source::Source;
 
 /// This many keys show whether reading them as a type can be of any use.
 const TRIAL_KEYS: usize = 64;

@@ -9,12 +9,12 @@ use runjoin_arrays::gather::bits::set_positions;
 use runjoin_arrays::gather::{Allowance, Column, Gathered, Refusal, Selection};
 use runjoin_arrays::size::physical_bytes;
 use runjoin_runtime::Result;
+use runjoin_table::source::Block;
 
 use crate::key::matches::{Entries, Settled};
 use crate::key::{KeyReader, mix, show};
 use crate::report::Key;
 use crate::spec::{Side, Sides};
-use crate::table::source::Block;
 
 /// A sample is complete up to this many keys.
 const MOST_COMPLETE: usize = 1 << 15;

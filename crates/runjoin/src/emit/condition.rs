@@ -8,13 +8,13 @@ use runjoin_arrays::gather::bits::set_positions;
 use runjoin_arrays::gather::kernels::take;
 use runjoin_arrays::gather::{Allowance, Gathered, Selection, in_pieces};
 use runjoin_runtime::{Error, Result};
+use runjoin_table::source::Block;
 
 use super::pairs::Pairs;
 use super::{Emitter, Outlet, single_pairs};
 use crate::execution::job::BoundCondition;
 use crate::key::matches::{Entries, Matches, Settled};
 use crate::spec::Sides;
-use crate::table::source::Block;
 
 /// Which of some streamed rows have been in a pair that passed.
 pub struct Passed {

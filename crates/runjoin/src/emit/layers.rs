@@ -10,10 +10,10 @@ use std::sync::Arc;
 use runjoin_arrays::gather::kernels::take;
 use runjoin_arrays::gather::{Allowance, LONG_STRETCH, NO_ROW, Refusal, Selection, Shape};
 use runjoin_runtime::Result;
+use runjoin_table::source::Block;
 
 use super::{Emitter, Outlet};
 use crate::key::matches::Matches;
-use crate::table::source::Block;
 
 impl Emitter<'_> {
     /// Sends as many layers of the `open` entries as pay, and returns their number. Only the entries that have

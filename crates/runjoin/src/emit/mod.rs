@@ -14,6 +14,7 @@ use runjoin_arrays::gather::bits::set_positions;
 use runjoin_arrays::gather::kernels::take;
 use runjoin_arrays::gather::{NO_ROW, Selection, Shape};
 use runjoin_runtime::Result;
+use runjoin_table::source::{Block, Pick};
 
 pub use condition::Passed;
 pub use outlet::{Destination, Outlet, Output};
@@ -22,8 +23,6 @@ use pairs::Pairs;
 use crate::execution::job::BoundCondition;
 use crate::key::matches::{Matches, Settled};
 use crate::spec::{Side, Sides};
-use crate::table::output::Pick;
-use crate::table::source::Block;
 
 /// A join kind as data, seen from the side that is streamed.
 #[derive(Clone, Copy, Debug)]

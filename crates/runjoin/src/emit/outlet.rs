@@ -6,11 +6,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 use runjoin_runtime::Result;
 use runjoin_runtime::workers::Idle;
+use runjoin_table::sink::{Commit, DecodingLog, Lane, Outbox, OutputColumns, Recipe, Sink};
+use runjoin_table::source::Pick;
 
 use super::turns::Turns;
 use crate::execution::job::Job;
 use crate::spec::{Order, Side, Sides};
-use crate::table::output::{Commit, DecodingLog, Lane, Outbox, OutputColumns, Pick, Recipe, Sink};
 
 /// Gathering fewer rows of a column costs less than handing on one more array.
 const LEAST_LAYER_ROWS: usize = 1 << 11;
@@ -201,7 +202,9 @@ impl Outlet<'_> {
     /// by that and the order is free. Repeated rows make smaller runs than layers do.
     pub(super) fn least_layer_rows(&self, streamed: Side) -> Option<usize> {
         let Output { job, main, ordered, .. } = self.turn.output;
-        let pays = !ordered && main.sink.shares_columns() && !main.layout.has_runs_of_pairs(streamed.other());
+        let pays = !ordered
+            && main.sink.shares_columns()
+            && !main.layout.has_runs_of_pairs(streamed.other().input());
         pays.then_some(LEAST_LAYER_ROWS.min(job.sizes.block_rows.div_ceil(2)))
     }
 
@@ -237,6 +240,12 @@ impl Destination<'_> {
         streamed: Side,
         picks: Sides<Option<Pick>>,
     ) -> Recipe {
-        Recipe { layout: self.layout.clone(), decoding, streamed, picks, batch_bytes: job.sizes.block_bytes }
+        Recipe {
+            layout: self.layout.clone(),
+            decoding,
+            probe: streamed.input(),
+            picks: vec![picks.left, picks.right],
+            batch_bytes: job.sizes.block_bytes,
+        }
     }
 }

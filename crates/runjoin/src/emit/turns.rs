@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use parking_lot::{Condvar, Mutex};
 use runjoin_runtime::Result;
 use runjoin_runtime::workers::{PATIENCE, Workers};
-
-use crate::table::output::Commit;
+use runjoin_table::sink::Commit;
 
 /// Tasks are numbered from 0. The commits of any but the earliest unfinished task queue, up to a limit.
 pub struct Turns {

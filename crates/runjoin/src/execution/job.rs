@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use arrow_schema::{DataType, SchemaRef};
 use parking_lot::Mutex;
 use runjoin_runtime::workers::{Cancel, Idle, Workers};
+use runjoin_table::sink::DecodingLog;
 
 use crate::diagnosis::Sampler;
 use crate::execution::meter::Meter;
@@ -13,7 +14,6 @@ use crate::memory::spill::{SpillArea, SpoolWriter};
 use crate::memory::{Budget, LargeRows};
 use crate::plan::Sizes;
 use crate::spec::{Condition, JoinOptions, Side, Sides};
-use crate::table::output::DecodingLog;
 
 /// A condition, and for each column that it reads: its side, its position in that side's blocks, and its type.
 #[derive(Clone, Debug)]

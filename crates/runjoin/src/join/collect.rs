@@ -5,8 +5,7 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use runjoin_arrays::size::rough_bytes;
 use runjoin_runtime::Result;
-
-use crate::table::output::{Lane, Outbox, Recipe, Sink};
+use runjoin_table::sink::{Lane, Outbox, Recipe, Sink};
 
 /// Makes batches in the lanes, and calls a function on each in the output's order.
 #[derive(Clone)]

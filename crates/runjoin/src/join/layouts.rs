@@ -12,6 +12,8 @@ use runjoin_arrays::runs::value_type;
 use runjoin_runtime::Result;
 use runjoin_runtime::limits::RowLimit;
 use runjoin_runtime::workers::{Cancel, Workers, cores};
+use runjoin_table::sink::Origin;
+use runjoin_table::source::Source;
 
 use super::bind::Bound;
 use crate::key::{Keys, gallop, scale};
@@ -19,8 +21,6 @@ use crate::memory::Weight;
 use crate::plan::Situation;
 use crate::plan::sample::{MOST_THREADS, Output, Sample, WINDOW_ROWS, WINDOWS};
 use crate::spec::{Encoding, JoinOptions, Order, Side, Sides, Strategy};
-use crate::table::output::Origin;
-use crate::table::source::Source;
 
 /// A rehearsal takes one in this many of the streamed rows, so that it costs little beside the join.
 const ONE_IN: usize = 32;
@@ -184,9 +184,9 @@ impl Rehearsal {
 
     fn choose(&self, kept: &DataType, origin: &Origin) -> Result<DataType> {
         let (side, column) = match *origin {
-            Origin::Column(side, column) => (side, column),
-            Origin::Key { columns, .. } => (self.streamed, columns[self.streamed]),
-            Origin::Mark => return Ok(kept.clone()),
+            Origin::Column(from) => (Side::of(from), from.column),
+            Origin::Key { columns, .. } => (self.streamed, columns[self.streamed.input()].column),
+            Origin::Mark(_) => return Ok(kept.clone()),
             Origin::Indicator { .. } => {
                 let layout = if self.indicator_has_runs { Layout::Runs } else { Layout::Dictionary };
                 return Ok(layout.data_type(kept).unwrap_or(kept.clone()));

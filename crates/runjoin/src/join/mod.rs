@@ -19,6 +19,8 @@ use runjoin_runtime::error::contain_bug;
 use runjoin_runtime::limits::RowLimit;
 use runjoin_runtime::workers::Cancel;
 use runjoin_runtime::{Error, Result};
+use runjoin_table::sink::{OutputColumns, Publication, Sink, Staging};
+use runjoin_table::source::Source;
 
 pub(crate) use collect::BatchSink;
 pub(crate) use names::{position, unknown_column};
@@ -27,8 +29,6 @@ pub use stream::JoinStream;
 use crate::plan::Sizes;
 use crate::report::Report;
 use crate::spec::{Guards, JoinOptions, Side, Sides, Validate};
-use crate::table::output::{OutputColumns, Publication, Sink, Staging};
-use crate::table::source::Source;
 
 /// A join of two sources, checked but not yet run. Each run reads the sources again.
 ///

@@ -6,6 +6,8 @@ use arrow_schema::Schema;
 use parking_lot::Mutex;
 use runjoin_arrays::gather::{Selection, Shape};
 use runjoin_runtime::Result;
+use runjoin_table::sink::{Lane, Outbox, OutputColumns, Recipe, Sink};
+use runjoin_table::source::Pick;
 
 use crate::emit::{Destination, Output};
 use crate::execution::input::{Columns, Input};
@@ -14,7 +16,6 @@ use crate::key::KeyReader;
 use crate::memory::spill::Spool;
 use crate::spec::{Nulls, Order, Side, Sides, Stage};
 use crate::strategy::sort;
-use crate::table::output::{Lane, Outbox, OutputColumns, Pick, Recipe, Sink};
 
 /// Runs `join` into a spool, with the columns of `sortable`, and gives `sink` those of `layout` in the order
 /// of the others. Returns the number of rows.

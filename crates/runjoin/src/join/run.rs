@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use runjoin_runtime::workers::{Cancel, cores};
 use runjoin_runtime::{Error, Result};
+use runjoin_table::sink::{OutputInfo, Sink, Staging};
 
 use super::guards::{self, Count};
 use super::planner::Planner;
@@ -17,7 +18,6 @@ use crate::execution::job::Job;
 use crate::plan::{Demands, Sizes};
 use crate::report::{Diagnosis, Report};
 use crate::spec::{Order, Side, Sides, Stage, Strategy};
-use crate::table::output::{OutputInfo, Sink, Staging};
 
 /// A join that has its inputs open and its memory shared out.
 pub struct Run<'a> {

@@ -7,11 +7,11 @@ use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::{ArrowError, SchemaRef};
 use runjoin_runtime::workers::Cancel;
 use runjoin_runtime::{Error, Result};
+use runjoin_table::sink::{Publication, Staging};
 
 use super::Join;
 use super::collect::BatchSink;
 use crate::report::Report;
-use crate::table::output::{Publication, Staging};
 
 enum Event {
     Batch(RecordBatch),

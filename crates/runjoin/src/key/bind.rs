@@ -8,6 +8,7 @@ use runjoin_arrays::meaning::{self, Meaning};
 use runjoin_arrays::runs::value_type;
 use runjoin_arrays::{check, text};
 use runjoin_runtime::{Error, Result};
+use runjoin_table::source::{ReadAs, Source};
 
 use super::decoding::Decoding;
 use super::edits::Edits;
@@ -15,7 +16,6 @@ use super::exact::{Counted, Family};
 use super::form::{Form, convert_entries};
 use super::{Part, Values};
 use crate::spec::{JoinOptions, KeyType, Side, Sides};
-use crate::table::source::{ReadAs, Source};
 
 /// How a left and a right column compare.
 #[derive(Clone, Debug)]

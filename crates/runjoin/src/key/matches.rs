@@ -6,10 +6,10 @@ use std::sync::Arc;
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use runjoin_arrays::gather::bits::{present_bits, set_positions};
 use runjoin_arrays::gather::{Selection, Shape};
+use runjoin_table::source::Block;
 
 use crate::key::Keys;
 use crate::spec::Side;
-use crate::table::source::Block;
 
 /// The matches of consecutive entries (rows or runs) of a streamed block.
 #[derive(Clone, Debug)]

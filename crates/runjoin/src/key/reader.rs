@@ -9,12 +9,12 @@ use runjoin_arrays::gather::{self, Allowance, Column, Selection, Shape};
 use runjoin_arrays::meaning::map_fields;
 use runjoin_arrays::runs::{Runs, run_values};
 use runjoin_runtime::Result;
+use runjoin_table::source::Block;
 
 use super::bind::{KeyColumn, KeyPair};
 use super::{Keys, NullRule, Part};
 use crate::report::Key;
 use crate::spec::{JoinOptions, Sides};
-use crate::table::source::Block;
 
 /// Reads the keys of one side's blocks.
 #[derive(Clone, Debug)]

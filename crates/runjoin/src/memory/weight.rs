@@ -1,8 +1,7 @@
 //! The size of a side, or of a part of one.
 
 use runjoin_runtime::figures::{format_count, format_size};
-
-use crate::table::source::Facts;
+use runjoin_table::source::Facts;
 
 /// About what a row costs in a hash table, beyond its columns.
 const TABLE_BYTES_PER_ROW: u64 = 32;

@@ -12,9 +12,9 @@ use runjoin_arrays::size::{physical_bytes, plain_bytes};
 use runjoin_runtime::Result;
 use runjoin_runtime::limits::RowLimit;
 use runjoin_runtime::workers::Workers;
+use runjoin_table::source::{Access, Block, ScanColumn, ScanRequest, Source, spread_parts};
 
 use crate::memory::Weight;
-use crate::table::source::{Access, Block, ScanColumn, ScanRequest, Source, spread_parts};
 
 /// Windows of consecutive rows show runs, and having many shows a column whose beginning misleads.
 pub const WINDOWS: usize = 32;

@@ -12,9 +12,9 @@ use std::ops::RangeInclusive;
 use runjoin_runtime::figures::format_size;
 use runjoin_runtime::limits::{MIN_LIMIT, RowLimit, default_limit, too_large};
 use runjoin_runtime::{Error, Result};
+use runjoin_table::source::Facts;
 
 use crate::spec::{JoinOptions, Sides};
-use crate::table::source::Facts;
 
 /// Blocks that one thread may have at once: read, being matched, being made, buffered for spill, or queued.
 const BLOCKS_PER_THREAD: usize = 10;

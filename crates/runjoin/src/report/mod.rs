@@ -9,6 +9,7 @@ use runjoin_runtime::figures::{count_of, format_count, format_size};
 use serde::Serialize;
 
 pub use keys::{Diagnosis, HeavyKey, Key, Misspelling};
+pub use runjoin_table::sink::Decoded;
 
 use crate::spec::{Order, Side, Strategy};
 
@@ -23,17 +24,6 @@ pub struct SideReport {
     pub null_keys: u64,
     /// Rows whose key is text that is no value of the other side's type, and so matched nothing.
     pub unreadable_keys: u64,
-}
-
-/// A run-end encoded column that was expanded, because the consumer cannot take runs.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Decoded {
-    /// Its name in the output.
-    pub column: String,
-    /// Its size once expanded.
-    pub bytes: u64,
-    /// The time that took, summed over threads.
-    pub seconds: f64,
 }
 
 /// The guard that stopped a join.

@@ -5,6 +5,7 @@ use std::ops::{Index, IndexMut};
 use std::str::FromStr;
 
 use runjoin_runtime::{Error, Result, word_option};
+use runjoin_table::sink::InputColumn;
 
 word_option! {
     /// One of the two inputs.
@@ -17,6 +18,20 @@ word_option! {
 }
 
 impl Side {
+    /// Its number among the inputs of a recipe.
+    pub(crate) fn input(self) -> usize {
+        self as usize
+    }
+
+    /// The column at `column` in this side's blocks.
+    pub(crate) fn column(self, column: usize) -> InputColumn {
+        InputColumn { input: self.input(), column }
+    }
+
+    pub(crate) fn of(column: InputColumn) -> Self {
+        Self::ALL[column.input]
+    }
+
     /// The opposite side.
     pub fn other(self) -> Self {
         match self {
@@ -33,6 +48,12 @@ pub struct Sides<T> {
     pub left: T,
     /// The right side's.
     pub right: T,
+}
+
+impl<T> From<Sides<T>> for [T; 2] {
+    fn from(sides: Sides<T>) -> Self {
+        [sides.left, sides.right]
+    }
 }
 
 impl<T> Sides<T> {

@@ -12,6 +12,8 @@ use runjoin_runtime::figures::{format_count, format_size};
 use runjoin_runtime::limits::RowLimit;
 use runjoin_runtime::workers::{Cancel, Workers, cores};
 use runjoin_runtime::{Error, Result};
+use runjoin_table::sink::{OutputColumns, OutputInfo, Sink};
+use runjoin_table::source::{ReadAs, ScanColumn, Source, categories_of};
 
 use super::content::{Cells, ContentHash, Digest};
 use super::merge::Merging;
@@ -21,8 +23,6 @@ use crate::execution::job::Job;
 use crate::join::{BatchSink, position, unknown_column};
 use crate::plan::sample::{Sample, WINDOW_ROWS};
 use crate::report::Decoded;
-use crate::table::output::{OutputColumns, OutputInfo, Sink};
-use crate::table::source::{ReadAs, ScanColumn, Source, categories_of};
 
 runjoin_runtime::word_option! {
     /// The layout that a conversion gives each column.

@@ -11,10 +11,10 @@ use runjoin_arrays::runs::Runs;
 use runjoin_arrays::size::physical_bytes;
 use runjoin_runtime::Result;
 use runjoin_runtime::workers::Workers;
+use runjoin_table::sink::{Commit, Lane, Outbox, OutputInfo, Recipe, Sink};
+use runjoin_table::source::Block;
 
 use crate::ree;
-use crate::table::output::{Commit, Lane, Outbox, OutputInfo, Recipe, Sink};
-use crate::table::source::Block;
 
 /// Merging is done by one thread at a time, and beyond this size another batch adds next to nothing.
 const MERGED_BYTES: usize = 1 << 20;
@@ -214,7 +214,7 @@ impl Lane for MergingLane {
                 return self.own.push(recipe_of(encoded.batch, &recipe), out);
             }
             self.own.flush(out)?;
-            let (bytes, pattern) = (encoded.bytes, Recipe { picks: Default::default(), ..recipe.clone() });
+            let (bytes, pattern) = (encoded.bytes, Recipe { picks: Vec::new(), ..recipe.clone() });
             let merge = move |shared: &mut Shared| {
                 shared.pattern = Some(pattern);
                 let done = shared.merger.push(encoded);

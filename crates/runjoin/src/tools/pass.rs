@@ -7,6 +7,8 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use runjoin_arrays::gather::Selection;
 use runjoin_runtime::Result;
+use runjoin_table::sink::{Lane, Outbox, OutputColumns, Recipe, Sink};
+use runjoin_table::source::{Block, Facts, Pick, ReadAs, ScanColumn, Source};
 
 use crate::emit::Output;
 use crate::execution::input::{Columns, Input, Tally};
@@ -14,8 +16,6 @@ use crate::execution::job::Job;
 use crate::key::KeyReader;
 use crate::plan::{Demands, Sizes};
 use crate::spec::{JoinOptions, Side, Sides, Stress};
-use crate::table::output::{Lane, Outbox, OutputColumns, Pick, Recipe, Sink};
-use crate::table::source::{Block, Facts, ReadAs, ScanColumn, Source};
 
 /// What a tool may use. The fields are those of [`JoinOptions`].
 #[derive(Clone, Debug, Default)]
@@ -136,7 +136,7 @@ pub fn visit(
 
 /// The rows that a recipe of a pass is made from.
 pub fn pick_of(recipe: &Recipe) -> &Pick {
-    recipe.streamed().expect("a pass streams its only side")
+    recipe.probe_rows().expect("a pass streams its only side")
 }
 
 type Visit = dyn Fn(&Recipe, &mut dyn Outbox) -> Result<()> + Send + Sync;

@@ -17,9 +17,9 @@ use std::sync::{Arc, OnceLock};
 
 use arrow_array::{ArrayRef, cast::AsArray};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
-use runjoin::table::source::{Access, Facts, Scan, ScanColumn, ScanRequest};
 use runjoin::{Error, Result, Source};
 use runjoin_runtime::workers::Workers;
+use runjoin_table::source::{Access, Facts, Scan, ScanColumn, ScanRequest};
 
 pub(super) use scan::TextRows;
 use scan::{CsvScan, Reader};

@@ -7,9 +7,9 @@ use arrow_array::ArrayRef;
 use arrow_array::builder::BinaryBuilder;
 use arrow_schema::DataType;
 use runjoin::Result;
-use runjoin::table::source::{Block, Deferred, Part, ReadAs, Scan, ScanColumn, ScanRequest};
 use runjoin_arrays::text;
 use runjoin_runtime::workers::Workers;
+use runjoin_table::source::{Block, Deferred, Part, ReadAs, Scan, ScanColumn, ScanRequest};
 
 use super::chunk::Chunk;
 use super::table::Table;

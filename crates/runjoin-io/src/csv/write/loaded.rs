@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
-use runjoin::table::source::Block;
 use runjoin_arrays::gather::{Allowance, Gathered, NO_ROW, Refusal, Selection};
+use runjoin_table::source::Block;
 
 use super::cells::{Cells, Lines};
 use super::format::format;

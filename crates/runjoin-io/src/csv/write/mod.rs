@@ -13,12 +13,13 @@ use std::time::Instant;
 
 use arrow_schema::{DataType, FieldRef, SchemaRef};
 use parking_lot::Mutex;
-use runjoin::table::output::{Lane, Outbox, OutputInfo, Pick, Recipe, Sink};
 use runjoin::{Error, Result};
 use runjoin_arrays::gather::{Allowance, Gathered, Selection, in_pieces};
 use runjoin_arrays::meaning;
 use runjoin_arrays::runs::value_type;
 use runjoin_arrays::size::plain_bytes;
+use runjoin_table::sink::{Lane, Outbox, OutputInfo, Recipe, Sink};
+use runjoin_table::source::Pick;
 
 use cells::{Cells, Lines};
 use loaded::LoadedSides;
@@ -181,19 +182,21 @@ impl CsvLane {
             .map_while(of_pick);
         let (delimiter, rows): (u8, &Selection) = (self.shared.delimiter, &pick.rows);
 
-        if let Some(text) = pick.block.origin::<TextRows>() {
-            let Some(field) = text.field_of(own) else { return Ok(None) };
-            let width = columns
-                .zip(field..)
-                .take_while(|&(column, next)| text.field_of(column) == Some(next))
-                .count();
+        if let Some((text, stored)) = pick.block.stored::<TextRows>(own) {
+            let Some(field) = text.field_of(stored) else { return Ok(None) };
+            let field_of = |column: usize| {
+                let (_, stored) = pick.block.stored::<TextRows>(column)?;
+                text.field_of(pick.block.are_stored_together(own, column).then_some(stored)?)
+            };
+            let width =
+                columns.zip(field..).take_while(|&(column, next)| field_of(column) == Some(next)).count();
+            let rows = pick.locate(own).rows;
             return Ok(Some((
                 copy::copy(text, field..=field + width - 1, rows.indices(), delimiter, allowance)?,
                 width,
             )));
         }
-        let is_streamed = recipe.streamed().is_some_and(|streamed| same_side(streamed, pick));
-        if is_streamed || first.checked_sub(1).and_then(of_pick).is_some() {
+        if recipe.is_probe(pick) || first.checked_sub(1).and_then(of_pick).is_some() {
             return Ok(None);
         }
         let columns: Vec<usize> = columns.collect();

@@ -13,10 +13,10 @@ use std::io;
 use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
-use runjoin::table::source::{Access, Facts, Scan, ScanColumn, ScanRequest};
 use runjoin::{Error, Result, Source};
 use runjoin_arrays::meaning;
 use runjoin_runtime::error::contain_panic;
+use runjoin_table::source::{Access, Facts, Scan, ScanColumn, ScanRequest};
 
 use self::dictionaries::Dictionaries;
 use self::extent::Extent;

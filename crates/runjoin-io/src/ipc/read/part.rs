@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
-use runjoin::table::source::{Block, Deferred, Part, Scan, ScanRequest};
 use runjoin::{Error, Result};
+use runjoin_table::source::{Block, Deferred, Part, Scan, ScanRequest};
 
 use super::extent::Overflow;
 use super::messages::Message;

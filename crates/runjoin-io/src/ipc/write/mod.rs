@@ -13,10 +13,10 @@ use arrow_ipc::CompressionType;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use runjoin::table::output::{Lane, Outbox, OutputInfo, Recipe, Sink};
 use runjoin::{Error, Result};
 use runjoin_arrays::gather::Gathered;
 use runjoin_arrays::meaning;
+use runjoin_table::sink::{Lane, Outbox, OutputInfo, Recipe, Sink};
 
 use self::body::{Body, Coded, dictionary_count, slices_exactly};
 use self::merged::{Merged, Renumberings};

@@ -10,9 +10,9 @@ use parquet::basic::{Encoding, Type as Physical};
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
-use runjoin::table::source::Block;
 use runjoin_arrays::gather::{NO_ROW, Selection, Shape};
 use runjoin_arrays::runs::Runs;
+use runjoin_table::source::Block;
 
 use super::file::ParquetFile;
 use super::levels::OpenPage;

@@ -1,6 +1,6 @@
 //! What a file's columns take once decoded, and what decoding them takes.
 
-use runjoin::table::source::{Access, Facts, ScanColumn};
+use runjoin_table::source::{Access, Facts, ScanColumn};
 
 use super::demand;
 use super::file::{ParquetFile, Width};

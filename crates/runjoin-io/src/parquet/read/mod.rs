@@ -26,8 +26,8 @@ use std::fs::File;
 use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
-use runjoin::table::source::{Facts, Part, Scan, ScanColumn, ScanRequest, Skipped};
 use runjoin::{Error, Result, Source};
+use runjoin_table::source::{Facts, Part, Scan, ScanColumn, ScanRequest, Skipped};
 
 pub(super) use coded::Codes;
 pub(super) use file::ParquetFile;

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use parquet::column::page::PageReader;
 use runjoin::Result;
-use runjoin::table::source::{Block, Deferred, Part, ScanRequest, Skipped};
+use runjoin_table::source::{Block, Deferred, Part, ScanRequest, Skipped};
 
 use super::blocks::{self, Blocks, Limits, Varying};
 use super::checked::Handover;

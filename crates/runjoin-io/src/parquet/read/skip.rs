@@ -5,8 +5,8 @@ use std::ops::{Range, RangeInclusive};
 use arrow_schema::DataType;
 use parquet::basic::Type as Physical;
 use parquet::file::metadata::ColumnChunkMetaData;
-use runjoin::table::source::{ScanRequest, Skipped};
 use runjoin_arrays::runs::value_type;
+use runjoin_table::source::{ScanRequest, Skipped};
 
 use super::file::{ParquetFile, PartPlace};
 use crate::parquet::format::Decoded;

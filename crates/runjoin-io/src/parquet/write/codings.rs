@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use runjoin::Result;
-use runjoin::table::source::Block;
+use runjoin_table::source::Block;
 
 use super::flat::{Coding, FlatEncoder};
 use super::schema::OutputColumn;

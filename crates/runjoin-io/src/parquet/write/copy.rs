@@ -6,8 +6,9 @@ use parquet::basic::Type as Physical;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::schema::types::{ColumnDescriptor, TypePtr};
 use runjoin::Result;
-use runjoin::table::output::Recipe;
 use runjoin_arrays::gather::Shape;
+use runjoin_table::sink::Recipe;
+use runjoin_table::source::Pick;
 
 use super::chunk::{Chunk, Piece};
 use super::compress::{Compressor, codec_of};
@@ -32,26 +33,31 @@ pub struct Copying {
     pub rows: usize,
 }
 
-/// The streamed block of `recipe`, and the row of its row group at which the recipe's consecutive rows start.
-fn streamed_range(recipe: &Recipe) -> Option<(&StoredBlock, usize)> {
-    let pick = recipe.streamed()?;
-    let (Shape::Range(range), Some(block)) = (pick.rows.shape(), pick.block.origin::<StoredBlock>()) else {
-        return None;
-    };
-    Some((block, block.part.rows_of(block.index).start + range.start as usize))
+/// An output column that is consecutive rows of a chunk of the probe side.
+struct ChunkRows<'a> {
+    part: &'a Arc<OpenPart>,
+    /// Its position in the part.
+    column: usize,
+    /// The first of the rows, in the row group.
+    start: usize,
 }
 
-/// The column of the streamed block that output column `column` repeats.
-fn streamed_column(recipe: &Recipe, column: usize) -> Option<usize> {
-    let (pick, index) = recipe.origin(column)?;
-    std::ptr::eq(pick, recipe.streamed()?).then_some(index)
+impl<'a> ChunkRows<'a> {
+    fn of(recipe: &'a Recipe, column: usize) -> Option<Self> {
+        let is_range = |pick: &Pick| recipe.is_probe(pick) && matches!(pick.rows.shape(), Shape::Range(_));
+        let (pick, column) = recipe.origin(column).filter(|(pick, _)| is_range(pick))?;
+        let location = pick.locate(column);
+        let (StoredBlock { part, index }, column) = location.block.stored(location.column)?;
+        let Shape::Range(rows) = location.rows.shape() else { return None };
+        Some(Self { part, column, start: part.rows_of(*index).start + rows.start as usize })
+    }
 }
 
-/// The Parquet type of the streamed input's column from which output column `column` comes.
-pub fn streamed_type(recipe: &Recipe, column: usize) -> Option<TypePtr> {
-    let part = &recipe.streamed()?.block.origin::<StoredBlock>()?.part;
-    let leaf = part.leaves(streamed_column(recipe, column)?).start;
-    Some(part.file().metadata.file_metadata().schema_descr().get_column_root_ptr(leaf))
+/// The Parquet type of the probe side's column from which output column `column` comes.
+pub fn probe_type(recipe: &Recipe, column: usize) -> Option<TypePtr> {
+    let (pick, column) = recipe.origin(column).filter(|(pick, _)| recipe.is_probe(pick))?;
+    let (StoredBlock { part, .. }, column) = pick.block.stored(column)?;
+    Some(part.file().metadata.file_metadata().schema_descr().get_column_root_ptr(part.leaves(column).start))
 }
 
 /// Whether a page means the same in both columns, given that they have the same Arrow type.
@@ -71,7 +77,8 @@ fn is_stored_alike(a: &ColumnDescriptor, b: &ColumnDescriptor) -> bool {
 impl Copying {
     /// Begins a copy if `recipe` starts a row group of which some columns could be copied.
     pub fn begin(recipe: &Recipe, columns: &Columns, compression: Compression) -> Option<Self> {
-        let (StoredBlock { part, .. }, 0) = streamed_range(recipe)? else { return None };
+        let first = (0..columns.each.len()).find_map(|column| ChunkRows::of(recipe, column));
+        let ChunkRows { part, start: 0, .. } = first? else { return None };
         if recipe.rows() < PROMISING_ROWS.min(part.rows_of(0).len()) {
             return None;
         }
@@ -83,7 +90,9 @@ impl Copying {
         }
         let sources = columns.each.iter().enumerate().map(|(index, column)| {
             // A chunk's own dictionary need not have all the categories of an ordered column.
-            let source = streamed_column(recipe, index)
+            let source = ChunkRows::of(recipe, index)
+                .filter(|rows| Arc::ptr_eq(rows.part, part) && rows.start == 0)
+                .map(|rows| rows.column)
                 .filter(|&source| part.is_as_stored(source) && column.categories.is_none())?;
             let chunks = &group.columns()[part.leaves(source)];
             let is_alike = |(chunk, leaf): (&ColumnChunkMetaData, usize)| {
@@ -104,12 +113,15 @@ impl Copying {
 
     /// Whether `recipe` goes on from `row` of the row group.
     pub fn continues(&self, recipe: &Recipe, row: usize) -> bool {
-        let is_same = |(column, source): (usize, &Option<usize>)| {
-            source.is_none() || streamed_column(recipe, column) == *source
+        let goes_on = |column: usize, source: usize| {
+            ChunkRows::of(recipe, column).is_some_and(|rows| {
+                Arc::ptr_eq(rows.part, &self.part) && (rows.column, rows.start) == (source, row)
+            })
         };
-        streamed_range(recipe)
-            .is_some_and(|(block, start)| Arc::ptr_eq(&block.part, &self.part) && start == row)
-            && self.sources.iter().enumerate().all(is_same)
+        self.sources
+            .iter()
+            .enumerate()
+            .all(|(column, source)| source.is_none_or(|source| goes_on(column, source)))
     }
 
     /// The chunks of a column of the part. Pages that are read or rewritten take their size from `memory`.

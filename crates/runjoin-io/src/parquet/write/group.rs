@@ -11,11 +11,11 @@ use std::time::Instant;
 use arrow_array::RecordBatch;
 use parquet::file::reader::Length;
 use runjoin::Result;
-use runjoin::table::output::Recipe;
-use runjoin::table::source::Block;
 use runjoin_arrays::gather::{Allowance, Gathered, Refusal, Selection};
 use runjoin_arrays::meaning::Categories;
 use runjoin_runtime::workers::Idle;
+use runjoin_table::sink::Recipe;
+use runjoin_table::source::Block;
 
 use super::Output;
 use super::chunk::Chunk;
@@ -24,7 +24,7 @@ use super::compress::Compressors;
 use super::copy::Copying;
 use super::flat::FlatEncoder;
 use super::general::GeneralEncoder;
-use super::input::{Gatherer, Input, KnownRuns, StreamedCodes};
+use super::input::{Gatherer, Input, KnownRuns, StreamedCodes, rows_to_come};
 use super::schema::Columns;
 use crate::parquet::format::scratch::Scratch;
 
@@ -249,14 +249,15 @@ impl GroupWriter {
         }
         let (values, runs) = (piece.rows() * columns.len(), KnownRuns::default());
         // Gathering few rows of a block decodes all of them.
-        let decoded = piece.streamed().map_or(0, |pick| pick.block.rows() * columns.len());
+        let decoded = piece.probe_rows().map_or(0, |pick| pick.block.rows() * columns.len());
+        let rows_to_come = rows_to_come(piece);
         let inputs = allowance.share_among(
             &self.idle,
             values.max(decoded),
             columns,
             |(column, encoder, streamed_codes), allowance| {
                 let mut gatherer =
-                    Gatherer { recipe: piece, runs: &runs, codings, streamed_codes, allowance };
+                    Gatherer { recipe: piece, runs: &runs, rows_to_come, codings, streamed_codes, allowance };
                 let input = gatherer.input(column, &self.columns.each[column], encoder)?;
                 Ok((column, encoder, input))
             },

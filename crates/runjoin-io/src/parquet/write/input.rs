@@ -5,11 +5,11 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use arrow_array::{Array, ArrayRef, cast::AsArray};
 use runjoin::Result;
-use runjoin::table::output::Recipe;
-use runjoin::table::source::Block;
-use runjoin_arrays::gather::{self, Allowance, Column, Gathered, NO_ROW, Refusal, Repeats, Selection, Shape};
+use runjoin_arrays::gather::{self, Allowance, Column, Gathered, Repeats, Selection, Shape};
 use runjoin_arrays::runs::Runs;
 use runjoin_arrays::size::plain_bytes;
+use runjoin_table::sink::Recipe;
+use runjoin_table::source::Block;
 
 use super::codings::{Codings, Outlook};
 use super::flat::{Coding, FlatEncoder};
@@ -29,7 +29,7 @@ pub enum Input {
     Values(ArrayRef),
     /// A value for each run, and the position after the run's last row.
     Runs(ArrayRef, Arc<[u32]>),
-    /// For each row, an entry of the coding's dictionary or [`NO_ROW`].
+    /// For each row, an entry of the coding's dictionary or [`gather::NO_ROW`].
     Codes(Arc<Coding>, Vec<u32>),
 }
 
@@ -54,7 +54,9 @@ pub struct StreamedCodes {
 
 impl StreamedCodes {
     fn of(&mut self, block: &Arc<Block>, column: usize) -> Result<Option<Arc<Codes>>> {
-        let Some(stored) = block.origin::<StoredBlock>().filter(|stored| !stored.part.is_key(column)) else {
+        let Some((stored, _)) =
+            block.stored::<StoredBlock>(column).filter(|(stored, _)| !stored.part.is_key(column))
+        else {
             return Ok(None);
         };
         if self.block.as_ptr() != Arc::as_ptr(block) || self.column != column {
@@ -73,6 +75,8 @@ pub type KnownRuns<'a> = [OnceLock<Option<&'a Repeats>>; 2];
 pub struct Gatherer<'a, 'r> {
     pub recipe: &'r Recipe,
     pub runs: &'a KnownRuns<'r>,
+    /// See [`rows_to_come`].
+    pub rows_to_come: usize,
     pub codings: Option<&'a Codings>,
     pub streamed_codes: &'a mut StreamedCodes,
     pub allowance: &'a mut Allowance,
@@ -88,16 +92,17 @@ impl Gatherer<'_, '_> {
             }
             (Encoder::General(_), _) => return self.general(index, column),
         };
-        let is_streamed = self.recipe.streamed().is_some_and(|streamed| std::ptr::eq(streamed, pick));
+        let is_streamed = self.recipe.is_probe(pick);
         if encoder.has_dictionary()
             && let Some(runs) = self.runs[usize::from(is_streamed)].get_or_init(|| find_runs(&pick.rows))
         {
             return self.of_runs(pick.block.column(source)?, runs, column);
         }
-        let codes = if is_streamed { self.streamed_codes.of(&pick.block, source)? } else { None };
+        let stored = pick.locate(source);
+        let codes = if is_streamed { self.streamed_codes.of(stored.block, stored.column)? } else { None };
         let (block, source, rows) = match &codes {
-            Some(codes) => (&codes.dictionary, 0, compose(&codes.rows, &pick.rows)),
-            None => (&pick.block, source, Cow::Borrowed(&pick.rows)),
+            Some(codes) => (&codes.dictionary, 0, codes.rows.compose(&stored.rows)),
+            None => (stored.block, stored.column, Cow::Borrowed(&*stored.rows)),
         };
         if encoder.has_dictionary() {
             if let Some(runs) =
@@ -108,9 +113,9 @@ impl Gatherer<'_, '_> {
             let may_repeat = codes.is_some() || !is_streamed;
             if let (Some(codings), Shape::Indices(rows), true) = (self.codings, rows.shape(), may_repeat) {
                 let outlook =
-                    Outlook { rows: rows.len(), to_come: self.rows_to_come(), is_reused: !is_streamed };
+                    Outlook { rows: rows.len(), to_come: self.rows_to_come, is_reused: !is_streamed };
                 if let Some(coding) = codings.get(index, column, block, source, encoder, outlook)? {
-                    self.spend(size_of_val(&rows[..]))?;
+                    self.allowance.spend(size_of_val(&rows[..]))?;
                     let codes = coding.codes_of(rows);
                     return Ok(Input::Codes(coding, codes));
                 }
@@ -118,32 +123,6 @@ impl Gatherer<'_, '_> {
         }
         let array = self.take(block.column(source)?, &rows)?;
         self.of_array(array, column, encoder)
-    }
-
-    /// About how many rows the streamed part gives in all, if it can tell.
-    fn rows_to_come(&self) -> usize {
-        let stored =
-            self.recipe.streamed().and_then(|pick| Some((pick, pick.block.origin::<StoredBlock>()?)));
-        stored.map_or(0, |(pick, stored)| {
-            // The recipe may be a piece of its block, so it is compared with the stretch that it came from.
-            let covered = match pick.rows.shape() {
-                Shape::Range(range) => range.len(),
-                Shape::Ranges(ranges) => {
-                    ranges.first().zip(ranges.last()).map_or(0, |(a, b)| b.end.abs_diff(a.start) as usize)
-                }
-                _ => pick.block.rows(),
-            };
-            if pick.rows.len() < 256 {
-                0
-            } else {
-                stored.part.span().len() * pick.rows.len() / covered.max(1)
-            }
-        })
-    }
-
-    fn spend(&mut self, bytes: usize) -> Gathered<()> {
-        self.allowance.bytes = self.allowance.bytes.checked_sub(bytes).ok_or(Refusal::TooLarge)?;
-        Ok(())
     }
 
     /// Slices and views cost nothing to gather, but as much as any other values to encode.
@@ -158,19 +137,20 @@ impl Gatherer<'_, '_> {
             true => plain_bytes(&array),
             false => 0,
         };
-        self.spend(size.saturating_sub(before - self.allowance.bytes))?;
+        let spent = before - self.allowance.bytes;
+        self.allowance.spend(size.saturating_sub(spent))?;
         Ok(array)
     }
 
     fn general(&mut self, index: usize, column: &OutputColumn) -> Gathered<Input> {
         let mut compact = Allowance { compact: true, ..*self.allowance };
         let array = self.recipe.take(index, &mut compact)?;
-        self.spend(plain_bytes(&array) + LEVEL_BYTES * array.len() * column.leaves.len())?;
+        self.allowance.spend(plain_bytes(&array) + LEVEL_BYTES * array.len() * column.leaves.len())?;
         Ok(Input::Values(to_stored(&array, &column.stored, &mut compact)?))
     }
 
     fn of_runs(&mut self, values: &Column, runs: &Repeats, column: &OutputColumn) -> Gathered<Input> {
-        self.spend(ENTRY_BYTES * runs.ends.len())?;
+        self.allowance.spend(ENTRY_BYTES * runs.ends.len())?;
         let values = self.take(values, &runs.rows)?;
         Ok(Input::Runs(to_stored(&values, &column.stored, self.allowance)?, runs.ends.clone()))
     }
@@ -187,7 +167,7 @@ impl Gatherer<'_, '_> {
                 if let Some(coding) =
                     Coding::of(&Column::new(entries), column, usize::MAX, self.allowance.bytes)
                 {
-                    self.spend(coding.memory() + size_of_val(rows.indices()))?;
+                    self.allowance.spend(coding.memory() + size_of_val(rows.indices()))?;
                     let codes = coding.codes_of(rows.indices());
                     return Ok(Input::Codes(coding.into(), codes));
                 }
@@ -197,17 +177,21 @@ impl Gatherer<'_, '_> {
     }
 }
 
-/// The `picked` ones of `rows`.
-fn compose<'a>(rows: &'a Selection, picked: &Selection) -> Cow<'a, Selection> {
-    let all = match picked.shape() {
-        Shape::Range(range) if range.len() == rows.len() => return Cow::Borrowed(rows),
-        Shape::Range(range) => return Cow::Owned(rows.slice(range.start as usize..range.end as usize)),
-        _ => rows.indices(),
+/// About how many rows the probe side's row group gives in all; 0 if `recipe` cannot tell.
+pub fn rows_to_come(recipe: &Recipe) -> usize {
+    /// Fewer rows say little of the rest.
+    const TELLING_ROWS: usize = 256;
+    let Some(pick) = recipe.probe_rows().filter(|pick| pick.rows.len() >= TELLING_ROWS) else { return 0 };
+    let stored = (0..pick.block.width()).find_map(|column| pick.block.stored::<StoredBlock>(column));
+    // The recipe may be a piece of its block, so it is compared with the rows that it came from.
+    let covered = match pick.rows.shape() {
+        Shape::Range(range) => range.len(),
+        Shape::Ranges(ranges) => {
+            ranges.first().zip(ranges.last()).map_or(0, |(a, b)| b.end.abs_diff(a.start) as usize)
+        }
+        _ => pick.block.rows(),
     };
-    let composed =
-        picked.indices().iter().map(|&row| all.get(row as usize).copied().unwrap_or(NO_ROW)).collect();
-    let may_miss = rows.has_missing() || picked.has_missing();
-    Cow::Owned(if may_miss { Selection::new(Shape::Indices(composed)) } else { Selection::of_rows(composed) })
+    stored.map_or(0, |(stored, _)| stored.part.span().len() * pick.rows.len() / covered.max(1))
 }
 
 fn find_runs(selection: &Selection) -> Option<&Repeats> {

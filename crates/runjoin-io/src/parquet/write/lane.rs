@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use runjoin::Result;
-use runjoin::table::output::{Lane, Outbox, Recipe};
 use runjoin_arrays::size::plain_bytes;
 use runjoin_runtime::workers::Idle;
+use runjoin_table::sink::{Lane, Outbox, Recipe};
 
 use super::Output;
 use super::chunk::Chunk;

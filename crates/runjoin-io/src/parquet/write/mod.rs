@@ -25,8 +25,8 @@ use std::sync::{Arc, OnceLock};
 
 use arrow_schema::SchemaRef;
 use parking_lot::Mutex;
-use runjoin::table::output::{Lane, OutputInfo, Recipe, Sink};
 use runjoin::{Error, Result};
+use runjoin_table::sink::{Lane, OutputInfo, Recipe, Sink};
 
 use codings::Codings;
 use compress::codec_of;

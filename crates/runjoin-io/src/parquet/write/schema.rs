@@ -10,14 +10,14 @@ use parquet::arrow::ArrowSchemaConverter;
 use parquet::basic::{SortOrder, Type as Physical};
 use parquet::errors::ParquetError;
 use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type, TypePtr};
-use runjoin::table::output::Recipe;
 use runjoin::{Error, Result};
 use runjoin_arrays::encoding::type_without_runs;
 use runjoin_arrays::gather::{self, Allowance, Gathered};
 use runjoin_arrays::meaning::{self, Categories, Meaning, map_children};
 use runjoin_arrays::runs::value_type;
+use runjoin_table::sink::Recipe;
 
-use super::copy::streamed_type;
+use super::copy::probe_type;
 use super::flat::Layout;
 use crate::parquet::format::annotations::{leaf_count, with_annotations};
 use crate::parquet::format::interval;
@@ -65,7 +65,7 @@ impl Columns {
             let stored = stored_field(&declared.fields()[index]);
             let root = parquet_type(field, &declared.fields()[index])?;
             // Only runjoin's own encoder can store a decimal in any way but the crate's.
-            let as_input = first.and_then(|first| decimal_like(&root, &*streamed_type(first, index)?));
+            let as_input = first.and_then(|first| decimal_like(&root, &*probe_type(first, index)?));
             let root = as_input.filter(|root| Layout::of(stored.data_type(), root).is_some()).unwrap_or(root);
             let has_text = stored.data_type().is_string() || stored.data_type().is_binary();
             leaves = leaves.end..leaves.end + leaf_count(&stored);

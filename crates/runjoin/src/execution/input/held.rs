@@ -10,11 +10,11 @@ use runjoin_arrays::runs::physical_len;
 use runjoin_arrays::size::{Footprint, physical_bytes};
 use runjoin_runtime::Result;
 use runjoin_runtime::workers::Workers;
+use runjoin_table::source::{Block, Part, Scan};
 
 use super::Columns;
 use crate::execution::job::Job;
 use crate::memory::{Reservation, Weight};
-use crate::table::source::{Block, Part, Scan};
 
 /// Measures of the held rows. The memory that they take themselves is already reserved.
 #[derive(Clone, Debug, Default)]

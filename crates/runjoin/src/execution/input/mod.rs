@@ -13,6 +13,7 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, SchemaRef};
 use runjoin_runtime::Result;
+use runjoin_table::source::{Access, Block, Facts, Part, Scan, ScanColumn, ScanRequest, Source};
 
 pub use held::Usage;
 use held::{Held, HeldPart};
@@ -24,7 +25,6 @@ use crate::execution::job::Job;
 use crate::key::KeyReader;
 use crate::memory::spill::Spool;
 use crate::memory::{Reservation, Weight};
-use crate::table::source::{Access, Block, Facts, Part, Scan, ScanColumn, ScanRequest, Source};
 
 /// The columns of a side's blocks.
 #[derive(Clone, Debug)]
@@ -61,7 +61,7 @@ impl Input {
 
     pub fn of_spool(columns: &Columns, spool: Spool) -> Result<Self> {
         let wanted = (0..columns.schema.fields().len()).map(ScanColumn::declared).collect();
-        Self::new(Arc::new(Arc::new(spool)), wanted, columns.clone(), None)
+        Self::new(spool.into_reader(), wanted, columns.clone(), None)
     }
 
     /// The same rows with only their key columns. Nothing may have been read yet.

@@ -7,13 +7,13 @@ use parking_lot::Mutex;
 use runjoin_arrays::gather::{Allowance, Selection};
 use runjoin_runtime::Result;
 use runjoin_runtime::limits::RowLimit;
+use runjoin_table::source::{Block, Part, Scan};
 
 use crate::execution::meter::Meter;
 use crate::key::KeyReader;
 use crate::memory::LargeRows;
 use crate::report::SideReport;
 use crate::spec::Side;
-use crate::table::source::{Block, Part, Scan};
 
 /// An input's counts. They are kept by part, so reading a part again counts nothing twice.
 pub struct Tally {
@@ -40,14 +40,14 @@ impl Tally {
     ) -> Arc<dyn Scan> {
         meter.iter().for_each(|meter| meter.rewind(self.side));
         let scan = self.scan.lock().insert(scan.into()).clone();
-        Arc::new(Arc::new(Watched {
+        Arc::new(WatchedScan(Arc::new(Watched {
             tally: self.clone(),
             scan,
             keys: keys.clone(),
             numbered,
             vetting,
             meter,
-        }))
+        })))
     }
 
     /// The counts, once every part has been read to its end.
@@ -90,16 +90,18 @@ struct Watched {
     meter: Option<Arc<Meter>>,
 }
 
-impl Scan for Arc<Watched> {
+struct WatchedScan(Arc<Watched>);
+
+impl Scan for WatchedScan {
     fn part(&self, index: usize) -> Result<Option<Box<dyn Part>>> {
         let watch = |part| WatchedPart {
-            watched: self.clone(),
+            watched: self.0.clone(),
             part,
             index,
             counts: SideReport::default(),
             rest: None,
         };
-        Ok(self.scan.part(index)?.map(|part| Box::new(watch(part)) as _))
+        Ok(self.0.scan.part(index)?.map(|part| Box::new(watch(part)) as _))
     }
 }
 

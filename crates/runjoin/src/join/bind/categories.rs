@@ -6,11 +6,11 @@ use foldhash::HashMap;
 use runjoin_arrays::meaning::{Categories, common_categories};
 use runjoin_runtime::Result;
 use runjoin_runtime::limits::RowLimit;
+use runjoin_table::sink::{Origin, OutputColumns};
+use runjoin_table::source::{Source, categories_of};
 
 use super::Bound;
 use crate::spec::{Side, Sides};
-use crate::table::output::{Origin, OutputColumns};
-use crate::table::source::{Source, categories_of};
 
 impl Bound {
     /// Gives the output, and the sinks of unmatched rows, the categories of the `sources`.
@@ -41,14 +41,14 @@ fn categories(
     columns
         .map(|(field, origin)| match origin {
             _ if field.dict_is_ordered() != Some(true) => Ok(None),
-            Origin::Column(side, position) => of_column(*side, *position),
+            Origin::Column(from) => of_column(Side::of(*from), from.column),
             Origin::Key { columns, .. } => {
-                let each = Sides::try_from_fn(|side| of_column(side, columns[side]))?;
+                let each = Sides::try_from_fn(|side| of_column(side, columns[side.input()].column))?;
                 let values = Sides::from_fn(|side| each[side].as_ref().and_then(Categories::values));
                 let Some((left, right)) = values.left.zip(values.right) else { return Ok(None) };
                 Ok(common_categories(left.clone(), right)?.map(Categories::of))
             }
-            Origin::Indicator { .. } | Origin::Mark => Ok(None),
+            Origin::Indicator { .. } | Origin::Mark(_) => Ok(None),
         })
         .collect()
 }

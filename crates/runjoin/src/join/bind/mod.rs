@@ -11,6 +11,8 @@ use foldhash::HashMap;
 use runjoin_arrays::meaning;
 use runjoin_arrays::runs::value_type;
 use runjoin_runtime::{Error, Result};
+use runjoin_table::sink::{Origin, OutputColumns};
+use runjoin_table::source::{Access, Content, ReadAs, ScanColumn, Source};
 
 use outputs::{Candidates, From, Planned};
 
@@ -19,8 +21,6 @@ use crate::execution::input::Columns;
 use crate::execution::job::BoundCondition;
 use crate::key::{KeyPair, KeyReader, NullRule, TimeColumn, TimeScale};
 use crate::spec::{Condition, JoinKind, JoinOptions, KeyNames, KeyType, Nulls, Order, Side, Sides};
-use crate::table::output::{Origin, OutputColumns};
-use crate::table::source::{Access, Content, ReadAs, ScanColumn, Source};
 
 /// A join with its names resolved.
 #[derive(Clone, Debug)]
@@ -209,7 +209,8 @@ impl Binder<'_> {
         let number = Field::new("row", DataType::Int64, true);
         fields.right.extend(self.time_scale.map(|_| number.clone()));
         if self.options.order == Order::Left {
-            let origins = [&layout.origins[..], &[Origin::Column(Side::Left, fields.left.len())]].concat();
+            let origins =
+                [&layout.origins[..], &[Origin::Column(Side::Left.column(fields.left.len()))]].concat();
             let schema = Schema::new([&layout.schema.fields()[..], &[Arc::new(number.clone())]].concat());
             sortable_layout = Some(Arc::new(OutputColumns::new(Arc::new(schema), origins)));
             fields.left.push(number);
@@ -260,13 +261,8 @@ impl Binder<'_> {
         let schema = schema_of(&*self.sources[side], keep_text);
         let origins = schema.fields().iter().enumerate().map(|(index, field)| {
             let as_text = self.is_text[side] && field.data_type() == &DataType::Utf8;
-            Origin::Column(
-                side,
-                self.scanned(
-                    side,
-                    ScanColumn { index, read_as: if as_text { ReadAs::Text } else { ReadAs::Declared } },
-                ),
-            )
+            let read_as = if as_text { ReadAs::Text } else { ReadAs::Declared };
+            Origin::Column(side.column(self.scanned(side, ScanColumn { index, read_as })))
         });
         Arc::new(OutputColumns::new(Arc::new(Schema::new(schema.fields().clone())), origins.collect()))
     }
@@ -320,24 +316,25 @@ impl Binder<'_> {
     }
 
     fn lay_out(&mut self, planned: &[Planned]) -> Arc<OutputColumns> {
-        let kind = self.options.kind;
+        let (kind, inputs) = (self.options.kind, Sides::from_fn(Side::input).into());
         let origins = planned.iter().map(|column| match &column.from {
             From::Column(side, index) => {
-                Origin::Column(*side, self.position(*side, ScanColumn::declared(*index)))
+                Origin::Column(side.column(self.position(*side, ScanColumn::declared(*index))))
             }
             From::Key { columns, interchangeable, spelled } if *interchangeable || kind == JoinKind::Full => {
                 Origin::Key {
-                    columns: Sides::from_fn(|side| self.position(side, columns[side].clone())),
+                    columns: Sides::from_fn(|side| side.column(self.position(side, columns[side].clone())))
+                        .into(),
                     interchangeable: *interchangeable,
-                    spelled: spelled.clone(),
+                    spelled: spelled.clone().into(),
                 }
             }
             From::Key { columns, .. } => {
                 let side = if kind == JoinKind::Right { Side::Right } else { Side::Left };
-                Origin::Column(side, self.position(side, columns[side].clone()))
+                Origin::Column(side.column(self.position(side, columns[side].clone())))
             }
-            From::Indicator => Origin::Indicator { left_rows_match: kind == JoinKind::Semi },
-            From::Mark => Origin::Mark,
+            From::Indicator => Origin::Indicator { inputs, left_rows_match: kind == JoinKind::Semi },
+            From::Mark => Origin::Mark(inputs),
         });
         let origins = origins.collect();
         let fields: Vec<Field> = planned.iter().map(|column| column.field.clone()).collect();

@@ -4,12 +4,12 @@ use arrow_schema::{DataType, Field, FieldRef, Schema};
 use runjoin_arrays::meaning::{self, Meaning, Merge};
 use runjoin_arrays::runs::value_type;
 use runjoin_runtime::{Error, Result};
+use runjoin_table::source::{ReadAs, ScanColumn};
 
 use super::Binder;
 use crate::join::names::{position, unknown_column};
 use crate::key::KeyPair;
 use crate::spec::{JoinKind, OutputColumn, Side, Sides};
-use crate::table::source::{ReadAs, ScanColumn};
 
 const INDICATOR: &str = "_match";
 

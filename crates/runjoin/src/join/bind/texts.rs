@@ -6,9 +6,9 @@ use arrow_array::{Array, cast::AsArray};
 use arrow_schema::{DataType, TimeUnit};
 use runjoin_arrays::text;
 use runjoin_runtime::Result;
+use runjoin_table::source::{self, ReadAs, ScanColumn, Source};
 
 use crate::key::Texts;
-use crate::table::source::{self, ReadAs, ScanColumn, Source};
 
 /// Reads the column at `index` as far as its first value that is of no use.
 pub fn survey(source: &dyn Source, index: usize) -> Result<Texts> {

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 use arrow_schema::SchemaRef;
 use runjoin_runtime::Result;
+use runjoin_table::source::{Access, Block, Facts, Part, Scan, ScanColumn, ScanRequest, Source};
 
 use super::index::Index;
 use super::writer::{Extent, Piece, Place, SpoolWriter};
 use crate::memory::{Reservation, Weight};
-use crate::table::source::{Access, Block, Facts, Part, Scan, ScanColumn, ScanRequest, Source};
 
 /// The file of an extent whose offset is a position among the pieces in memory.
 const IN_MEMORY: u32 = u32::MAX;
 
-/// Pieces of one writer. As a source, each is a part.
+/// Pieces of one writer.
 pub struct Spool {
     writer: Arc<SpoolWriter>,
     index: Index,
@@ -75,19 +75,32 @@ impl Spool {
         self.len == 0
     }
 
+    pub fn into_reader(self) -> Arc<SpoolReader> {
+        Arc::new(SpoolReader(Arc::new(self)))
+    }
+
     pub fn weight(&self) -> Weight {
         self.weight
     }
 }
 
-impl Source for Arc<Spool> {
+/// A finished spool as a source, of which each piece is a part.
+#[derive(Clone)]
+pub struct SpoolReader(Arc<Spool>);
+
+impl Source for SpoolReader {
     fn schema(&self) -> SchemaRef {
-        self.writer.schema().clone()
+        self.0.writer.schema().clone()
     }
 
     fn facts(&self, _: &[ScanColumn]) -> Result<Facts> {
-        let access = if self.in_memory.len() == self.len { Access::InMemory } else { Access::Seekable };
-        Ok(Facts { access, rows: Some(self.weight.rows), bytes: Some(self.weight.bytes), ..Facts::default() })
+        let access = if self.0.in_memory.len() == self.0.len { Access::InMemory } else { Access::Seekable };
+        Ok(Facts {
+            access,
+            rows: Some(self.0.weight.rows),
+            bytes: Some(self.0.weight.bytes),
+            ..Facts::default()
+        })
     }
 
     /// Every column is given, whichever were asked for: the keys come first either way.
@@ -96,10 +109,10 @@ impl Source for Arc<Spool> {
     }
 }
 
-impl Scan for Arc<Spool> {
+impl Scan for SpoolReader {
     fn part(&self, index: usize) -> Result<Option<Box<dyn Part>>> {
-        let extent = self.index.get(index, &self.writer)?;
-        Ok(extent.map(|extent| Box::new(Unread(self.clone(), Some(extent))) as _))
+        let extent = self.0.index.get(index, &self.0.writer)?;
+        Ok(extent.map(|extent| Box::new(Unread(self.0.clone(), Some(extent))) as _))
     }
 }
 

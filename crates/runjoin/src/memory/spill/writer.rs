@@ -10,11 +10,11 @@ use parking_lot::Mutex;
 use runjoin_arrays::gather::{Allowance, Selection, in_pieces};
 use runjoin_arrays::size::{Footprint, physical_bytes};
 use runjoin_runtime::{Error, Result};
+use runjoin_table::source::{Block, Deferred};
 
 use super::codec::Codec;
 use super::file::{SpillArea, SpillFile};
 use crate::memory::{Budget, Reservation};
-use crate::table::source::{Block, Deferred};
 
 /// The files of one writer.
 const MOST_FILES: usize = 8;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use runjoin_arrays::gather::kernels::take;
 use runjoin_arrays::gather::{NO_ROW, Selection, Shape};
 use runjoin_runtime::Result;
+use runjoin_table::source::Block;
 
 use super::search::{Searcher, Span};
 use super::times::{Readers, Rule, Time, Times};
@@ -14,7 +15,6 @@ use crate::execution::job::Job;
 use crate::key::matches::{Entries, Matches};
 use crate::spec::{Direction, Side, Sides};
 use crate::strategy::hash::{Finder, Loaded, Marks, Table};
-use crate::table::source::Block;
 
 /// For each right row: its time by row, by position and while it is sorted, and its position and span.
 const BYTES_PER_ROW: usize = 16 + 16 + 32 + 4 + 8;

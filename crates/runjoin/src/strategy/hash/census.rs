@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use arrow_buffer::BooleanBuffer;
 use parking_lot::Mutex;
 use runjoin_runtime::Result;
+use runjoin_table::source::Block;
 
 use super::partition::Scatter;
 use super::{Finder, Loaded, Work, find_smaller, join_at};
@@ -18,7 +19,6 @@ use crate::key::{Bound, KeyReader};
 use crate::memory::spill::Spool;
 use crate::report::{HeavyKey, Key};
 use crate::spec::{Side, Sides};
-use crate::table::source::Block;
 
 /// How many of the heaviest keys are named.
 const KEYS_NAMED: usize = 5;

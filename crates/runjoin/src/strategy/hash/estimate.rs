@@ -1,12 +1,12 @@
 //! Estimating a join's size from all keys of one side and a few blocks of the other.
 
 use runjoin_runtime::Result;
+use runjoin_table::source::spread_parts;
 
 use super::{Finder, Loaded, load};
 use crate::execution::input::Input;
 use crate::execution::job::Job;
 use crate::spec::{Side, Sides};
-use crate::table::source::spread_parts;
 
 const PARTS_READ: usize = 4;
 /// More than any input has, with room to be doubled.

@@ -5,13 +5,13 @@ use arrow_buffer::BooleanBuffer;
 use runjoin_arrays::gather;
 use runjoin_arrays::gather::kernels::take;
 use runjoin_runtime::Result;
+use runjoin_table::source::Block;
 
 use super::partition::Scatter;
 use super::table::Table;
 use crate::execution::job::Job;
 use crate::key::matches::Matches;
 use crate::key::{KeyReader, Keys};
-use crate::table::source::Block;
 
 pub struct Finder<'a> {
     job: &'a Job<'a>,

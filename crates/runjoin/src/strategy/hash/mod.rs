@@ -19,6 +19,7 @@ use std::sync::Arc;
 
 use runjoin_arrays::gather::NO_ROW;
 use runjoin_runtime::Result;
+use runjoin_table::source::Block;
 
 pub use census::{Census, Counted, count_both, count_repeats};
 pub use estimate::estimate_rows;
@@ -34,7 +35,6 @@ use crate::key::KeyReader;
 use crate::memory::spill::Spool;
 use crate::memory::{Reservation, Weight};
 use crate::spec::{Side, Sides};
-use crate::table::source::Block;
 
 /// Each level cuts by 4 at the least, and by far more where sizes are known, so only keys that all hash
 /// alike get this deep.

@@ -12,6 +12,7 @@ use runjoin_arrays::gather::{Allowance, Selection};
 use runjoin_arrays::size::Footprint;
 use runjoin_runtime::Result;
 use runjoin_runtime::workers::Workers;
+use runjoin_table::source::Block;
 
 use super::filter::Filter;
 use crate::execution::input::{Columns, Input};
@@ -19,7 +20,6 @@ use crate::execution::job::Job;
 use crate::key::{Keys, mix, scale};
 use crate::memory::Reservation;
 use crate::memory::spill::{Spool, SpoolWriter};
-use crate::table::source::Block;
 
 /// Pieces smaller than this cost more to describe and to read than to copy.
 const LEAST_PIECE_BYTES: usize = 64 << 10;

@@ -8,6 +8,7 @@ use runjoin_arrays::gather::bits::set_positions;
 use runjoin_arrays::gather::kernels::take;
 use runjoin_arrays::gather::{Allowance, LONG_STRETCH, Selection};
 use runjoin_runtime::Result;
+use runjoin_table::source::Block;
 
 use super::groups::Segment;
 use super::partition::Scatter;
@@ -19,7 +20,6 @@ use crate::key::matches::{Entries, Matches, Settled};
 use crate::memory::Reservation;
 use crate::spec::{Side, Sides};
 use crate::strategy::merge;
-use crate::table::source::Block;
 
 impl Work for Output<'_> {
     fn needs_lone(&self, side: Side) -> bool {

@@ -7,6 +7,7 @@ use runjoin_arrays::gather::kernels::prefetch;
 use runjoin_arrays::gather::{self, NO_ROW, Selection};
 use runjoin_runtime::Result;
 use runjoin_runtime::workers::Workers;
+use runjoin_table::source::Block;
 
 use super::groups::{Chunk, Groups};
 use super::index::{Filling, Index, VECTOR};
@@ -14,7 +15,6 @@ use crate::execution::input::Usage;
 use crate::execution::job::Job;
 use crate::key::{Coder, KeyReader, Keys, NO_CODE, Packing, mix, scale};
 use crate::plan::sample::with_unseen;
-use crate::table::source::Block;
 
 /// An index for fewer keys than there are entries has room for this many times the estimate, which skew makes too low.
 const SPARE_ROOM: usize = 3;

@@ -15,6 +15,7 @@ use arrow_buffer::BooleanBuffer;
 use runjoin_arrays::gather::{Allowance, NO_ROW, Selection, Shape};
 use runjoin_runtime::Result;
 use runjoin_runtime::workers::Workers;
+use runjoin_table::source::Block;
 
 use cursor::Cursor;
 pub use streams::join_as_they_arrive;
@@ -26,7 +27,6 @@ use crate::key::Bound;
 use crate::key::matches::{Entries, Matches, Settled};
 use crate::spec::{Order, Side, Sides};
 use crate::strategy::sort::{self, Ordered, Outline, Share, Span};
-use crate::table::source::Block;
 
 /// What a survey of a side found, if there has been one.
 pub type Surveyed = Option<Option<Vec<Outline>>>;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use runjoin_runtime::{Error, Result};
+use runjoin_table::source::{Block, Part};
 
 use crate::emit::Output;
 use crate::execution::input::{Columns, Input};
@@ -10,7 +11,6 @@ use crate::execution::job::Job;
 use crate::key::Bound;
 use crate::spec::{Side, Sides};
 use crate::strategy::sort::{Span, Stretcher};
-use crate::table::source::{Block, Part};
 
 /// A slab of this size is worth starting the threads for, and is still in the cache when they come to it.
 const SLAB_BYTES: usize = 4 << 20;

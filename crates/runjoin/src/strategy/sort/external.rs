@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use runjoin_runtime::Result;
+use runjoin_table::source::Block;
 
 use super::permutation::{BYTES_PER_ENTRY, permutation};
 use super::stretch::{COPIES_IN_A_WALK, Stretch, StretchWriter, WORKING_FOR_A_MARKED_BYTE};
@@ -13,7 +14,6 @@ use crate::execution::input::{Columns, Input, Usage};
 use crate::execution::job::Job;
 use crate::key::{Bound, Keys};
 use crate::memory::spill::{Piece, SpoolWriter};
-use crate::table::source::Block;
 
 /// Pieces are sized so that at least this many stretches can be merged at once.
 const FAN_IN: usize = 24;

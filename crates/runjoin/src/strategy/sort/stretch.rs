@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use runjoin_arrays::gather::{Selection, Shape};
 use runjoin_runtime::Result;
+use runjoin_table::source::Scan;
 
 use super::Span;
 use crate::execution::job::Job;
 use crate::key::{Bound, Keys};
 use crate::memory::spill::{Piece, Spool, SpoolWriter};
 use crate::memory::{Reservation, Weight};
-use crate::table::source::Scan;
 
 /// Of a stretch's block, a walk has the block itself, its share of the merged ones, and their keys.
 pub(super) const COPIES_IN_A_WALK: usize = 4;
@@ -152,6 +152,6 @@ impl StretchWriter {
         let bytes = spool.weight().bytes;
         let outline = Outline { parts: 0..spool.len(), marks: marks.list, longest_key };
         let piece_bytes = spool.writer().piece_bytes();
-        Stretch { bytes, ..Stretch::new(job, Arc::new(Arc::new(spool)), outline, 0, piece_bytes) }
+        Stretch { bytes, ..Stretch::new(job, spool.into_reader(), outline, 0, piece_bytes) }
     }
 }

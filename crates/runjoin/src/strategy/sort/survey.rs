@@ -3,12 +3,12 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use runjoin_runtime::Result;
+use runjoin_table::source::{Access, Part};
 
 use super::stretch::{Marks, Outline, WORKING_FOR_A_MARKED_BYTE};
 use crate::execution::input::{Input, absorb_in_order};
 use crate::execution::job::Job;
 use crate::key::{Bound, KeyReader, Keys, NullRule};
-use crate::table::source::{Access, Part};
 
 /// Merging more stretches than this costs more than sorting.
 const MOST_STRETCHES: usize = 128;

@@ -8,12 +8,12 @@ use arrow_array::ArrayRef;
 use runjoin_arrays::gather::{Allowance, Selection, Shape, in_pieces};
 use runjoin_runtime::workers::Workers;
 use runjoin_runtime::{Error, Result};
+use runjoin_table::source::{Block, Deferred, Part, Scan};
 
 use super::permutation::permutation;
 use super::{Mark, Stretch};
 use crate::execution::input::Columns;
 use crate::key::{Bound, KeyReader, Keys, gallop};
-use crate::table::source::{Block, Deferred, Part, Scan};
 
 /// A key that is fewer unmarked parts away is reached sooner by reading on.
 const PARTS_BEFORE_A_SEARCH: usize = 4;
@@ -119,7 +119,7 @@ impl<'a> Strand<'a> {
     }
 }
 
-/// A block's columns without its origin, which would promise a sink the rest of its part.
+/// A block's columns without the place where they are stored, which would promise a sink the rest of its part.
 struct Detached(Arc<Block>);
 
 impl Deferred for Detached {

@@ -17,6 +17,8 @@ use runjoin_arrays::encoding::{Layout, ipc, plain_type, retyped, runs_type};
 use runjoin_arrays::runs::Runs;
 use runjoin_runtime::Result;
 use runjoin_runtime::workers::Cancel;
+use runjoin_table::sink::{Outbox, OutputColumns, Recipe};
+use runjoin_table::source::{ScanColumn, Source};
 
 pub use findings::{AccessCost, ColumnInspection, Inspection, PerLayout, RunLengths, ValueOrder};
 
@@ -28,8 +30,6 @@ use super::content::Canonical;
 use super::merge::{Encoded, Merger};
 use super::pass::{self, Resources};
 use crate::execution::job::Job;
-use crate::table::output::{Outbox, OutputColumns, Recipe};
-use crate::table::source::{ScanColumn, Source};
 
 /// Reads all of `source`, and describes each column.
 ///

@@ -10,13 +10,13 @@ use std::sync::Arc;
 use runjoin_runtime::Result;
 use runjoin_runtime::figures::format_count;
 use runjoin_runtime::workers::Cancel;
+use runjoin_table::source::Source;
 
 use reading::Reading;
 
 use super::content::ContentHash;
 use super::pass::{self, Resources};
 use crate::spec::{Side, Sides};
-use crate::table::source::Source;
 
 /// How to compare.
 #[derive(Clone, Debug, Default)]

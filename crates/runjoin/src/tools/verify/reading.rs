@@ -10,11 +10,11 @@ use runjoin_arrays::runs::{physical_len, value_type};
 use runjoin_arrays::size::physical_bytes;
 use runjoin_arrays::text;
 use runjoin_runtime::Result;
+use runjoin_table::sink::{Outbox, OutputColumns};
+use runjoin_table::source::{Pick, ReadAs, ScanColumn, Source};
 
 use crate::execution::input::Input;
 use crate::execution::job::Job;
-use crate::table::output::{Outbox, OutputColumns, Pick};
-use crate::table::source::{ReadAs, ScanColumn, Source};
 use crate::tools::content::{Canonical, Cells};
 use crate::tools::pass;
 

@@ -17,7 +17,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::schema::types::ColumnDescriptor;
-use runjoin::table::source::ScanRequest;
+use runjoin_table::source::ScanRequest;
 
 use self::pieces::Cutter;
 use self::values::{Dictionary, Values};

@@ -6,6 +6,7 @@
 mod batches;
 mod block;
 mod ordered;
+mod pick;
 mod stream;
 mod survey;
 mod table;
@@ -21,6 +22,7 @@ use runjoin_runtime::workers::Idle;
 
 pub use block::{Block, Deferred};
 pub use ordered::categories_of;
+pub use pick::{Location, Pick};
 pub use stream::{Batches, StreamSource};
 pub use survey::{Content, survey};
 pub use table::TableSource;
@@ -102,7 +104,7 @@ pub struct Facts {
 
 impl Facts {
     /// The rows, unless they are only a guess at a stream.
-    pub(crate) fn certain_rows(&self) -> Option<u64> {
+    pub fn certain_rows(&self) -> Option<u64> {
         self.rows.filter(|_| self.access != Access::Once)
     }
 }
@@ -207,7 +209,7 @@ pub trait Part: Send {
 }
 
 /// The numbers of up to `most` parts from all over a scan that can be read in any order, and how many it has in all.
-pub(crate) fn spread_parts(scan: &dyn Scan, most: usize) -> (impl Iterator<Item = usize> + use<>, usize) {
+pub fn spread_parts(scan: &dyn Scan, most: usize) -> (impl Iterator<Item = usize> + use<>, usize) {
     let exists = |index: usize| scan.part(index).is_ok_and(|part| part.is_some());
     let (mut parts, mut step) = (0, 1 << 30);
     while step > 0 {

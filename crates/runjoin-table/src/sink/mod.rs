@@ -14,10 +14,10 @@ use arrow_schema::SchemaRef;
 use runjoin_runtime::Result;
 use runjoin_runtime::workers::Idle;
 
-pub(crate) use columns::{Origin, OutputColumns};
-pub(crate) use decoding::DecodingLog;
+pub use columns::{InputColumn, Origin, OutputColumns};
+pub use decoding::{Decoded, DecodingLog};
 pub use publication::{Publication, Staged, Staging};
-pub use recipe::{Pick, Recipe};
+pub use recipe::Recipe;
 
 /// What a sink is about to receive.
 #[derive(Clone, Debug)]

@@ -7,32 +7,46 @@ use runjoin_arrays::encoding;
 use runjoin_arrays::meaning::{self, Categories};
 use runjoin_arrays::size::physical_bytes;
 
-use crate::spec::{Side, Sides};
+/// A column of one of a recipe's inputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct InputColumn {
+    /// The number of the input.
+    pub input: usize,
+    /// Its position in that input's blocks.
+    pub column: usize,
+}
 
-/// Where an output column's values come from. Numbers are positions in a side's blocks.
+/// Where an output column's values come from. Each pair has the left and the right of one join.
 #[derive(Clone, Debug)]
-pub(crate) enum Origin {
-    Column(Side, usize),
+pub enum Origin {
+    /// A column of one input, and null where that has no row.
+    Column(InputColumn),
     /// A key, from the left wherever it has the row and else from the right.
     Key {
-        columns: Sides<usize>,
+        /// The key of each side.
+        columns: [InputColumn; 2],
         /// Whether keys that match are identical in type and value, so that either side can give them.
         interchangeable: bool,
         /// For a side whose values are given as their text, its field.
-        spelled: Sides<Option<FieldRef>>,
+        spelled: [Option<FieldRef>; 2],
     },
+    /// Which of two inputs have the row, in words.
     Indicator {
+        /// The number of each.
+        inputs: [usize; 2],
         /// Whether a left row by itself is one that matched, as in a semi join.
         left_rows_match: bool,
     },
-    /// Whether the row has both sides, as a Boolean.
-    Mark,
+    /// Whether both of these inputs have the row, as a Boolean.
+    Mark([usize; 2]),
 }
 
 /// The output's columns.
 #[derive(Debug)]
-pub(crate) struct OutputColumns {
+pub struct OutputColumns {
+    /// Their names, and the layouts in which they are given.
     pub schema: SchemaRef,
+    /// For each column.
     pub origins: Vec<Origin>,
     /// Each column's type before it is given another layout.
     pub kept_types: Vec<DataType>,
@@ -41,6 +55,7 @@ pub(crate) struct OutputColumns {
 }
 
 impl OutputColumns {
+    /// Columns that keep their layouts.
     pub fn new(schema: SchemaRef, origins: Vec<Origin>) -> Self {
         Self {
             kept_types: schema.fields().iter().map(|field| field.data_type().clone()).collect(),
@@ -70,20 +85,22 @@ impl OutputColumns {
             .sum()
     }
 
-    /// The first columns of the left block.
+    /// The first columns of the first input.
     pub fn of_block(schema: SchemaRef) -> Self {
-        let origins = (0..schema.fields().len()).map(|column| Origin::Column(Side::Left, column)).collect();
+        let origins = (0..schema.fields().len())
+            .map(|column| Origin::Column(InputColumn { input: 0, column }))
+            .collect();
         Self::new(schema, origins)
     }
 
     /// Whether the order of pairs decides how long some column's runs are: those that are made, and those that are
-    /// gathered from the `loaded` side.
-    pub fn has_runs_of_pairs(&self, loaded: Side) -> bool {
+    /// gathered from the input `build`.
+    pub fn has_runs_of_pairs(&self, build: usize) -> bool {
         let has_runs = |data_type: &DataType| matches!(data_type, DataType::RunEndEncoded(..));
         let mut columns = self.schema.fields().iter().zip(&self.kept_types).zip(&self.origins);
         columns.any(|((field, kept), origin)| {
-            let is_loaded = matches!(origin, Origin::Column(side, _) if *side == loaded);
-            has_runs(field.data_type()) && (is_loaded || !has_runs(kept))
+            let is_built = matches!(origin, Origin::Column(column) if column.input == build);
+            has_runs(field.data_type()) && (is_built || !has_runs(kept))
         })
     }
 

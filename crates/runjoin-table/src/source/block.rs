@@ -11,13 +11,21 @@ use runjoin_arrays::gather::{Allowance, Column, Gathered, Selection};
 use runjoin_runtime::workers::Workers;
 use runjoin_runtime::{Error, Result};
 
+use super::Pick;
+
 /// The columns of a block that are still in their file format.
 ///
-/// A sink of the same format may downcast this to copy them as they are.
+/// A sink of the same format finds them with [`Block::stored`], and may copy them as they are.
 pub trait Deferred: Any + Send + Sync {
     /// Decodes the column at position `column` of the scan's request.
     /// Blocks may be asked in any order, after their part is dropped, or never.
     fn decode(&self, column: usize) -> Result<ArrayRef>;
+
+    /// If `column` is only a *view* of some rows of another block, those rows and its position there. It is then
+    /// never decoded here, and is stored wherever that column is.
+    fn view(&self, _column: usize) -> Option<(&Pick, usize)> {
+        None
+    }
 }
 
 /// Rows of one side, with the columns of a [`super::ScanRequest`].
@@ -48,7 +56,7 @@ impl Block {
     }
 
     /// One block of `rows` from the columns of several, which have the types in `schema`.
-    pub(crate) fn concat(
+    pub fn concat(
         schema: &Schema,
         rows: usize,
         blocks: impl IntoIterator<Item = Vec<ArrayRef>>,
@@ -58,7 +66,7 @@ impl Block {
     }
 
     /// Like [`Self::concat`], for blocks that have each column as any number of chunks.
-    pub(crate) fn of_chunks(
+    pub fn of_chunks(
         schema: &Schema,
         rows: usize,
         blocks: impl Iterator<Item: IntoIterator<Item: IntoIterator<Item = ArrayRef>>>,
@@ -81,19 +89,20 @@ impl Block {
     }
 
     /// Where to cut `rows`, which are about to be given. Rows that are given again and again are better copied once.
-    pub(crate) fn seams_within(&self, rows: &Range<u32>) -> &[u32] {
+    pub fn seams_within(&self, rows: &Range<u32>) -> &[u32] {
         let before = |row: u32| self.seams.partition_point(|&seam| seam < row);
         let seams = self.seams.get(before(rows.start + 1)..before(rows.end)).unwrap_or_default();
         if seams.is_empty() || self.rows_cut.fetch_add(rows.len(), Relaxed) < self.rows { seams } else { &[] }
     }
 
     /// Adds a column that counts up from `first`.
-    pub(crate) fn numbered_from(mut self, first: i64) -> Self {
+    pub fn numbered_from(mut self, first: i64) -> Self {
         self.columns.push(OnceLock::new());
         Self { first_number: Some(first), ..self }
     }
 
-    pub(crate) fn of_columns(rows: usize, columns: impl IntoIterator<Item = Column>) -> Self {
+    /// A block whose columns may each be in several chunks.
+    pub fn of_columns(rows: usize, columns: impl IntoIterator<Item = Column>) -> Self {
         Self {
             rows,
             columns: columns.into_iter().map(|column| OnceLock::from(Ok(column))).collect(),
@@ -117,13 +126,16 @@ impl Block {
     /// A column, decoded now if it has not been.
     pub fn column(&self, index: usize) -> Result<&Column> {
         let decode = || {
-            if let Some(first) = self.first_number.filter(|_| index + 1 == self.width()) {
+            if let Some(first) = self.first_number.filter(|_| self.is_number(index)) {
                 return Ok(Column::new(Arc::new(Int64Array::from_iter_values(
                     first..first + self.rows as i64,
                 ))));
             }
             let deferred = self.deferred.as_ref().expect("only deferred columns are unset");
-            let array = deferred.decode(index)?;
+            let array = match deferred.view(index) {
+                Some((pick, column)) => pick.block.column(column)?.take_all(&pick.rows)?,
+                None => deferred.decode(index)?,
+            };
             if array.len() != self.rows {
                 return Err(Error::Data(format!(
                     "a column has {} values for {} rows",
@@ -142,13 +154,13 @@ impl Block {
     }
 
     /// About the bytes of all columns, which this decodes.
-    pub(crate) fn bytes(&self) -> Result<usize> {
+    pub fn bytes(&self) -> Result<usize> {
         (0..self.width()).map(|index| Ok(self.column(index)?.bytes())).sum()
     }
 
     /// Some rows in the types of `schema`, which a source's keys need not have: they may come as runs or
     /// dictionaries in one block and plain in the next.
-    pub(crate) fn take(
+    pub fn take(
         &self,
         schema: &Schema,
         rows: &Selection,
@@ -159,14 +171,39 @@ impl Block {
     }
 
     /// Some rows as a block of their own.
-    pub(crate) fn gathered(&self, rows: &Selection, allowance: &mut Allowance) -> Gathered<Self> {
+    pub fn gathered(&self, rows: &Selection, allowance: &mut Allowance) -> Gathered<Self> {
         let columns = (0..self.width()).map(|index| self.column(index)?.take(rows, allowance));
         Ok(Self::new(rows.len(), columns.collect::<Gathered<Vec<_>>>()?))
     }
 
-    /// The undecoded form of the block, if its source made it a `D`.
-    pub fn origin<D: Deferred>(&self) -> Option<&D> {
-        (self.deferred.as_deref()? as &dyn Any).downcast_ref()
+    /// The `D` in which `column` is stored and its position there, behind any views. [`Pick::locate`] has its rows.
+    pub fn stored<D: Deferred>(&self, column: usize) -> Option<(&D, usize)> {
+        match self.view(column) {
+            Some((pick, column)) => pick.block.stored(column),
+            None => Some(((self.deferred_of(column)? as &dyn Any).downcast_ref()?, column)),
+        }
+    }
+
+    /// Whether two columns are stored in the same rows of the same block.
+    pub fn are_stored_together(&self, column: usize, other: usize) -> bool {
+        match (self.view(column), self.view(other)) {
+            (Some((pick, column)), Some((other_pick, other))) => {
+                std::ptr::eq(pick, other_pick) && pick.block.are_stored_together(column, other)
+            }
+            (view, other_view) => view.is_none() && other_view.is_none(),
+        }
+    }
+
+    pub(super) fn view(&self, column: usize) -> Option<(&Pick, usize)> {
+        self.deferred_of(column)?.view(column)
+    }
+
+    fn deferred_of(&self, column: usize) -> Option<&dyn Deferred> {
+        self.deferred.as_deref().filter(|_| !self.is_number(column))
+    }
+
+    fn is_number(&self, column: usize) -> bool {
+        self.first_number.is_some() && column + 1 == self.width()
     }
 }
 

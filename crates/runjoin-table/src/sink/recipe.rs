@@ -13,74 +13,74 @@ use runjoin_arrays::size::physical_bytes;
 use runjoin_runtime::Result;
 use runjoin_runtime::workers::{Idle, Workers};
 
-use super::{DecodingLog, Origin, OutputColumns};
-use crate::spec::{Side, Sides};
-use crate::table::source::Block;
+use super::{DecodingLog, InputColumn, Origin, OutputColumns};
+use crate::source::{Block, Pick};
 
 /// Gathering this many bytes takes about as long as decoding a value does.
 const BYTES_LIKE_A_VALUE: usize = 16;
 
-/// Some rows of one side.
-#[derive(Clone, Debug)]
-pub struct Pick {
-    /// The rows to choose from. A loaded side is one block, shared by all recipes made against it.
-    pub block: Arc<Block>,
-    /// The row of `block` for each output row.
-    pub rows: Selection,
-}
-
-/// For each side, which rows make up an output batch. No column has been read yet.
+/// For each of any number of inputs, which rows make up an output batch. No column has been read yet.
 #[derive(Clone, Debug)]
 pub struct Recipe {
-    pub(crate) layout: Arc<OutputColumns>,
-    pub(crate) decoding: Arc<DecodingLog>,
-    pub(crate) streamed: Side,
-    /// `None` for a side that has none of these rows.
-    pub(crate) picks: Sides<Option<Pick>>,
-    pub(crate) batch_bytes: usize,
+    /// The output's columns.
+    pub layout: Arc<OutputColumns>,
+    /// For each input, as many rows as the output has; `None` for one that has none of these rows.
+    pub picks: Vec<Option<Pick>>,
+    /// The input that streams past the others, so that each of its blocks serves only a few recipes.
+    pub probe: usize,
+    /// The most bytes in a batch, unless it is a single row.
+    pub batch_bytes: usize,
+    /// Told of the runs that are expanded.
+    pub decoding: Arc<DecodingLog>,
 }
 
 impl Recipe {
     /// A recipe for `rows` of a block whose columns are those of `schema`, in any layout, in batches of
     /// `batch_bytes`.
     pub fn of_block(schema: SchemaRef, block: Arc<Block>, rows: Selection, batch_bytes: usize) -> Self {
-        let picks = Sides { left: Some(Pick { block, rows }), right: None };
         Self {
             layout: Arc::new(OutputColumns::of_block(schema)),
-            decoding: Arc::default(),
-            streamed: Side::Left,
-            picks,
+            picks: vec![Some(Pick { block, rows })],
+            probe: 0,
             batch_bytes,
+            decoding: Arc::default(),
         }
     }
 
     /// The number of output rows.
     pub fn rows(&self) -> usize {
-        self.picks.left.as_ref().or(self.picks.right.as_ref()).map_or(0, |pick| pick.rows.len())
+        self.picks.iter().flatten().next().map_or(0, |pick| pick.rows.len())
     }
 
-    /// The rows of the side that is being streamed, if it has any here.
-    pub fn streamed(&self) -> Option<&Pick> {
-        self.picks[self.streamed].as_ref()
+    /// The rows of the probe side, if it has any here.
+    pub fn probe_rows(&self) -> Option<&Pick> {
+        self.picks[self.probe].as_ref()
+    }
+
+    /// Whether `pick`, which is one of this recipe's, is that of the probe side.
+    pub fn is_probe(&self, pick: &Pick) -> bool {
+        self.probe_rows().is_some_and(|probe| std::ptr::eq(probe, pick))
     }
 
     /// The rows and the column of their block that give the values of output column `column`, if any do,
     /// though perhaps in another layout.
     /// Otherwise it is all null or computed, and only [`Self::take`] makes it.
     pub fn origin(&self, column: usize) -> Option<(&Pick, usize)> {
-        let complete = |side: Side| self.picks[side].as_ref().filter(|pick| !pick.rows.has_missing());
+        let picked = |from: InputColumn| Some((self.picks[from.input].as_ref()?, from.column));
+        let complete = |from: InputColumn| picked(from).filter(|(pick, _)| !pick.rows.has_missing());
         match self.layout.origins[column] {
-            Origin::Column(side, index) => Some((self.picks[side].as_ref()?, index)),
-            Origin::Indicator { .. } | Origin::Mark => None,
-            Origin::Key { columns, interchangeable: true, .. } => {
-                // The streamed side's may pass through, while a dictionary is made only once of the loaded side's.
+            Origin::Column(from) => picked(from),
+            Origin::Indicator { .. } | Origin::Mark(_) => None,
+            Origin::Key { mut columns, interchangeable: true, .. } => {
+                // The probe side's may pass through, while a dictionary is made only once of the build side's.
                 let has_dictionary = matches!(self.data_type(column), DataType::Dictionary(..));
-                let first = if has_dictionary { self.streamed.other() } else { self.streamed };
-                [first, first.other()].into_iter().find_map(|side| Some((complete(side)?, columns[side])))
+                if (columns[0].input == self.probe) == has_dictionary {
+                    columns.reverse();
+                }
+                columns.into_iter().find_map(complete)
             }
-            Origin::Key { columns, .. } => {
-                let side = if self.picks.left.is_some() { Side::Left } else { Side::Right };
-                let (pick, index) = (complete(side)?, columns[side]);
+            Origin::Key { columns: [left, right], .. } => {
+                let (pick, index) = complete(if self.picks[left.input].is_some() { left } else { right })?;
                 (value_type(pick.block.column(index).ok()?.data_type())
                     == value_type(&self.layout.kept_types[column]))
                 .then_some((pick, index))
@@ -89,7 +89,7 @@ impl Recipe {
     }
 
     /// Whether making the rows takes a step a run rather than a step a row, however many they are.
-    pub(crate) fn costs_by_run(&self) -> bool {
+    pub fn costs_by_run(&self) -> bool {
         (0..self.layout.origins.len()).all(|column| {
             let has_runs = matches!(self.data_type(column), DataType::RunEndEncoded(..));
             let is_key = matches!(self.layout.origins[column], Origin::Key { interchangeable: false, .. });
@@ -104,7 +104,7 @@ impl Recipe {
     /// The same recipe for only the output rows in `part`.
     pub fn slice(&self, part: std::ops::Range<usize>) -> Self {
         let slice = |pick: &Pick| Pick { block: pick.block.clone(), rows: pick.rows.slice(part.clone()) };
-        let picks = Sides::from_fn(|side| self.picks[side].as_ref().map(slice));
+        let picks = self.picks.iter().map(|pick| pick.as_ref().map(slice)).collect();
         Self { layout: self.layout.clone(), decoding: self.decoding.clone(), picks, ..*self }
     }
 
@@ -112,7 +112,7 @@ impl Recipe {
     pub fn decode(&self, idle: &Idle) -> Result<()> {
         let origins: Vec<_> =
             (0..self.layout.origins.len()).filter_map(|column| self.origin(column)).collect();
-        let values = self.streamed().map_or(0, |pick| pick.block.rows() * pick.block.width());
+        let values = self.probe_rows().map_or(0, |pick| pick.block.rows() * pick.block.width());
         idle.map(values, origins, |(pick, index)| pick.block.column(index).map(drop)).map(drop)
     }
 
@@ -123,7 +123,7 @@ impl Recipe {
 
     /// Like [`Self::batches`], with the help of any `idle` threads.
     pub fn batches_with(&self, idle: &Idle, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
-        let seams = self.streamed().and_then(|pick| match pick.rows.shape() {
+        let seams = self.probe_rows().and_then(|pick| match pick.rows.shape() {
             Shape::Range(rows) => Some((rows.start, pick.block.seams_within(rows))),
             _ => None,
         });
@@ -202,7 +202,7 @@ impl Recipe {
         self.make(column, to, false, allowance)
     }
 
-    /// With `may_share`, a dictionary made of a loaded column serves all batches, and so has the values of rows
+    /// With `may_share`, a dictionary made of a build side's column serves all batches, and so has the values of rows
     /// that are not in the output too. That must never reach a file.
     fn make(
         &self,
@@ -217,18 +217,23 @@ impl Recipe {
             && encoding::type_without_runs(kept) != *kept;
         let started = expands_runs.then(Instant::now);
         let array = match (self.origin(column), &self.layout.origins[column]) {
-            (Some((pick, index)), _) => {
-                let is_loaded = self.streamed().is_none_or(|streamed| !std::ptr::eq(streamed, pick));
-                encoding::take(pick.block.column(index)?, &pick.rows, to, may_share && is_loaded, allowance)?
-            }
+            (Some((pick, index)), _) => encoding::take(
+                pick.block.column(index)?,
+                &pick.rows,
+                to,
+                may_share && !self.is_probe(pick),
+                allowance,
+            )?,
             (None, Origin::Column(..)) => gather::nulls_of(to, self.rows(), allowance)?,
             (None, Origin::Key { columns, spelled, .. }) => {
                 encoding::convert(self.filled_key(*columns, spelled, kept, allowance)?, to, allowance)?
             }
-            (None, Origin::Indicator { left_rows_match }) => {
-                encoding::take(&WORDS, &self.indicator(*left_rows_match), to, false, allowance)?
+            (None, Origin::Indicator { inputs, left_rows_match }) => {
+                encoding::take(&WORDS, &self.indicator(*inputs, *left_rows_match), to, false, allowance)?
             }
-            (None, Origin::Mark) => encoding::take(&MARKS, &self.indicator(false), to, false, allowance)?,
+            (None, Origin::Mark(inputs)) => {
+                encoding::take(&MARKS, &self.indicator(*inputs, false), to, false, allowance)?
+            }
         };
         started.inspect(|started| self.note_decoded(column, physical_bytes(&array), started.elapsed()));
         match self.categories(column) {
@@ -251,32 +256,32 @@ impl Recipe {
         self.layout.schema.field(column).data_type()
     }
 
-    fn has_row(&self, side: Side) -> impl Fn(usize) -> bool {
-        let rows = self.picks[side].as_ref().map(|pick| pick.rows.indices());
+    fn has_row(&self, input: usize) -> impl Fn(usize) -> bool {
+        let rows = self.picks[input].as_ref().map(|pick| pick.rows.indices());
         move |row| rows.is_some_and(|rows| rows[row] != NO_ROW)
     }
 
     fn filled_key(
         &self,
-        columns: Sides<usize>,
-        spelled: &Sides<Option<FieldRef>>,
+        columns: [InputColumn; 2],
+        spelled: &[Option<FieldRef>; 2],
         to: &DataType,
         allowance: &mut Allowance,
     ) -> Gathered<ArrayRef> {
-        let has_left = self.has_row(Side::Left);
+        let has_left = self.has_row(columns[0].input);
         let (own, others): (Vec<usize>, Vec<usize>) = (0..self.rows()).partition(|&row| has_left(row));
         let mut chunks = Vec::new();
         let mut positions = vec![0; self.rows()];
         own.iter().chain(&others).enumerate().for_each(|(position, &row)| positions[row] = position as u32);
-        for (side, rows) in [(Side::Left, own), (Side::Right, others)] {
-            if let Some(pick) = &self.picks[side] {
+        for ((from, spelled), rows) in columns.into_iter().zip(spelled).zip([own, others]) {
+            if let Some(pick) = &self.picks[from.input] {
                 let indices = pick.rows.indices();
                 let rows = Selection::of_rows(rows.into_iter().map(|row| indices[row]).collect());
-                let mut keys = pick.block.column(columns[side])?.take(&rows, allowance)?;
+                let mut keys = pick.block.column(from.column)?.take(&rows, allowance)?;
                 if keys.data_type() != to {
                     keys = gather::expand(&keys, allowance)?;
                 }
-                if let Some(field) = &spelled[side] {
+                if let Some(field) = spelled {
                     keys = meaning::spell(field, &keys)?;
                 }
                 chunks.push(meaning::widen(&keys, to)?);
@@ -286,24 +291,25 @@ impl Recipe {
     }
 
     /// Rows of [`WORDS`].
-    fn indicator(&self, left_rows_match: bool) -> Selection {
-        let word = |has: Sides<bool>| u32::from(has.left) + 2 * u32::from(left_rows_match || has.right) - 1;
-        let is_picked = Sides::from_fn(|side| self.picks[side].is_some());
-        let partial = |side: Side| {
-            Some((side, self.picks[side].as_ref().filter(|pick| pick.rows.has_missing())?.rows.shape()))
+    fn indicator(&self, inputs: [usize; 2], left_rows_match: bool) -> Selection {
+        let word = |left: bool, right: bool| u32::from(left) + 2 * u32::from(left_rows_match || right) - 1;
+        let [left, right] = inputs.map(|input| self.picks[input].as_ref());
+        let gaps = [left, right]
+            .map(|pick| pick.filter(|pick| pick.rows.has_missing()).map(|pick| pick.rows.shape()));
+        let of_runs = |rows: &[u32], ends: &[u32], word: &dyn Fn(bool) -> u32| Shape::Repeats {
+            rows: rows.iter().map(|&row| word(row != NO_ROW)).collect(),
+            ends: ends.to_vec(),
         };
-        Selection::new(match (partial(Side::Left), partial(Side::Right)) {
-            (None, None) => Shape::Repeats { rows: vec![word(is_picked)], ends: vec![self.rows() as u32] },
-            (Some((side, Shape::Repeats { rows, ends })), None)
-            | (None, Some((side, Shape::Repeats { rows, ends }))) => {
-                let words = rows.iter().map(|&row| word(Sides::with(side, row != NO_ROW, true)));
-                Shape::Repeats { rows: words.collect(), ends: ends.clone() }
-            }
+        Selection::new(match gaps {
+            [None, None] => Shape::Repeats {
+                rows: vec![word(left.is_some(), right.is_some())],
+                ends: vec![self.rows() as u32],
+            },
+            [Some(Shape::Repeats { rows, ends }), None] => of_runs(rows, ends, &|left| word(left, true)),
+            [None, Some(Shape::Repeats { rows, ends })] => of_runs(rows, ends, &|right| word(true, right)),
             _ => {
-                let has = Sides::from_fn(|side| self.has_row(side));
-                Shape::Indices(
-                    (0..self.rows()).map(|row| word(Sides::from_fn(|side| has[side](row)))).collect(),
-                )
+                let [has_left, has_right] = inputs.map(|input| self.has_row(input));
+                Shape::Indices((0..self.rows()).map(|row| word(has_left(row), has_right(row))).collect())
             }
         })
     }

@@ -9,7 +9,7 @@ use arrow_schema::{DataType, FieldRef, Schema, SchemaRef};
 use runjoin::{Error, Result};
 use runjoin_arrays::check;
 use runjoin_arrays::encoding::{self, retyped, rewrite, type_without_runs};
-use runjoin_arrays::gather::{self, Allowance, Gathered, Refusal};
+use runjoin_arrays::gather::{self, Allowance, Gathered, PieceSize};
 use runjoin_arrays::runs::value_type;
 
 /// The most that one batch grows to when its runs are expanded.
@@ -85,21 +85,15 @@ pub fn split_leading_rows(
     if batch.schema_ref() == schema {
         return Ok((batch.clone(), None));
     }
-    let mut rows = batch.num_rows().min(EXPANDED_ROWS);
-    loop {
-        let mut allowance =
-            Allowance { bytes: if rows > 1 { EXPANDED_BYTES } else { usize::MAX }, compact: false };
+    let mut size = PieceSize::new(EXPANDED_ROWS, Allowance { bytes: EXPANDED_BYTES, compact: false });
+    let (rows, columns) = size.fit(batch.num_rows(), |rows, allowance| {
         let pairs = batch.columns().iter().zip(schema.fields());
-        match pairs.map(|(column, field)| cast(column.slice(0, rows), field, &mut allowance)).collect() {
-            Err(Refusal::TooLarge) if rows > 1 => rows /= 2,
-            columns => {
-                let options = RecordBatchOptions::new().with_row_count(Some(rows));
-                let leading = RecordBatch::try_new_with_options(schema.clone(), columns?, &options)?;
-                let left = batch.num_rows() - rows;
-                return Ok((leading, (left > 0).then(|| batch.slice(rows, left))));
-            }
-        }
-    }
+        pairs.map(|(column, field)| cast(column.slice(0, rows), field, allowance)).collect()
+    })?;
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    let leading = RecordBatch::try_new_with_options(schema.clone(), columns, &options)?;
+    let left = batch.num_rows() - rows;
+    Ok((leading, (left > 0).then(|| batch.slice(rows, left))))
 }
 
 fn cast(column: ArrayRef, field: &FieldRef, allowance: &mut Allowance) -> Gathered<ArrayRef> {

@@ -10,6 +10,7 @@ mod dictionary;
 mod flat;
 pub mod kernels;
 mod nested;
+mod pieces;
 mod run_ends;
 mod selection;
 mod strings;
@@ -26,6 +27,7 @@ use column::{Values, concat_bits};
 pub(crate) use dictionary::capacity as code_capacity;
 pub use kernels::prefetch;
 pub use nested::{items_in, list_items};
+pub use pieces::{PieceSize, in_pieces};
 pub(crate) use run_ends::run_array;
 pub use selection::{LONG_STRETCH, NO_ROW, Repeats, Selection, Shape};
 
@@ -164,30 +166,4 @@ pub fn entries(array: &ArrayRef) -> Result<(ArrayRef, Selection)> {
         }
         None => (array.clone(), Selection::range(0..array.len())),
     })
-}
-
-/// Calls `attempt` on pieces of `0..len`, in order, halving any piece that it refuses as too large.
-/// Pieces start at `step` rows. A single row is given an unlimited allowance.
-pub fn in_pieces(
-    len: usize,
-    mut step: usize,
-    allowance: Allowance,
-    mut attempt: impl FnMut(std::ops::Range<usize>, &mut Allowance) -> Gathered<()>,
-) -> Result<()> {
-    let (mut start, widest) = (0, step.max(1));
-    while start < len {
-        let rows = step.clamp(1, len - start);
-        let bytes = if rows == 1 { usize::MAX } else { allowance.bytes };
-        let mut left = Allowance { bytes, ..allowance };
-        match attempt(start..start + rows, &mut left) {
-            Ok(()) => {
-                start += rows;
-                let had_room = bytes - left.bytes < allowance.bytes / 4;
-                step = if had_room { rows.saturating_mul(2).min(widest) } else { rows };
-            }
-            Err(Refusal::TooLarge) if rows > 1 => step = rows / 2,
-            Err(refusal) => return Err(refusal.into()),
-        }
-    }
-    Ok(())
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::Schema;
 use runjoin_arrays::encoding::plain_type;
-use runjoin_arrays::gather::{Allowance, Column, Gathered, Refusal, Selection};
+use runjoin_arrays::gather::{Allowance, Column, Gathered, PieceSize, Selection};
 use runjoin_arrays::runs::physical_len;
 use runjoin_arrays::size::physical_bytes;
 use runjoin_runtime::workers::Workers;
@@ -138,15 +138,11 @@ impl BatchPart {
 
 impl Part for BatchPart {
     fn next(&mut self) -> Result<Option<Block>> {
-        let mut count = self.count_small();
-        while count > 1 {
-            match self.join(count) {
-                Err(Refusal::TooLarge) => count /= 2,
-                block => {
-                    self.pieces.drain(..count);
-                    return Ok(Some(block?));
-                }
-            }
+        let small = self.count_small();
+        let join = |count, _: &mut _| (count > 1).then(|| self.join(count)).transpose();
+        if let (count, Some(block)) = PieceSize::new(small, Allowance::unlimited()).fit(small, join)? {
+            self.pieces.drain(..count);
+            return Ok(Some(block));
         }
         while let Some(piece) = self.pieces.pop_front() {
             let count = steps(piece.arrays[..self.request.key_columns].iter(), piece.rows)

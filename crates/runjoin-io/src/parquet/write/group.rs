@@ -11,7 +11,7 @@ use std::time::Instant;
 use arrow_array::RecordBatch;
 use parquet::file::reader::Length;
 use runjoin::Result;
-use runjoin_arrays::gather::{Allowance, Gathered, Refusal, Selection};
+use runjoin_arrays::gather::{Allowance, Gathered, PieceSize, Selection};
 use runjoin_arrays::meaning::Categories;
 use runjoin_runtime::workers::Idle;
 use runjoin_table::sink::Recipe;
@@ -79,8 +79,8 @@ pub struct GroupWriter {
     piece_bytes: usize,
     /// Whether columns are gathered last first, so that two lanes work out different dictionaries at once.
     is_reversed: bool,
-    /// The most rows gathered at a time, which follows what has fitted.
-    piece_rows: usize,
+    /// The rows gathered at a time.
+    piece_size: PieceSize,
     /// A guess at the rows that a row group will reach.
     expected_rows: usize,
     /// For each column.
@@ -99,14 +99,15 @@ struct Group {
 
 impl GroupWriter {
     pub fn new(output: &Output, columns: Arc<Columns>, group_bytes: usize, lane: usize, idle: Idle) -> Self {
+        let piece_bytes = output.shares.piece.min(group_bytes / 4);
         Self {
             compressors: Compressors::new(output.compression),
             idle,
             group_bytes,
-            piece_bytes: output.shares.piece.min(group_bytes / 4),
+            piece_bytes,
             scratch: Scratch::new(output.spill_dir.clone()),
             is_reversed: lane % 2 == 1,
-            piece_rows: GROUP_ROWS,
+            piece_size: PieceSize::new(GROUP_ROWS, Allowance { bytes: piece_bytes, compact: false }),
             expected_rows: GROUP_ROWS.min(group_bytes / (2 * columns.descriptor.num_columns())),
             streamed_codes: Vec::new(),
             group: Group::default(),
@@ -137,22 +138,14 @@ impl GroupWriter {
             if self.group.rows >= self.group_rows() {
                 self.close(send)?;
             }
-            let rows = (recipe.rows() - start).min(self.piece_rows).min(self.group_rows() - self.group.rows);
-            let sliced = (rows < recipe.rows()).then(|| recipe.slice(start..start + rows));
-            let mut allowance =
-                Allowance { bytes: if rows == 1 { usize::MAX } else { self.piece_bytes }, compact: false };
-            let before = allowance.bytes;
-            match self.write_piece(sliced.as_ref().unwrap_or(recipe), codings, &mut allowance) {
-                Err(Refusal::TooLarge) if rows > 1 => self.piece_rows = rows.div_ceil(2),
-                written => {
-                    written?;
-                    start += rows;
-                    if rows == self.piece_rows && before - allowance.bytes < self.piece_bytes / 3 {
-                        self.piece_rows = GROUP_ROWS.min(2 * rows);
-                    }
-                    self.keep_within_memory(send)?;
-                }
-            }
+            let (wanted, mut size) =
+                ((recipe.rows() - start).min(self.group_rows() - self.group.rows), self.piece_size);
+            let (rows, ()) = size.fit(wanted, |rows, allowance| {
+                let sliced = (rows < recipe.rows()).then(|| recipe.slice(start..start + rows));
+                self.write_piece(sliced.as_ref().unwrap_or(recipe), codings, allowance)
+            })?;
+            (start, self.piece_size) = (start + rows, size);
+            self.keep_within_memory(send)?;
         }
         if self.group.rows >= self.group_rows() { self.close(send) } else { Ok(()) }
     }

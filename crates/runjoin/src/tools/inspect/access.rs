@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use arrow_schema::DataType;
 use runjoin_arrays::encoding::{self, Layout, plain_type};
-use runjoin_arrays::gather::{Allowance, Column, Gathered, Refusal, Selection};
+use runjoin_arrays::gather::{Allowance, Column, Gathered, PieceSize, Selection};
 use runjoin_runtime::Result;
 
 use super::{AccessCost, PerLayout};
@@ -29,16 +29,12 @@ struct Timing {
 impl Timings {
     /// Of one batch from the middle of a block's `column`, which is declared as `data_type`.
     pub fn of(column: &Column, data_type: &DataType, batch_rows: usize, batch_bytes: usize) -> Result<Self> {
-        let mut len = column.len().min(batch_rows);
-        loop {
+        let mut size = PieceSize::new(batch_rows, Allowance { bytes: batch_bytes, compact: true });
+        let (_, timings) = size.fit(column.len(), |len, allowance| {
             let start = (column.len() - len) / 2;
-            let allowance =
-                Allowance { bytes: if len > 1 { batch_bytes } else { usize::MAX }, compact: true };
-            match Self::of_rows(column, data_type, &Selection::range(start..start + len), allowance) {
-                Err(Refusal::TooLarge) if len > 1 => len /= 2,
-                timings => return Ok(timings?),
-            }
-        }
+            Self::of_rows(column, data_type, &Selection::range(start..start + len), *allowance)
+        })?;
+        Ok(timings)
     }
 
     fn of_rows(

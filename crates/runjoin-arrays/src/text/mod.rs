@@ -57,7 +57,7 @@ pub fn is_readable(data_type: &DataType) -> bool {
 /// let text = StringArray::from(vec!["007", "7.0", "1.6", "A17", "3000000000"]);
 /// let numbers = runjoin_arrays::text::read_as(&text, &DataType::Int32)?;
 /// assert_eq!(numbers.as_ref(), &Int32Array::from(vec![Some(7), Some(7), None, None, None]));
-/// # Ok::<(), runjoin::Error>(())
+/// # Ok::<(), runjoin_runtime::Error>(())
 /// ```
 pub fn read_as(text: &dyn Array, to: &DataType) -> Result<ArrayRef> {
     crate::check::references(text)?;

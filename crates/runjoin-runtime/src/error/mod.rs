@@ -31,7 +31,7 @@ pub enum Error {
     /// Something that cannot be cut into pieces is too large for the memory limit.
     #[error("{0}")]
     Memory(String),
-    /// One of [`runjoin::spec::Guards`] does not hold. No row has been given.
+    /// One of a join's guards does not hold. No row has been given.
     #[error("{0}")]
     Guard(String),
     /// A fault in runjoin itself, rather than in what it was given.

@@ -10,15 +10,15 @@ use crate::key::TimeScale;
 use crate::memory::Weight;
 use crate::plan::{Found, Method, Situation};
 use crate::spec::{Build, Direction, JoinKind, Order, Side, Sides, Strategy};
-use crate::strategy::merge::{self, Surveyed};
-use crate::strategy::{asof, hash, sort};
+use crate::strategy::sort::{self, KeyOrder};
+use crate::strategy::{asof, hash, merge};
 
 /// A join between its first measurement and its first output row.
 pub struct Planner<'a> {
     prepared: &'a Prepared,
     job: &'a Job<'a>,
     inputs: Sides<Input>,
-    surveyed: Sides<Surveyed>,
+    orders: Sides<KeyOrder>,
     output_rows: Option<u64>,
 }
 
@@ -56,7 +56,7 @@ impl Plan {
 
 impl<'a> Planner<'a> {
     pub fn new(prepared: &'a Prepared, job: &'a Job<'a>, inputs: Sides<Input>) -> Self {
-        Self { prepared, job, inputs, surveyed: Sides::default(), output_rows: None }
+        Self { prepared, job, inputs, orders: Sides::default(), output_rows: None }
     }
 
     fn situation(&self) -> Situation<'a> {
@@ -64,10 +64,10 @@ impl<'a> Planner<'a> {
             options: self.job.options,
             weights: Sides::from_fn(|side| Weight::of(&self.inputs[side].facts)),
             has_stream: self.inputs.left.is_stream() || self.inputs.right.is_stream(),
-            found: Sides::from_fn(|side| match &self.surveyed[side] {
-                None => Found::Unchecked,
-                Some(None) => Found::Unordered,
-                Some(Some(stretches)) => Found::Stretches(stretches.len().max(1)),
+            found: Sides::from_fn(|side| match &self.orders[side] {
+                KeyOrder::Unchecked => Found::Unchecked,
+                KeyOrder::Unordered => Found::Unordered,
+                KeyOrder::Stretches(stretches) => Found::Stretches(stretches.len().max(1)),
             }),
             output_rows: self.output_rows,
             working_bytes: self.job.sizes.working,
@@ -77,18 +77,18 @@ impl<'a> Planner<'a> {
 
     /// Reads a side's keys for their order, once.
     fn survey(&mut self, side: Side) -> Result<Found> {
-        if self.surveyed[side].is_none() {
+        if !self.orders[side].is_checked() {
             let survey = sort::survey(self.job, &self.inputs[side])?;
-            let is_sorted = survey.stretches.as_ref().is_some_and(|stretches| stretches.len() <= 1);
-            self.surveyed[side] = Some(survey.stretches);
+            let is_sorted = survey.order.is_sorted();
+            self.orders[side] = survey.order;
             if survey.saw_nulls
                 && !is_sorted
                 && self.may_put_nulls_first()
                 && sort::nulls_come_first(self.job, &self.inputs[side])?
             {
                 Side::ALL.iter().for_each(|&side| self.inputs[side].columns.keys.nulls.first = true);
-                let surveyed = std::mem::take(&mut self.surveyed);
-                for &side in Side::ALL.iter().filter(|&&side| surveyed[side].is_some()) {
+                let orders = std::mem::take(&mut self.orders);
+                for &side in Side::ALL.iter().filter(|&&side| orders[side].is_checked()) {
                     self.survey(side)?;
                 }
             }
@@ -192,7 +192,7 @@ impl<'a> Planner<'a> {
         Ok((self, Plan::Merge { streamed }))
     }
 
-    /// Makes both sides ready for a merge: readable again, and surveyed.
+    /// Makes both sides ready for a merge: readable again, and checked.
     fn with_orders_known(mut self) -> Result<Self> {
         if self.inputs.left.is_stream() || self.inputs.right.is_stream() {
             self.job.decide(
@@ -256,18 +256,18 @@ impl<'a> Planner<'a> {
 
     /// Matches the rows as `plan` says.
     pub fn follow(self, plan: Plan, out: &Output) -> Result<()> {
-        let Self { job, inputs, surveyed, .. } = self;
+        let Self { job, inputs, orders, .. } = self;
         match plan {
             Plan::Hash { build } => hash::join(job, out, inputs, build),
             Plan::Merge { streamed } => {
-                merge::join(job, out, merge::order_both(job, inputs, surveyed)?, streamed)
+                merge::join(job, out, merge::order_both(job, inputs, orders)?, streamed)
             }
             Plan::MergeAsTheyArrive { streamed } => merge::join_as_they_arrive(job, out, inputs, streamed),
             Plan::AsOf { searches: true, scale, direction } => {
                 asof::look_up(job, out, inputs, scale, direction)
             }
             Plan::AsOf { searches: false, scale, direction } => {
-                asof::walk(job, out, inputs, surveyed, scale, direction)
+                asof::walk(job, out, inputs, orders, scale, direction)
             }
         }
     }

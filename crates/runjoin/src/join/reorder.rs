@@ -30,8 +30,9 @@ pub fn sorted(
     let fields = sortable.schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
     let writer = job.spool_writer(&schema, job.sizes.block_bytes, job.spool_share());
-    let spool = SpoolSink(Arc::new(Mutex::new(Spool::new(writer))));
-    let unordered = Output::new(job, &spool, sortable.clone(), false).setting_aside(unmatched);
+    let spool = Arc::new(Mutex::new(Spool::new(writer)));
+    let spool_sink = SpoolSink { spool: spool.clone() };
+    let unordered = Output::new(job, &spool_sink, sortable.clone(), false).setting_aside(unmatched);
     join(&unordered)?;
     unordered.close()?;
     job.meter.begin(Stage::Sorting, Sides::default());
@@ -42,8 +43,9 @@ pub fn sorted(
     )?;
     keys.nulls.first = job.options.order == Order::Key && job.options.guaranteed_order == Some(Nulls::First);
     let columns = Columns { key_columns: schema.fields().len(), schema, keys };
-    let unsorted = Input::of_spool(&columns, spool.0.lock().take())?;
-    drop(spool);
+    let unsorted = Input::of_spool(&columns, spool.lock().take())?;
+    // The writer's files close only once nothing has it.
+    drop((spool, spool_sink));
     let rows = sort::sort(job, unsorted)?;
 
     let mut reservation = job.budget.reservation();
@@ -72,7 +74,9 @@ pub fn sorted(
 }
 
 #[derive(Clone)]
-struct SpoolSink(Arc<Mutex<Spool>>);
+struct SpoolSink {
+    spool: Arc<Mutex<Spool>>,
+}
 
 impl Sink for SpoolSink {
     fn lane(&self) -> Result<Box<dyn Lane>> {
@@ -82,10 +86,10 @@ impl Sink for SpoolSink {
 
 impl Lane for SpoolSink {
     fn push(&mut self, recipe: Recipe, _: &mut dyn Outbox) -> Result<()> {
-        let writer = self.0.lock().writer().clone();
+        let writer = self.spool.lock().writer().clone();
         recipe.compact_batches(|batch| {
             let piece = writer.store(batch.num_rows(), batch.into_parts().1)?;
-            self.0.lock().push(piece)
+            self.spool.lock().push(piece)
         })
     }
 }

@@ -183,3 +183,81 @@ impl Situation<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SORTED: Found = Found::Stretches(1);
+    const MILLION: u64 = 1 << 20;
+
+    /// Sides of 16 bytes a row, with 1 GiB to work in.
+    fn situation(options: &JoinOptions, left_rows: u64, right_rows: u64) -> Situation<'_> {
+        let weight = |rows| Some(Weight { rows, bytes: 16 * rows });
+        Situation {
+            options,
+            weights: Sides { left: weight(left_rows), right: weight(right_rows) },
+            has_stream: false,
+            found: Sides::default(),
+            output_rows: None,
+            working_bytes: 1 << 30,
+            merge_gives_key_order: true,
+        }
+    }
+
+    /// The strategy that is chosen where the sides turn out to be in `order`, and the sides that were read to tell.
+    fn decide(mut situation: Situation, order: Sides<Found>, output_rows: u64) -> (Strategy, Vec<Side>) {
+        let mut checked = Vec::new();
+        loop {
+            match situation.method() {
+                Method::Check(side) => situation.found[*checked.push_mut(side)] = order[side],
+                Method::Estimate => situation.output_rows = Some(output_rows),
+                Method::Hash(_) => return (Strategy::Hash, checked),
+                Method::Merge(_) => return (Strategy::Merge, checked),
+            }
+        }
+    }
+
+    #[test]
+    fn order_is_checked_only_while_it_can_change_the_choice() {
+        use {Found::Unordered, Side::*, Strategy::*};
+        let options = JoinOptions::default();
+        for (left_rows, right_rows, left, right, expected) in [
+            (8 * MILLION, 1000, SORTED, SORTED, (Hash, vec![])),
+            (8 * MILLION, MILLION, SORTED, Unordered, (Hash, vec![Right])),
+            (8 * MILLION, MILLION, Unordered, SORTED, (Hash, vec![Right, Left])),
+            (MILLION, 8 * MILLION, SORTED, SORTED, (Merge, vec![Left, Right])),
+            // Neither side fits.
+            (800 * MILLION, 100 * MILLION, SORTED, Unordered, (Merge, vec![Right, Left])),
+            (800 * MILLION, 100 * MILLION, Found::Stretches(9), SORTED, (Merge, vec![Right, Left])),
+            (800 * MILLION, 100 * MILLION, Unordered, SORTED, (Hash, vec![Right, Left])),
+        ] {
+            let chosen = decide(situation(&options, left_rows, right_rows), Sides { left, right }, 0);
+            assert_eq!(chosen, expected, "{left_rows} rows {left:?} with {right_rows} rows {right:?}");
+        }
+    }
+
+    #[test]
+    fn a_stream_is_never_read_for_its_order() {
+        let options = JoinOptions::default();
+        let with_stream = Situation { has_stream: true, ..situation(&options, MILLION, MILLION) };
+        assert_eq!(decide(with_stream, Sides::from_fn(|_| SORTED), 0), (Strategy::Hash, vec![]));
+    }
+
+    #[test]
+    fn for_key_order_the_shorter_of_input_and_output_is_sorted() {
+        let options = JoinOptions { order: Order::Key, ..JoinOptions::default() };
+        let giving = |rows| {
+            decide(situation(&options, 8 * MILLION, 1000), Sides::from_fn(|_| Found::Unordered), rows).0
+        };
+        assert_eq!((giving(MILLION), giving(8 * MILLION)), (Strategy::Hash, Strategy::Merge));
+    }
+
+    #[test]
+    fn left_order_is_worth_a_somewhat_larger_build_side() {
+        let options = JoinOptions { order: Order::Left, ..JoinOptions::default() };
+        let build =
+            |right_rows| situation(&options, MILLION, right_rows).required_build().map(|(side, _)| side);
+        assert_eq!((build(3 * MILLION), build(30 * MILLION)), (Some(Side::Right), None));
+    }
+}

@@ -19,7 +19,7 @@ use crate::execution::job::Job;
 use crate::key::TimeScale;
 use crate::spec::{Direction, Sides};
 use crate::strategy::hash;
-use crate::strategy::merge::Surveyed;
+use crate::strategy::sort::KeyOrder;
 
 /// Reads the right side into memory, and returns whether it fits there with all that a search of it needs.
 pub fn load(job: &Job, right: &mut Input) -> Result<bool> {
@@ -47,11 +47,11 @@ pub fn walk(
     job: &Job,
     out: &Output,
     inputs: Sides<Input>,
-    surveyed: Sides<Surveyed>,
+    orders: Sides<KeyOrder>,
     scale: TimeScale,
     direction: Direction,
 ) -> Result<()> {
-    let (sides, rule) = (walk::order_both(job, inputs, surveyed)?, Rule { scale, direction });
+    let (sides, rule) = (walk::order_both(job, inputs, orders)?, Rule { scale, direction });
     if scale.words == 1 {
         walk::join::<i64>(job, out, &sides, rule)
     } else {

@@ -15,19 +15,19 @@ use crate::execution::job::Job;
 use crate::key::matches::{Entries, Matches};
 use crate::key::{KeyReader, Keys, gallop};
 use crate::spec::{Side, Sides};
-use crate::strategy::merge::{self, Surveyed};
-use crate::strategy::sort::{Ordered, Span, Walk};
+use crate::strategy::merge;
+use crate::strategy::sort::{KeyOrder, Ordered, Span, Walk};
 
 /// Right rows with one group and time stay in their input's order, which decides between them.
-pub fn order_both(job: &Job, inputs: Sides<Input>, mut surveyed: Sides<Surveyed>) -> Result<Sides<Ordered>> {
+pub fn order_both(job: &Job, inputs: Sides<Input>, mut orders: Sides<KeyOrder>) -> Result<Sides<Ordered>> {
     let Sides { left, mut right } = inputs;
-    if surveyed.right.as_ref().and_then(Option::as_ref).is_none_or(|stretches| stretches.len() > 1) {
+    if !orders.right.is_sorted() {
         let number = right.columns.schema.fields().len() - 1;
         let by_number = KeyReader::for_sorting([(number, right.columns.schema.field(number))])?;
         right.columns.keys.columns.extend(by_number.columns);
-        surveyed.right = Some(None);
+        orders.right = KeyOrder::Unordered;
     }
-    merge::order_both(job, Sides { left, right }, surveyed)
+    merge::order_both(job, Sides { left, right }, orders)
 }
 
 pub fn join<T: Time>(job: &Job, out: &Output, sides: &Sides<Ordered>, rule: Rule) -> Result<()> {

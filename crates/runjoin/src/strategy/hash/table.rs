@@ -143,9 +143,10 @@ fn fill(
     Ok(!fitted.contains(&false))
 }
 
-/// About how many different keys `chunks` have, from how often a random sample of their `entries` meets one twice.
+/// About how many different keys `chunks` have, from the collisions within a random sample of their `entries`.
 fn estimate_distinct(chunks: &[Chunk], entries: usize, workers: &Workers) -> Result<usize> {
-    // Enough for 18 meetings if no key repeats.
+    // As with birthdays, d draws from n different keys have about d² / 2n equal pairs. With 6√n draws that is at
+    // least 18, which gives n to within a quarter or so.
     let draws = 6 * entries.isqrt();
     let mut ids: Vec<u32> = (0..draws).map(|draw| scale(mix(mix(draw as u64)), entries) as u32).collect();
     ids.sort_unstable();

@@ -26,23 +26,19 @@ use crate::execution::job::Job;
 use crate::key::Bound;
 use crate::key::matches::{Entries, Matches, Settled};
 use crate::spec::{Order, Side, Sides};
-use crate::strategy::sort::{self, Ordered, Outline, Share, Span};
-
-/// What a survey of a side found, if there has been one.
-pub type Surveyed = Option<Option<Vec<Outline>>>;
+use crate::strategy::sort::{self, KeyOrder, Ordered, Share, Span};
 
 /// Puts both sides in key order, sorting only what is not in it.
-pub fn order_both(job: &Job, inputs: Sides<Input>, surveyed: Sides<Surveyed>) -> Result<Sides<Ordered>> {
+pub fn order_both(job: &Job, inputs: Sides<Input>, orders: Sides<KeyOrder>) -> Result<Sides<Ordered>> {
     Ok(Sides {
-        left: order(job, Side::Left, inputs.left, surveyed.left)?,
-        right: order(job, Side::Right, inputs.right, surveyed.right)?,
+        left: order(job, Side::Left, inputs.left, orders.left)?,
+        right: order(job, Side::Right, inputs.right, orders.right)?,
     })
 }
 
-pub fn order(job: &Job, side: Side, input: Input, surveyed: Surveyed) -> Result<Ordered> {
-    let Some(stretches) =
-        surveyed.map_or_else(|| sort::survey(job, &input).map(|survey| survey.stretches), Ok)?
-    else {
+fn order(job: &Job, side: Side, input: Input, known: KeyOrder) -> Result<Ordered> {
+    let known = if known.is_checked() { known } else { sort::survey(job, &input)?.order };
+    let KeyOrder::Stretches(stretches) = known else {
         job.decide(format!("the {side} side is not in key order, so it is sorted"));
         return sort::sort(job, input);
     };

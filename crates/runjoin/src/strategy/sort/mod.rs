@@ -16,7 +16,7 @@ use runjoin_runtime::Result;
 pub use external::{Stretcher, reduce, sort};
 pub use stretch::Outline;
 use stretch::{Mark, Stretch};
-pub use survey::{held_rows_ascend, keys_repeat, nulls_come_first, survey};
+pub use survey::{KeyOrder, held_rows_ascend, keys_repeat, nulls_come_first, survey};
 pub use walk::{Span, Walk};
 
 use crate::execution::input::{Columns, Input};

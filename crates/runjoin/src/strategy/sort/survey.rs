@@ -15,9 +15,28 @@ const MOST_STRETCHES: usize = 128;
 
 /// What reading a side's keys has shown.
 pub struct Survey {
-    /// `None` if it is unordered.
-    pub stretches: Option<Vec<Outline>>,
+    pub order: KeyOrder,
     pub saw_nulls: bool,
+}
+
+/// What is known of the order of a side's keys.
+#[derive(Default)]
+pub enum KeyOrder {
+    #[default]
+    Unchecked,
+    Unordered,
+    /// The side is these stretches, each of which ascends.
+    Stretches(Vec<Outline>),
+}
+
+impl KeyOrder {
+    pub fn is_checked(&self) -> bool {
+        !matches!(self, Self::Unchecked)
+    }
+
+    pub fn is_sorted(&self) -> bool {
+        matches!(self, Self::Stretches(stretches) if stretches.len() <= 1)
+    }
 }
 
 /// Reads the keys of `input` until it shows itself unordered. Not for a stream.
@@ -52,7 +71,7 @@ pub fn survey(job: &Job, input: &Input) -> Result<Survey> {
         Ok(())
     })?;
     Ok(Survey {
-        stretches: (!unordered.into_inner()).then(|| chain.finish()),
+        order: if unordered.into_inner() { KeyOrder::Unordered } else { KeyOrder::Stretches(chain.finish()) },
         saw_nulls: saw_nulls.into_inner(),
     })
 }

@@ -7,18 +7,17 @@ mod foreign;
 mod format;
 mod limits;
 mod read;
-mod stored;
 mod write;
 
 pub mod csv;
 pub mod ipc;
 pub mod parquet;
+pub mod ranged;
 
 pub use foreign::{check_local, url_scheme};
 pub use format::{Compression, Destination, Format};
 pub use limits::{MAX_COLUMNS, MAX_NESTING};
 pub use read::{Listed, Listing, ReadOptions, open, open_both};
-pub use stored::{FileVersion, Stored};
 pub use write::{
     OutputFile, WriteOptions, check_distinct, check_unread, create, is_same_file, is_standard_output,
     unmatched_to,

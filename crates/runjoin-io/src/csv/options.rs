@@ -92,7 +92,7 @@ pub struct CsvFile {
     /// What messages call it. A name that ends in `.tsv` suggests tabs.
     pub name: String,
     /// Its bytes.
-    pub file: crate::Stored,
+    pub file: crate::ranged::Contents,
     /// Where a UTF-8 copy goes if the text has another encoding, instead of the default spill folder.
     pub spill_dir: Option<PathBuf>,
     /// How long a row may be.

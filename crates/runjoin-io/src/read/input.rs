@@ -12,10 +12,11 @@ use runjoin_runtime::workers::Workers;
 use super::room::Room;
 use super::spool::Spool;
 use crate::decompress::{Compressed, ZstdReader};
+use crate::foreign;
 use crate::format::{Format, Wrapper};
 use crate::ipc::IpcSource;
 use crate::parquet::ParquetSource;
-use crate::{Stored, foreign};
+use crate::ranged::{Contents, LocalFile};
 
 /// Enough to tell any format by.
 const HEAD_BYTES: u64 = 64;
@@ -25,7 +26,7 @@ pub struct Unread<'a> {
     path: &'a Path,
     name: String,
     /// `None` for a pipe.
-    file: Option<Stored>,
+    file: Option<LocalFile>,
 }
 
 impl<'a> Unread<'a> {
@@ -35,7 +36,7 @@ impl<'a> Unread<'a> {
         }
         let name = path.display().to_string();
         let found = path.metadata().map_err(|cause| unreadable(&name, cause))?;
-        let file = found.is_file().then(|| Stored::closed(path, &found));
+        let file = found.is_file().then(|| LocalFile::closed(path, &found));
         let file = file.map(|file| if hold_open { file.held_open() } else { Ok(file) }).transpose();
         Ok(Self { path, file: file.map_err(|cause| unreadable(&name, cause))?, name })
     }
@@ -49,7 +50,9 @@ pub fn is_pipe(path: &Path) -> bool {
 pub struct Input {
     pub name: String,
     pub format: Format,
-    pub bytes: Stored,
+    pub bytes: Contents,
+    /// The file behind `bytes`, unless they are a copy.
+    file: Option<LocalFile>,
     /// About the most memory that parsing its footer takes.
     pub footer_bytes: usize,
     /// How many parts are wanted of it, if it is Parquet.
@@ -60,9 +63,10 @@ impl Input {
     pub fn new(unread: Unread, spool: &Spool, room: &Room, workers: &Workers) -> Result<Self> {
         let Unread { path, name, file } = unread;
         let unreadable = |cause| unreadable(&name, cause);
-        let open = file.as_ref().map(Stored::held_open).transpose().map_err(unreadable)?;
+        let open = file.as_ref().map(LocalFile::held_open).transpose().map_err(unreadable)?;
+        let open = open.map(|file| Arc::new(file) as Contents);
         let mut reader: Box<dyn Read> = match &open {
-            Some(file) => Box::new(file.reader()),
+            Some(file) => Box::new(file.stream_from(0)),
             None if path == Path::new("-") => Box::new(io::stdin()),
             None => Box::new(File::open(path).map_err(unreadable)?),
         };
@@ -72,19 +76,19 @@ impl Input {
             return Err(Error::Data(format!("{name} is not compressed as its name says")));
         }
         let reader = Compressed(head.chain(reader));
-        let bytes = match (wrapper, file) {
+        let bytes = match (wrapper, &file) {
             (Some(Wrapper::Gzip), _) => spool.copy(&name, MultiGzDecoder::new(reader), workers)?,
             (Some(Wrapper::Zstd), _) => {
                 spool.copy(&name, ZstdReader::new(reader, room.windows(&name)), workers)?
             }
-            (None, Some(file)) => file,
+            (None, Some(file)) => Arc::new(file.clone()),
             (None, None) => spool.copy(&name, reader, workers)?,
         };
         if bytes.is_empty() {
             return Err(Error::Data(format!("{name} is empty")));
         }
         let open = open.filter(|_| wrapper.is_none()).unwrap_or_else(|| bytes.clone());
-        let head = head_of(open.reader()).map_err(unreadable)?;
+        let head = head_of(open.stream_from(0)).map_err(unreadable)?;
         if let Some(what) = foreign::by_name(path)
             .filter(|_| Format::of_magic(&head).is_none())
             .or(foreign::by_content(&head))
@@ -97,14 +101,20 @@ impl Input {
             _ if format.is_text() => 0,
             _ => IpcSource::footer_bytes(&open),
         };
-        Ok(Self { name, format, bytes, footer_bytes, parts: 1 })
+        Ok(Self { name, format, bytes, file: file.filter(|_| wrapper.is_none()), footer_bytes, parts: 1 })
     }
 
     /// Opens Parquet or Arrow IPC.
     pub fn open_typed(&self) -> Result<Arc<dyn Source>> {
-        let bytes = self.bytes.held_open().map_err(|cause| unreadable(&self.name, cause))?;
+        let open = self
+            .file
+            .as_ref()
+            .map(LocalFile::held_open)
+            .transpose()
+            .map_err(|cause| unreadable(&self.name, cause))?;
+        let bytes = open.map_or_else(|| self.bytes.clone(), |file| Arc::new(file));
         Ok(match self.format {
-            Format::Parquet => Arc::new(ParquetSource::of_stored(self.name.clone(), bytes, self.parts)?),
+            Format::Parquet => Arc::new(ParquetSource::of_contents(self.name.clone(), bytes, self.parts)?),
             _ => Arc::new(IpcSource::open(self.name.clone(), bytes)?),
         })
     }

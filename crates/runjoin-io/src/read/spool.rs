@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use runjoin::{Error, Result};
 use runjoin_runtime::workers::Workers;
 
-use crate::Stored;
 use crate::decompress::Failure;
+use crate::ranged::{Contents, Temporary};
 
 const COPY_BYTES: usize = 256 << 10;
 
@@ -28,12 +28,12 @@ impl Spool {
     }
 
     /// A copy of all that `reader` yields, which is or reads a [`crate::decompress::Compressed`].
-    pub fn copy(&self, name: &str, reader: impl Read, workers: &Workers) -> Result<Stored> {
+    pub fn copy(&self, name: &str, reader: impl Read, workers: &Workers) -> Result<Contents> {
         let idle = self.idle.lock().pop();
         let (file, start) = idle.map_or_else(|| self.new_file(name).map(|file| (Arc::new(file), 0)), Ok)?;
         let end = self.fill(name, reader, &file, start, workers)?;
         self.idle.lock().push((file.clone(), end));
-        Ok(Stored::within(file, start, end - start))
+        Ok(Arc::new(Temporary { file, range: start..end }))
     }
 
     /// Finding the default touches the disk, so it waits until a copy is needed.

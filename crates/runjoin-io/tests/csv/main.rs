@@ -12,8 +12,8 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, cast::AsArray, new_empty_array};
 use parking_lot::Mutex;
 use runjoin::{Cancel, Result, Source};
-use runjoin_io::Stored;
 use runjoin_io::csv::{CsvFile, CsvOptions, CsvSink, CsvSource};
+use runjoin_io::ranged::LocalFile;
 use runjoin_runtime::workers::Workers;
 use runjoin_table::sink::{Commit, Outbox, OutputInfo, Recipe, Sink};
 use runjoin_table::source::{Block, ReadAs, ScanColumn, ScanRequest};
@@ -25,7 +25,7 @@ fn file(name: &str, bytes: impl AsRef<[u8]>) -> CsvFile {
     file.write_all(bytes.as_ref()).unwrap();
     CsvFile {
         name: name.into(),
-        file: Stored::new(file).unwrap(),
+        file: LocalFile::contents(file).unwrap(),
         spill_dir: None,
         row_limit: Default::default(),
     }

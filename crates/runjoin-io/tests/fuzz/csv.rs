@@ -3,8 +3,8 @@
 use std::io::Write;
 
 use runjoin::{Cancel, Error, Result};
-use runjoin_io::Stored;
 use runjoin_io::csv::{CsvFile, CsvOptions, CsvSource, Setting};
+use runjoin_io::ranged::LocalFile;
 use runjoin_runtime::workers::Workers;
 use runjoin_testkit::generate::Gen;
 use runjoin_testkit::{Value, ensure, read};
@@ -66,7 +66,7 @@ fn rows_of_text(random: &mut Gen, width: usize, delimiter: &str) -> Vec<u8> {
 fn open(random: &mut Gen, bytes: &[u8], options: &CsvOptions, typed: bool) -> Result<CsvSource> {
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(bytes).unwrap();
-    let file = Stored::new(file).unwrap();
+    let file = LocalFile::contents(file).unwrap();
     let file = CsvFile { name: "t.csv".into(), file, spill_dir: None, row_limit: Default::default() };
     let (part_bytes, workers) = (1 + random.below(200) as u64, Workers::new(1, &Cancel::default()));
     CsvSource::open_in_parts_of(part_bytes, vec![file], options, typed, &workers)

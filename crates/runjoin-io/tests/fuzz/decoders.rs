@@ -11,9 +11,9 @@ use parquet::schema::parser::parse_message_type;
 use runjoin_testkit::{ensure, generate::Gen};
 
 use crate::format::page::Pages;
-use crate::format::storage::Storage;
 use crate::format::{delta, hybrid, page_index, thrift};
 use crate::mutate::{NUMBERS, mutate};
+use crate::ranged::Contents;
 
 /// These decoders are quick, so each sample is damaged in this many ways.
 const ROUNDS: usize = 20;
@@ -44,11 +44,11 @@ pub fn pieces(random: &mut Gen) -> Result<bool, String> {
         is_read = lengths.is_some();
 
         thrift::Reader(&damaged(random, &file[4..], true)).skip(thrift::code::STRUCT);
-        let storage = Storage::Memory(damaged(random, &file, false));
-        if let Ok(pages) = Pages::read(&storage, &chunk, values.len()) {
+        let contents: Contents = std::sync::Arc::new(damaged(random, &file, false));
+        if let Ok(pages) = Pages::read(&contents, &chunk, values.len()) {
             let rows: usize = (0..pages.data.len()).map(|page| pages.rows_of(page).len()).sum();
             ensure!(rows == values.len(), "the pages have {rows} rows");
-            let index = page_index::read_column_index(&storage, &chunk, &pages).ok().flatten();
+            let index = page_index::read_column_index(&contents, &chunk, &pages).ok().flatten();
             ensure!(index.is_none_or(|(_, each)| each.len() == pages.data.len()), "an index of other pages");
         }
     }

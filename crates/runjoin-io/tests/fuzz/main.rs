@@ -15,10 +15,10 @@ mod decompress;
 #[path = "../../src/parquet/format/mod.rs"]
 mod format;
 mod mutate;
+#[allow(dead_code, unused_imports)]
+#[path = "../../src/ranged/mod.rs"]
+mod ranged;
 mod scan;
-#[allow(dead_code)]
-#[path = "../../src/stored.rs"]
-mod stored;
 mod typed;
 mod watch;
 
@@ -26,7 +26,6 @@ use std::cell::RefCell;
 
 use runjoin_testkit::generate::Gen;
 use runjoin_testkit::seeds;
-use stored::Stored;
 
 const REGULAR_SEEDS: u64 = 1800;
 

@@ -8,4 +8,5 @@ mod forms;
 mod large_pages;
 mod public;
 mod reading;
+mod reads;
 mod writing;

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use runjoin::{Result, Source};
+use runjoin_io::ReadOptions;
 use runjoin_io::csv::CsvOptions;
-use runjoin_io::{FileVersion, ReadOptions};
+use runjoin_io::ranged::FileVersion;
 
 use super::{Purpose, Reading};
 

@@ -7,7 +7,7 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{StreamExt, stream};
 use runjoin::Error;
-use runjoin_io::FileVersion;
+use runjoin_io::ranged::FileVersion;
 
 use crate::error::to_datafusion;
 

@@ -158,6 +158,8 @@ pub struct ScanRequest {
     pub useful_keys: Vec<Option<RangeInclusive<i64>>>,
     /// How much of [`Facts::extra_part_bytes`] each open part may take.
     pub extra_part_bytes: usize,
+    /// Whether only a few blocks of each part will be read, so that reading ahead would be in vain.
+    pub is_sample: bool,
     /// The threads that a part may borrow.
     pub idle: Idle,
     /// The folder for temporary files; [`runjoin_runtime::disk::default_spill_dir`] if `None`.
@@ -175,6 +177,7 @@ impl ScanRequest {
             row_limit: RowLimit::default(),
             useful_keys: Vec::new(),
             extra_part_bytes: 0,
+            is_sample: false,
             idle: Idle::default(),
             spill_dir: None,
         }

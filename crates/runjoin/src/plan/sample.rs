@@ -65,6 +65,7 @@ impl Sample {
         let is_ample = row_limit.has_room_for(facts.part_bytes + facts.extra_part_bytes);
         let all_keys = ScanRequest {
             extra_part_bytes: if is_ample { facts.extra_part_bytes } else { 0 },
+            is_sample: true,
             spill_dir: spill_dir.clone(),
             ..ScanRequest::of_keys(columns.to_vec())
         };

@@ -10,9 +10,9 @@ use runjoin::{Error, Result};
 use runjoin_runtime::disk::default_spill_dir;
 use runjoin_runtime::limits::RowLimit;
 
-use crate::Stored;
 use crate::csv::CsvFile;
 use crate::csv::syntax::count_lines;
+use crate::ranged::{Contents, LocalFile};
 
 /// The bytes read at a time when looking for something.
 pub const WINDOW: u64 = 64 << 10;
@@ -26,7 +26,7 @@ pub struct Input {
     /// The position after any byte-order mark.
     pub start: u64,
     pub len: u64,
-    file: Stored,
+    file: Contents,
     row_limit: RowLimit,
 }
 
@@ -44,7 +44,7 @@ impl Input {
         }
     }
 
-    fn new(name: String, file: Stored, row_limit: RowLimit) -> Self {
+    fn new(name: String, file: Contents, row_limit: RowLimit) -> Self {
         Self { name, start: 0, len: file.len(), file, row_limit }
     }
 
@@ -71,7 +71,7 @@ impl Input {
                 break;
             }
         }
-        let input = Self::new(self.name.clone(), Stored::new(spool).map_err(failed)?, self.row_limit);
+        let input = Self::new(self.name.clone(), LocalFile::contents(spool).map_err(failed)?, self.row_limit);
         let fault = format!("the text is not {}; {NAME_THE_ENCODING}", encoding.name());
         if is_valid { Ok(input) } else { Err(input.fault(input.len, fault)) }
     }
@@ -82,7 +82,7 @@ impl Input {
         // Only one long row makes a read much longer than a part.
         self.row_limit.check(len)?;
         let mut bytes = vec![0; len];
-        let read = self.file.read_exact_at(&mut bytes, range.start);
+        let read = self.file.read_into(range.start, &mut bytes);
         read.map_err(|cause| Error::io(format_args!("cannot read {}", self.name), &cause))?;
         Ok(bytes)
     }

@@ -14,8 +14,8 @@ use super::extent::Extent;
 use super::fault;
 use super::messages::Message;
 use super::node::{Batch, dictionary_id};
-use crate::Stored;
 use crate::ipc::child_fields;
+use crate::ranged::Contents;
 
 pub struct Dictionaries {
     by_id: HashMap<i64, Dictionary>,
@@ -109,7 +109,7 @@ impl Dictionaries {
     }
 
     /// The entries of dictionary `id` for the message at `offset`.
-    pub fn entries(&self, bytes: &Stored, id: i64, offset: u64) -> Result<ArrayRef> {
+    pub fn entries(&self, bytes: &Contents, id: i64, offset: u64) -> Result<ArrayRef> {
         let dictionary = &self.by_id[&id];
         let data_type = dictionary.entries.data_type();
         let sent = dictionary.versions.partition_point(|v| !self.replaceable || v.offsets[0] < offset);

@@ -12,8 +12,8 @@ use runjoin::{Error, Result};
 use runjoin_runtime::workers::Workers;
 
 use super::{fault, fill};
-use crate::Stored;
 use crate::decompress::{Compressed, FRAME_HEADER_BYTES, Failure, ZstdReader, zstd_window};
+use crate::ranged::Contents;
 use crate::read::Spool;
 
 /// In place of a compressed buffer's decoded length: the bytes were left as they are.
@@ -37,7 +37,7 @@ impl Overflow {
 
 /// A buffer in the file. A compressed one cannot be cut, so it is decoded whole, once, when first read.
 pub struct Extent {
-    stored: Stored,
+    stored: Contents,
     codec: Option<CompressionType>,
     form: OnceLock<Result<Form>>,
     decoded: OnceLock<Result<Decoded>>,
@@ -46,16 +46,16 @@ pub struct Extent {
 
 enum Decoded {
     InMemory(Buffer),
-    OnDisk(Stored),
+    OnDisk(Contents),
 }
 
 enum Form {
-    Plain(Stored),
-    Compressed { frames: Stored, len: usize, window: usize },
+    Plain(Contents),
+    Compressed { frames: Contents, len: usize, window: usize },
 }
 
 impl Extent {
-    pub fn new(stored: Stored, codec: Option<CompressionType>, overflow: Option<Arc<Overflow>>) -> Self {
+    pub fn new(stored: Contents, codec: Option<CompressionType>, overflow: Option<Arc<Overflow>>) -> Self {
         Self {
             stored,
             codec,
@@ -138,8 +138,8 @@ impl Extent {
         Ok(self.read(scaled(range, size_of::<T>()))?.into())
     }
 
-    fn decompress(&self, frames: &Stored, len: usize) -> Result<Decoded> {
-        let input = Compressed(frames.reader());
+    fn decompress(&self, frames: &Contents, len: usize) -> Result<Decoded> {
+        let input = Compressed(frames.stream_from(0));
         let decompressor: Box<dyn Read> = match self.codec {
             // Its window is among the source's facts.
             Some(CompressionType::ZSTD) => Box::new(ZstdReader::new(input, |_, _| Ok(()))),

@@ -9,7 +9,8 @@ use runjoin_arrays::meaning;
 use super::{fault, fill};
 use crate::ipc::metadata::{Mended, Root, mend};
 use crate::ipc::{CONTINUATION, MAGIC};
-use crate::{Stored, limits};
+use crate::limits;
+use crate::ranged::Contents;
 
 /// The most bytes in a footer or in a message's metadata: enough for two million batches.
 const MAX_METADATA: u64 = 48 << 20;
@@ -20,18 +21,18 @@ pub struct Message {
     pub offset: u64,
     metadata: Vec<u8>,
     mended: Mended,
-    pub body: Stored,
+    pub body: Contents,
     end: u64,
 }
 
 impl Message {
     /// The message at `offset`.
-    pub fn at(bytes: &Stored, offset: u64) -> Result<Self> {
+    pub fn at(bytes: &Contents, offset: u64) -> Result<Self> {
         Self::or_end(bytes, offset)?.ok_or_else(|| fault("a message is missing"))
     }
 
     /// The message at `offset`, or `None` where a stream ends.
-    fn or_end(bytes: &Stored, offset: u64) -> Result<Option<Self>> {
+    fn or_end(bytes: &Contents, offset: u64) -> Result<Option<Self>> {
         if offset == bytes.len() {
             return Ok(None);
         }
@@ -70,7 +71,7 @@ fn invalid(what: &str, cause: &InvalidFlatbuffer) -> Error {
     }
 }
 
-fn metadata(bytes: &Stored, offset: u64, len: u64, root: Root) -> Result<(Vec<u8>, Mended)> {
+fn metadata(bytes: &Contents, offset: u64, len: u64, root: Root) -> Result<(Vec<u8>, Mended)> {
     let stored = bytes.slice(offset, len).ok_or_else(|| fault(CUT_SHORT))?;
     if len > MAX_METADATA {
         return Err(fault(format_args!("it claims {len} bytes of metadata; the most is {MAX_METADATA}")));
@@ -91,11 +92,11 @@ pub enum Messages {
 
 impl Messages {
     /// The size of a file's footer, or of the schema of a stream.
-    pub fn metadata_len(bytes: &Stored) -> Option<u64> {
+    pub fn metadata_len(bytes: &Contents) -> Option<u64> {
         let (mut head, mut tail) = ([0; 8], [0; 4 + MAGIC.len()]);
-        bytes.read_exact_at(&mut head, 0).ok()?;
+        bytes.read_into(0, &mut head).ok()?;
         let tail_start = bytes.len().checked_sub(tail.len() as u64)?;
-        bytes.read_exact_at(&mut tail, tail_start).ok()?;
+        bytes.read_into(tail_start, &mut tail).ok()?;
         let len = if head.starts_with(MAGIC) {
             &tail[..]
         } else {
@@ -105,7 +106,7 @@ impl Messages {
             .filter(|&len| len <= bytes.len().min(MAX_METADATA))
     }
 
-    pub fn open(bytes: &Stored) -> Result<(Schema, Self)> {
+    pub fn open(bytes: &Contents) -> Result<(Schema, Self)> {
         let mut head = [0; MAGIC.len()];
         fill(bytes, &mut head, 0)?;
         if &head != MAGIC {
@@ -128,7 +129,7 @@ impl Messages {
         Ok((schema(footer.schema(), &mended)?, Self::Listed(offsets.into_iter())))
     }
 
-    pub fn next(&mut self, bytes: &Stored) -> Result<Option<Message>> {
+    pub fn next(&mut self, bytes: &Contents) -> Result<Option<Message>> {
         match self {
             Self::Listed(offsets) => offsets.next().map(|offset| Message::at(bytes, offset)).transpose(),
             Self::Chained(offset) => {

@@ -23,7 +23,7 @@ use self::extent::Extent;
 use self::messages::Messages;
 use self::node::Batch;
 use self::part::{IpcScan, Parts};
-use crate::Stored;
+use crate::ranged::Contents;
 
 /// A decompressor's buffers.
 const CODEC_BYTES: usize = 1 << 20;
@@ -37,7 +37,7 @@ pub struct IpcSource(Arc<IpcFile>);
 
 struct IpcFile {
     name: String,
-    bytes: Stored,
+    bytes: Contents,
     schema: SchemaRef,
     rows: u64,
     parts: Parts,
@@ -56,12 +56,12 @@ struct ColumnSize {
 
 impl IpcSource {
     /// About the most memory that opening `bytes` takes. Whatever is wrong with them is left for that to report.
-    pub(crate) fn footer_bytes(bytes: &Stored) -> usize {
+    pub(crate) fn footer_bytes(bytes: &Contents) -> usize {
         FOOTER_GROWTH * Messages::metadata_len(bytes).unwrap_or(0) as usize
     }
 
     /// Reads the metadata of `bytes`, which are a file or a stream. Messages call them `name`.
-    pub fn open(name: String, bytes: Stored) -> Result<Self> {
+    pub fn open(name: String, bytes: Contents) -> Result<Self> {
         naming(&name, || {
             let (schema, mut messages) = Messages::open(&bytes)?;
             let is_stream = matches!(messages, Messages::Chained(_));
@@ -142,8 +142,8 @@ fn fault(detail: impl Display) -> Error {
     Error::Data(detail.to_string())
 }
 
-fn fill(bytes: &Stored, buffer: &mut [u8], offset: u64) -> Result<()> {
-    bytes.read_exact_at(buffer, offset).map_err(|cause| match cause.kind() {
+fn fill(bytes: &Contents, buffer: &mut [u8], offset: u64) -> Result<()> {
+    bytes.read_into(offset, buffer).map_err(|cause| match cause.kind() {
         io::ErrorKind::UnexpectedEof => fault("it ends too soon"),
         kind => Error::Io { kind, message: cause.to_string() },
     })

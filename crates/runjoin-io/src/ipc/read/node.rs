@@ -10,8 +10,8 @@ use runjoin::Result;
 use super::extent::{Extent, Overflow};
 use super::fault;
 use super::messages::Message;
-use crate::Stored;
 use crate::ipc::child_fields;
+use crate::ranged::Contents;
 
 /// An array that is still in the file.
 pub struct Node {
@@ -104,7 +104,7 @@ fn count(value: i64) -> Result<usize> {
 
 /// Walks a message's flat lists beside the schema's tree.
 struct Cursor<'a> {
-    body: &'a Stored,
+    body: &'a Contents,
     version: MetadataVersion,
     codec: Option<CompressionType>,
     overflow: Option<Arc<Overflow>>,

@@ -9,21 +9,26 @@ use runjoin_runtime::limits::{RowLimit, too_large};
 use super::page::{Layout, PageInfo};
 use super::scratch::Scratch;
 use super::sequential::Sequential;
-use super::storage::Storage;
 use super::{Decoded, lz77};
 use crate::decompress::{Compressed, FRAME_HEADER_BYTES, Failure, ZstdReader, zstd_window};
+use crate::ranged::Contents;
 
 const COPY_BYTES: usize = 128 << 10;
 /// A decompressor's buffers and tables.
 const CODEC_BYTES: usize = 768 << 10;
 const LZ4_FRAME_MAGIC: [u8; 4] = [0x04, 0x22, 0x4d, 0x18];
 
+/// Whether decompressing takes a window of the size that the writer chose.
+pub fn has_window(codec: Codec) -> bool {
+    matches!(codec, Codec::ZSTD | Codec::BROTLI)
+}
+
 /// The memory that [`expand`] takes.
-pub fn memory(storage: &Storage, codec: Codec, page: &PageInfo) -> Decoded<usize> {
+pub fn memory(contents: &Contents, codec: Codec, page: &PageInfo) -> Decoded<usize> {
     let len = page.uncompressed_bytes as usize;
     let head = || {
-        let start = page.body().start + page.layout(storage)?.uncompressed_prefix();
-        Sequential::new(storage, start..page.body().end.min(start + FRAME_HEADER_BYTES as u64))
+        let start = page.body().start + page.layout(contents)?.uncompressed_prefix();
+        Sequential::new(contents, start..page.body().end.min(start + FRAME_HEADER_BYTES as u64))
             .peek::<FRAME_HEADER_BYTES>()
     };
     let window = match codec {
@@ -47,14 +52,14 @@ fn brotli_window(first: u8) -> usize {
 
 /// Appends the decompressed body of `page` to `out`, and says where it is.
 pub fn expand(
-    storage: &Storage,
+    contents: &Contents,
     codec: Codec,
     (page, layout): (&PageInfo, &Layout),
     limit: RowLimit,
     out: &mut Scratch,
 ) -> Decoded<Range<u64>> {
-    page.verify_checksum(storage)?;
-    let (start, mut input) = (out.end(), Sequential::new(storage, page.body()));
+    page.verify_checksum(contents)?;
+    let (start, mut input) = (out.end(), Sequential::new(contents, page.body()));
     let is_compressed = layout.is_compressed && codec != Codec::UNCOMPRESSED;
     let prefix = if is_compressed { layout.uncompressed_prefix() } else { page.compressed_bytes.into() };
     input.take(prefix, |bytes| Ok(out.append(bytes).map(drop)?))?;
@@ -62,11 +67,11 @@ pub fn expand(
         return Ok(start..out.end());
     }
     let (rest, len) = (input.rest(), u64::from(page.uncompressed_bytes) - prefix);
-    let stream = Compressed(storage.from(rest.start).take(rest.end - rest.start));
+    let stream = Compressed(contents.stream_from(rest.start).take(rest.end - rest.start));
     let blocks = |blocks: Vec<Range<u64>>, out: &mut Scratch| {
         let decode = if codec == Codec::SNAPPY { lz77::snappy } else { lz77::lz4 };
         let mut out = lz77::Output::new(out, len);
-        blocks.into_iter().try_for_each(|block| decode(&mut Sequential::new(storage, block), &mut out))?;
+        blocks.into_iter().try_for_each(|block| decode(&mut Sequential::new(contents, block), &mut out))?;
         out.finish()
     };
     match codec {
@@ -75,7 +80,7 @@ pub fn expand(
         Codec::GZIP => copy(flate2::read::MultiGzDecoder::new(stream), len, out)?,
         Codec::BROTLI => copy(brotli_decompressor::Decompressor::new(stream, COPY_BYTES), len, out)?,
         // Writers have meant three things by this codec.
-        Codec::LZ4 => match hadoop_blocks(Sequential::new(storage, rest.clone()), len)? {
+        Codec::LZ4 => match hadoop_blocks(Sequential::new(contents, rest.clone()), len)? {
             Some(framed) => blocks(framed, out)?,
             None if input.peek()? == LZ4_FRAME_MAGIC => {
                 copy(lz4_flex::frame::FrameDecoder::new(stream), len, out)?

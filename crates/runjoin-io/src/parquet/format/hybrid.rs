@@ -10,8 +10,8 @@ use std::ops::Range;
 use arrow_buffer::BooleanBuffer;
 use bytes::{Buf, Bytes};
 
-use super::storage::Storage;
 use super::{Decoded, bit_packing, read_varint, write_varint};
+use crate::ranged::Contents;
 
 /// The most values unpacked at a time, so that they stay in the first cache.
 const UNPACKED_GROUPS: usize = 256;
@@ -106,7 +106,7 @@ pub enum Stretch<'a> {
 pub struct Decoder {
     bytes: Bytes,
     /// What follows `bytes`, if they are too many to hold at once.
-    rest: Option<Box<(Storage, Range<u64>)>>,
+    rest: Option<Box<(Contents, Range<u64>)>>,
     width: u8,
     run: (u32, usize),
     /// The groups at the front of `bytes` that are still packed.
@@ -125,13 +125,13 @@ impl Decoder {
     }
 
     /// A decoder that reads `range` as it goes.
-    pub fn stored(storage: &Storage, range: Range<u64>, width: u8) -> Decoded<Self> {
-        Ok(Self { rest: Some(Box::new((storage.clone(), range))), ..Self::new(Bytes::new(), width)? })
+    pub fn stored(contents: &Contents, range: Range<u64>, width: u8) -> Decoded<Self> {
+        Ok(Self { rest: Some(Box::new((contents.clone(), range))), ..Self::new(Bytes::new(), width)? })
     }
 
     /// Like [`Self::of_bits`] for bits that are read as it goes.
-    pub fn of_stored_bits(storage: &Storage, range: Range<u64>) -> Decoded<Self> {
-        Ok(Self { groups: (range.end - range.start) as usize, ..Self::stored(storage, range, 1)? })
+    pub fn of_stored_bits(contents: &Contents, range: Range<u64>) -> Decoded<Self> {
+        Ok(Self { groups: (range.end - range.start) as usize, ..Self::stored(contents, range, 1)? })
     }
 
     /// A decoder of bits that are packed with no header, as plain booleans are.
@@ -185,9 +185,9 @@ impl Decoder {
 
     #[cold]
     fn read_on(&mut self) -> Decoded<()> {
-        let Some((storage, range)) = self.rest.as_deref_mut() else { return Ok(()) };
+        let Some((contents, range)) = self.rest.as_deref_mut() else { return Ok(()) };
         let end = range.end.min(range.start + 8 * STRETCH_BYTES as u64);
-        self.bytes = storage.read(range.start - self.bytes.len() as u64..end)?;
+        self.bytes = contents.read(range.start - self.bytes.len() as u64..end)?;
         range.start = end;
         self.rest.take_if(|rest| rest.1.is_empty());
         Ok(())

@@ -124,7 +124,7 @@ impl<'a> Output<'a> {
             } else {
                 self.filled = end.min(distance);
                 let from = self.file.end() - (distance - start) as u64;
-                self.file.storage().read_into(from, &mut self.buffer[start..self.filled])?;
+                self.file.contents().read_into(from, &mut self.buffer[start..self.filled])?;
             }
             len -= self.filled - start;
         }
@@ -159,20 +159,23 @@ impl<'a> Output<'a> {
 mod tests {
     use rand::prelude::*;
 
-    use super::super::storage::Storage;
     use super::super::write_varint;
     use super::*;
+    use crate::ranged::Contents;
 
     type Decoder = fn(&mut Sequential, &mut Output) -> Decoded<()>;
 
     fn decode(decoder: Decoder, bytes: &[u8], most: usize) -> Decoded<Vec<u8>> {
-        let mut input = Sequential::new(&Storage::Memory(bytes.to_vec().into()), 0..bytes.len() as u64);
+        let mut input = Sequential::new(
+            &(std::sync::Arc::new(bytes::Bytes::copy_from_slice(bytes)) as Contents),
+            0..bytes.len() as u64,
+        );
         let mut file = Scratch::new(None);
         let start = file.append(b"an earlier page")?.end;
         let mut out = Output::new(&mut file, most as u64);
         decoder(&mut input, &mut out)?;
         out.finish()?;
-        Ok(file.storage().read(start..file.end())?.into())
+        Ok(file.contents().read(start..file.end())?.into())
     }
 
     fn repetitive(random: &mut StdRng) -> Vec<u8> {

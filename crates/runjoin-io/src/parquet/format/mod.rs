@@ -11,7 +11,6 @@ pub(super) mod page;
 pub(super) mod page_index;
 pub(super) mod scratch;
 pub(super) mod sequential;
-pub(super) mod storage;
 pub(super) mod thrift;
 
 use std::io;
@@ -20,6 +19,7 @@ use parquet::errors::ParquetError;
 use runjoin::Error;
 
 use crate::decompress::Failure;
+use crate::ranged::BeyondEnd;
 
 /// Why some bytes could not be decoded, before it is known which file to blame.
 #[derive(Debug)]
@@ -57,7 +57,7 @@ impl From<&str> for Fault {
 
 impl From<io::Error> for Fault {
     fn from(cause: io::Error) -> Self {
-        match cause.get_ref().is_some_and(|inner| inner.is::<storage::BeyondEnd>()) {
+        match cause.get_ref().is_some_and(|inner| inner.is::<BeyondEnd>()) {
             true => Self::Invalid(cause.to_string()),
             false => Self::Io(cause),
         }
@@ -135,7 +135,7 @@ mod tests {
         assert!(matches!(error(Err(Error::Cancelled.into())), Error::Cancelled));
         let through_arrow = arrow_schema::ArrowError::from(Error::Internal("a slip".into()));
         assert!(matches!(error(Err(through_arrow.into())), Error::Internal(_)));
-        let beyond_end = storage::Storage::Memory(vec![0].into()).read(0..2);
+        let beyond_end = <dyn crate::ranged::RangedRead>::read(&bytes::Bytes::from(vec![0]), 0..2);
         assert!(matches!(error(beyond_end.map(drop).map_err(Fault::from)), Error::Data(_)));
     }
 }

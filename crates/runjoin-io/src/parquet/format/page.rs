@@ -7,9 +7,9 @@ use std::ops::Range;
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::sequential::Sequential;
-use super::storage::Storage;
 use super::thrift::{Reader, code, write_struct};
 use super::{Decoded, page_index};
+use crate::ranged::Contents;
 
 /// The format's numbers for encodings.
 pub mod encoding {
@@ -31,7 +31,7 @@ pub mod kind {
 }
 
 /// Some writers understate a chunk's size, so a page up to this size is accepted whatever the footer says.
-pub const UNSUSPICIOUS_BYTES: usize = 256 << 10;
+const UNSUSPICIOUS_BYTES: usize = 256 << 10;
 /// Headers are a few dozen bytes, unless they hold statistics of long values.
 const HEADER_BYTES: Range<u64> = 256..16 << 20;
 
@@ -78,11 +78,11 @@ impl PageInfo {
         Some(Self { header_bytes: (bytes.len() - reader.0.len()) as u32, ..page })
     }
 
-    fn read(storage: &Storage, within: Range<u64>) -> Decoded<Self> {
+    fn read(contents: &Contents, within: Range<u64>) -> Decoded<Self> {
         let mut len = HEADER_BYTES.start;
         loop {
             let end = within.end.min(within.start + len);
-            match Self::parse(&storage.read(within.start..end)?) {
+            match Self::parse(&contents.read(within.start..end)?) {
                 Some(page) => return Ok(Self { offset: within.start, ..page }),
                 None if end == within.end || len >= HEADER_BYTES.end => {
                     return Err("a page header is corrupt".into());
@@ -90,6 +90,17 @@ impl PageInfo {
                 None => len *= 16,
             }
         }
+    }
+
+    /// The page with which the `rest` of `chunk` starts, which then starts after it.
+    fn take_from(contents: &Contents, rest: &mut Range<u64>, chunk: &ColumnChunkMetaData) -> Decoded<Self> {
+        let page = Self::read(contents, rest.clone())?;
+        rest.start += page.stored_bytes();
+        let largest = chunk.uncompressed_size().max(UNSUSPICIOUS_BYTES as i64);
+        if rest.start > rest.end || i64::from(page.uncompressed_bytes) > largest {
+            return Err("a page is larger than its column chunk".into());
+        }
+        Ok(page)
     }
 
     /// Appends the header of a dictionary page, or of a version 1 data page with RLE levels.
@@ -125,10 +136,10 @@ impl PageInfo {
     }
 
     /// Compares its bytes with its checksum, if it has one.
-    pub fn verify_checksum(&self, storage: &Storage) -> Decoded<()> {
+    pub fn verify_checksum(&self, contents: &Contents) -> Decoded<()> {
         let Some(expected) = self.checksum else { return Ok(()) };
         let mut hasher = crc32fast::Hasher::new();
-        Sequential::new(storage, self.body()).take(self.compressed_bytes.into(), |bytes| {
+        Sequential::new(contents, self.body()).take(self.compressed_bytes.into(), |bytes| {
             hasher.update(bytes);
             Ok(())
         })?;
@@ -136,11 +147,11 @@ impl PageInfo {
     }
 
     /// Reads its header again, for what only a decoder needs.
-    pub fn layout(&self, storage: &Storage) -> Decoded<Layout> {
+    pub fn layout(&self, contents: &Contents) -> Decoded<Layout> {
         let mut layout =
             Layout { level_encodings: [encoding::RLE; 2], level_bytes: [0; 2], is_compressed: true };
         let parsed =
-            Reader(&storage.read(self.offset..self.body().start)?).fields(|reader, id, code| match id {
+            Reader(&contents.read(self.offset..self.body().start)?).fields(|reader, id, code| match id {
                 5 | 8 => reader.fields(|reader, inner, code| {
                     match (id, inner) {
                         (5, 3 | 4) => layout.level_encodings[usize::from(inner == 3)] = reader.integer()?,
@@ -190,17 +201,12 @@ pub struct Pages {
 
 impl Pages {
     /// Reads and checks the headers of `chunk`, which is in a row group of `rows`.
-    pub fn read(storage: &Storage, chunk: &ColumnChunkMetaData, rows: usize) -> Decoded<Self> {
+    pub fn read(contents: &Contents, chunk: &ColumnChunkMetaData, rows: usize) -> Decoded<Self> {
         let is_flat = chunk.column_descr().max_rep_level() == 0;
         let mut pages = Self { has_rows: is_flat, rows, ..Self::default() };
-        let largest = chunk.uncompressed_size().max(UNSUSPICIOUS_BYTES as i64);
         let (mut rest, mut values) = (chunk_range(chunk)?, 0);
         while !rest.is_empty() {
-            let page = PageInfo { first_row: values, ..PageInfo::read(storage, rest.clone())? };
-            rest.start += page.stored_bytes();
-            if rest.start > rest.end || i64::from(page.uncompressed_bytes) > largest {
-                return Err("a page is larger than its column chunk".into());
-            }
+            let page = PageInfo { first_row: values, ..PageInfo::take_from(contents, &mut rest, chunk)? };
             match page.kind {
                 kind::DICTIONARY if pages.all().next().is_some() => {
                     return Err("a dictionary page is not first in its column chunk".into());
@@ -223,7 +229,7 @@ impl Pages {
             return Err("a column chunk does not have the rows of its row group".into());
         }
         if !is_flat || chunk.unencoded_byte_array_data_bytes().is_some() {
-            page_index::apply_offset_index(storage, chunk, &mut pages)?;
+            page_index::apply_offset_index(contents, chunk, &mut pages)?;
         }
         Ok(pages)
     }
@@ -245,8 +251,17 @@ impl Pages {
     }
 }
 
+/// The headers of a chunk's dictionary page, if it has one, and of its first data page.
+pub fn first_pages(contents: &Contents, chunk: &ColumnChunkMetaData) -> Decoded<Vec<PageInfo>> {
+    let (mut rest, mut pages) = (chunk_range(chunk)?, Vec::<PageInfo>::new());
+    while !rest.is_empty() && pages.len() < 2 && pages.iter().all(|page| page.kind == kind::DICTIONARY) {
+        pages.push(PageInfo::take_from(contents, &mut rest, chunk)?);
+    }
+    Ok(pages)
+}
+
 /// Where a chunk's pages are. Some writers give 0 as the place of a dictionary that does not exist.
-fn chunk_range(chunk: &ColumnChunkMetaData) -> Decoded<Range<u64>> {
+pub fn chunk_range(chunk: &ColumnChunkMetaData) -> Decoded<Range<u64>> {
     let start =
         chunk.dictionary_page_offset().filter(|&offset| offset > 0).unwrap_or(chunk.data_page_offset());
     byte_range(Some(start), Some(chunk.compressed_size())).ok_or("a column chunk has no valid place".into())

@@ -5,11 +5,15 @@ use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::Decoded;
 use super::page::{Pages, byte_range};
-use super::storage::Storage;
 use super::thrift::{Reader, code, write_binary, write_integer, write_struct};
+use crate::ranged::Contents;
 
 /// Adds to `pages` what the chunk's offset index knows, if it has one that agrees with their headers.
-pub fn apply_offset_index(storage: &Storage, chunk: &ColumnChunkMetaData, pages: &mut Pages) -> Decoded<()> {
+pub fn apply_offset_index(
+    contents: &Contents,
+    chunk: &ColumnChunkMetaData,
+    pages: &mut Pages,
+) -> Decoded<()> {
     let Some(range) = byte_range(chunk.offset_index_offset(), chunk.offset_index_length()) else {
         return Ok(());
     };
@@ -23,7 +27,7 @@ pub fn apply_offset_index(storage: &Storage, chunk: &ColumnChunkMetaData, pages:
         })?;
         Some((offset, first_row))
     };
-    let parsed = Reader(&storage.read(range)?).fields(|reader, id, code| match id {
+    let parsed = Reader(&contents.read(range)?).fields(|reader, id, code| match id {
         1 => reader.list(place).map(|list| places = list),
         2 => reader.list(Reader::integer::<u64>).map(|list| text_bytes = list),
         _ => reader.skip(code),
@@ -68,13 +72,13 @@ pub struct PageStatistics {
 
 /// The chunk's column index, as stored and parsed, if it has one with an entry for each of `pages`.
 pub fn read_column_index(
-    storage: &Storage,
+    contents: &Contents,
     chunk: &ColumnChunkMetaData,
     pages: &Pages,
 ) -> Decoded<Option<(Bytes, Vec<PageStatistics>)>> {
     let range = byte_range(chunk.column_index_offset(), chunk.column_index_length());
     let Some(range) = range.filter(|_| pages.has_rows) else { return Ok(None) };
-    let bytes = storage.read(range)?;
+    let bytes = contents.read(range)?;
     let (mut all_null, mut lows, mut highs, mut nulls) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let parsed = Reader(&bytes).fields(|reader, id, code| match id {
         1 => reader.list(Reader::byte).map(|list| all_null = list),

@@ -11,8 +11,7 @@ use bytes::Bytes;
 use runjoin::{Error, Result};
 use runjoin_runtime::disk::default_spill_dir;
 
-use super::storage::Storage;
-use crate::Stored;
+use crate::ranged::{Contents, Temporary};
 
 /// An unnamed file, made when it is first written to.
 pub struct Scratch {
@@ -41,10 +40,11 @@ impl Scratch {
     }
 
     /// What has been added so far.
-    pub fn storage(&self) -> Storage {
-        self.file
-            .clone()
-            .map_or(Storage::Memory(Bytes::new()), |file| Storage::File(Stored::within(file, 0, self.len)))
+    pub fn contents(&self) -> Contents {
+        match self.file.clone() {
+            Some(file) => Arc::new(Temporary { file, range: 0..self.len }),
+            None => Arc::new(Bytes::new()),
+        }
     }
 
     /// Where the next bytes will be.
@@ -52,7 +52,7 @@ impl Scratch {
         self.len
     }
 
-    /// Starts afresh. The old file lasts for as long as its [`Storage`] is kept.
+    /// Starts afresh. The old file lasts for as long as its [`Contents`] are kept.
     pub fn renew(&mut self) {
         (self.file, self.len) = (None, 0);
     }

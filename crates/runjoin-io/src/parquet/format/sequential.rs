@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::storage::Storage;
 use super::{Decoded, read_varint};
+use crate::ranged::Contents;
 
 const BUFFER_BYTES: u64 = 64 << 10;
 /// The furthest that [`Sequential::peek`] looks.
@@ -11,7 +11,7 @@ const PADDING: usize = 32;
 const CUT_SHORT: &str = "a page ends before its values do";
 
 pub struct Sequential {
-    storage: Storage,
+    contents: Contents,
     rest: Range<u64>,
     /// With padding after the last byte of all.
     buffer: Vec<u8>,
@@ -19,8 +19,8 @@ pub struct Sequential {
 }
 
 impl Sequential {
-    pub fn new(storage: &Storage, range: Range<u64>) -> Self {
-        Self { storage: storage.clone(), buffer_start: range.start, rest: range, buffer: Vec::new() }
+    pub fn new(contents: &Contents, range: Range<u64>) -> Self {
+        Self { contents: contents.clone(), buffer_start: range.start, rest: range, buffer: Vec::new() }
     }
 
     /// Where the bytes yet to be read are.
@@ -86,7 +86,7 @@ impl Sequential {
         let len = (self.rest.end - self.rest.start).min(BUFFER_BYTES);
         self.buffer.resize(len as usize, 0);
         self.buffer_start = self.rest.start;
-        self.storage.read_into(self.rest.start, &mut self.buffer)?;
+        self.contents.read_into(self.rest.start, &mut self.buffer)?;
         if len < BUFFER_BYTES {
             self.buffer.extend([0; PADDING]);
         }

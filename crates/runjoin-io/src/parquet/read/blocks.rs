@@ -13,8 +13,9 @@ use runjoin_runtime::workers::Idle;
 use super::cut::{CutChunk, Span};
 use super::file::{ParquetFile, Width};
 use super::measure::Ruler;
+use super::pages::ChunkPages;
 use crate::parquet::format::Decoded;
-use crate::parquet::format::page::{PageInfo, Pages, encoding};
+use crate::parquet::format::page::{PageInfo, encoding};
 
 /// Blocks are made up to this many times shorter than the average row allows, to avoid measuring.
 const CAUTION: usize = 4;
@@ -72,7 +73,7 @@ impl Blocks {
 /// A primitive column whose rows vary in size.
 pub struct Varying<'a> {
     pub chunk: &'a ColumnChunkMetaData,
-    pub pages: Arc<Pages>,
+    pub pages: Arc<ChunkPages>,
     pub cut: Option<Arc<CutChunk>>,
     pub width: Width,
 }
@@ -98,7 +99,7 @@ pub fn cut(
     let (Some(first), Some(last)) = (wanted.first(), wanted.last()) else { return Ok(blocks) };
     let slight_bytes = limits.bytes / (2 * columns.len().max(1));
     let ceilings =
-        columns.iter().map(|column| Ceilings::of(file, column, slight_bytes)).collect::<Decoded<Vec<_>>>()?;
+        columns.iter().map(|column| Ceilings::of(column, slight_bytes)).collect::<Decoded<Vec<_>>>()?;
     let span = first.start..last.end;
     blocks.largest_row = limits.row_bytes;
     let varying: usize = ceilings
@@ -137,7 +138,7 @@ pub fn cut(
     }
     let sizes = Mutex::new(Sizes::new(span.clone()));
     let measure = |column: &Varying| {
-        let own = Sizes::of(span.clone(), file, column)?;
+        let own = Sizes::of(span.clone(), column)?;
         sizes.lock().add(&own);
         Ok(())
     };
@@ -165,11 +166,7 @@ struct Ceiling {
 
 impl Ceilings {
     /// A bound of `slight_bytes` for the whole chunk needs no tightening.
-    fn of(
-        file: &ParquetFile,
-        Varying { chunk, pages, cut, width }: &Varying,
-        slight_bytes: usize,
-    ) -> Decoded<Self> {
+    fn of(Varying { chunk, pages, cut, width }: &Varying, slight_bytes: usize) -> Decoded<Self> {
         if let Some(cut) = cut {
             let ceiling =
                 |span: &Span| Ceiling { rows: span.rows.clone(), total: span.bytes, row: span.largest_row };
@@ -182,7 +179,7 @@ impl Ceilings {
             || chunk_text.is_some_and(|bytes| bytes.saturating_mul(pages.data.len()) <= slight_bytes);
         let longest_entry = match pages.dictionary {
             Some(page) if is_bounded && page.uncompressed_bytes > SMALL_DICTIONARY => page.uncompressed_bytes,
-            _ => Ruler::new(file, chunk, pages, *width)?.entries.into_iter().max().unwrap_or(0),
+            _ => Ruler::new(chunk, pages, *width)?.entries.into_iter().max().unwrap_or(0),
         };
         let ceiling = |page: &PageInfo, rows| {
             let (values, stored) = (page.values as usize, page.uncompressed_bytes as usize);
@@ -241,7 +238,7 @@ impl Sizes {
         Self { rows, shift, totals: zeros.clone(), largest: zeros }
     }
 
-    fn of(rows: Range<usize>, file: &ParquetFile, column: &Varying) -> Decoded<Self> {
+    fn of(rows: Range<usize>, column: &Varying) -> Decoded<Self> {
         let (mut sizes, mut last) = (Self::new(rows.clone()), (usize::MAX, 0));
         // A row may be told in several amounts.
         let add = |row: usize, bytes: usize| {
@@ -252,7 +249,7 @@ impl Sizes {
         };
         match &column.cut {
             Some(cut) => cut.row_sizes(rows.clone(), add)?,
-            None => Ruler::new(file, column.chunk, &column.pages, column.width)?.rows(rows.clone(), add)?,
+            None => Ruler::new(column.chunk, &column.pages, column.width)?.rows(rows.clone(), add)?,
         }
         Ok(sizes)
     }

@@ -16,6 +16,7 @@ use runjoin_table::source::Block;
 
 use super::file::ParquetFile;
 use super::levels::OpenPage;
+use super::pages::ChunkPages;
 use crate::parquet::format::Decoded;
 use crate::parquet::format::hybrid::{Decoder, Stretch, width_of};
 use crate::parquet::format::page::{PageInfo, Pages, encoding};
@@ -64,7 +65,7 @@ impl Codes {
 
 /// Reads any rows of one chunk, fastest in ascending order.
 pub struct CodedCursor {
-    pages: Arc<Pages>,
+    pages: Arc<ChunkPages>,
     dictionary: Arc<Block>,
     has_runs: bool,
     open: Option<CodePage>,
@@ -95,7 +96,7 @@ impl CodedCursor {
         file: &ParquetFile,
         chunk: &ColumnChunkMetaData,
         column: usize,
-        pages: Arc<Pages>,
+        pages: Arc<ChunkPages>,
     ) -> Decoded<Self> {
         let entries = decode_dictionary(file, chunk, column, &pages)?;
         let packed_bits = pages.rows * usize::from(width_of(entries.len() as u32));
@@ -105,12 +106,7 @@ impl CodedCursor {
         Ok(Self { dictionary: Arc::new(Block::new(entries.len(), [entries])), has_runs, pages, open: None })
     }
 
-    pub fn read(
-        &mut self,
-        file: &ParquetFile,
-        chunk: &ColumnChunkMetaData,
-        rows: Range<usize>,
-    ) -> Decoded<Codes> {
+    pub fn read(&mut self, chunk: &ColumnChunkMetaData, rows: Range<usize>) -> Decoded<Codes> {
         let mut out = Collector::new(self.has_runs, rows.len());
         let mut position = rows.start;
         while position < rows.end {
@@ -118,7 +114,7 @@ impl CodedCursor {
                 Some(page) if page.rows.contains(&position) => page,
                 spent => {
                     drop(spent);
-                    self.open_page(file, chunk, position)?
+                    self.open_page(chunk, position)?
                 }
             };
             page.read(position - page.rows.start, |_| {})?;
@@ -133,9 +129,9 @@ impl CodedCursor {
         Ok(Codes { dictionary: self.dictionary.clone(), rows: out.finish() })
     }
 
-    fn open_page(&self, file: &ParquetFile, chunk: &ColumnChunkMetaData, row: usize) -> Decoded<CodePage> {
+    fn open_page(&self, chunk: &ColumnChunkMetaData, row: usize) -> Decoded<CodePage> {
         let index = self.pages.holding(&(row..row + 1)).start;
-        let page = OpenPage::new(file.page(chunk, &self.pages.data[index])?, chunk.column_descr())?;
+        let page = OpenPage::new(self.pages.page(chunk, &self.pages.data[index])?, chunk.column_descr())?;
         let codes = if chunk.column_type() == Physical::BOOLEAN { page.booleans() } else { page.codes() }?;
         let definitions = (chunk.column_descr().max_def_level() > 0).then_some(page.definitions);
         Ok(CodePage { rows: self.pages.rows_of(index), definitions, codes })
@@ -243,7 +239,7 @@ fn decode_dictionary(
     file: &ParquetFile,
     chunk: &ColumnChunkMetaData,
     column: usize,
-    pages: &Pages,
+    pages: &ChunkPages,
 ) -> Decoded<ArrayRef> {
     let data_type = file.schema.field(column).data_type();
     if data_type == &DataType::Boolean {
@@ -253,7 +249,7 @@ fn decode_dictionary(
         return Ok(new_empty_array(data_type));
     };
     let page = Page::DataPage {
-        buf: file.page(chunk, &info)?.buffer().clone(),
+        buf: pages.page(chunk, &info)?.buffer().clone(),
         num_values: info.values,
         encoding: Encoding::PLAIN,
         def_level_encoding: Encoding::RLE,

@@ -1,12 +1,16 @@
-//! The memory that reading a column takes, known from its page headers before any page is read.
+//! The memory that reading a column takes.
+//!
+//! It is planned from the footer, which bounds each chunk but does not tell the sizes of its pages. A part learns
+//! those when it opens the chunk, and cuts any that the plan has no room for.
 
-use parquet::basic::CompressionCodec;
+use parquet::basic::{CompressionCodec, Encoding};
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::cut::Span;
 use super::file::{ParquetFile, Width};
-use crate::parquet::format::page::{PageInfo, Pages, UNSUSPICIOUS_BYTES, encoding};
+use crate::parquet::format::page::{PageInfo, Pages, encoding, first_pages, kind};
 use crate::parquet::format::{Decoded, expand};
+use crate::ranged::Contents;
 
 /// The least that a part is allowed for open cursors. Columns that do not fit are parked.
 pub const CURSOR_BYTES: usize = 3 << 20;
@@ -15,6 +19,11 @@ const PASSING_BYTES: usize = 4 << 20;
 /// What a cursor takes apart from its pages.
 const CURSOR_OVERHEAD: usize = 16 << 10;
 const PIECE_BYTES: std::ops::Range<usize> = 4 << 10..256 << 10;
+/// What cutting takes: a decompressor's buffers, and the levels and values of a piece.
+const CUTTING_BYTES: usize = 4 * PIECE_BYTES.end;
+/// Room is planned for the headers of pages this small, up to a limit.
+const SMALL_PAGE_BYTES: usize = 16 << 10;
+const MOST_HEADER_BYTES: usize = 32 << 10;
 
 /// The memory for one chunk, or for the most demanding of several.
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,6 +54,21 @@ impl Need {
         }
     }
 
+    /// A bound from the footer alone: the whole chunk may be one page, or nearly all of it the dictionary.
+    fn at_most(chunk: &ColumnChunkMetaData, width: Width) -> Self {
+        let (size, values) = (chunk_bytes(chunk), chunk.num_values().clamp(0, u32::MAX.into()) as usize);
+        // An entry of a dictionary takes 4 bytes or more as it is stored, and may take more once decoded.
+        let entries = values.min(size / 4).min(dictionary_bytes(chunk))
+            * entry_bytes(width).saturating_sub(if width.is_text { 0 } else { 4 });
+        let has_lengths =
+            |encoding| matches!(encoding, Encoding::DELTA_BYTE_ARRAY | Encoding::DELTA_LENGTH_BYTE_ARRAY);
+        let lengths = if width.is_text && chunk.encodings().any(has_lengths) { 8 * values } else { 0 };
+        Self {
+            held: CURSOR_OVERHEAD + size + entries + lengths,
+            passing: size + chunk.compressed_size().clamp(0, 1 << 40) as usize,
+        }
+    }
+
     /// For either this or `other`.
     fn or(self, other: Self) -> Self {
         Self { held: self.held.max(other.held), passing: self.passing.max(other.passing) }
@@ -59,9 +83,27 @@ impl Need {
 /// A dictionary, decoded.
 fn entries_bytes(page: &PageInfo, width: Width) -> usize {
     let text = if width.is_text { page.uncompressed_bytes as usize } else { 0 };
-    // Within lists, the width is not that of one entry.
-    text + (page.values as usize * (width.row + width.item).clamp(4, 32))
-        .max(page.uncompressed_bytes as usize - text)
+    text + (page.values as usize * entry_bytes(width)).max(page.uncompressed_bytes as usize - text)
+}
+
+/// Within lists, the width is not that of one entry.
+fn entry_bytes(width: Width) -> usize {
+    (width.row + width.item).clamp(4, 32)
+}
+
+/// A bound on a chunk's pages, compressed or not. No footer is believed beyond a terabyte, so that sums cannot overflow.
+fn chunk_bytes(chunk: &ColumnChunkMetaData) -> usize {
+    chunk.uncompressed_size().max(chunk.compressed_size()).clamp(0, 1 << 40) as usize
+}
+
+/// The stored size of a chunk's dictionary, or 0. If the footer does not say where that ends, it is the chunk's.
+fn dictionary_bytes(chunk: &ColumnChunkMetaData) -> usize {
+    let has_codes =
+        chunk.encodings().any(|own| matches!(own, Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY));
+    let start =
+        chunk.dictionary_page_offset().filter(|&start| (1..chunk.data_page_offset()).contains(&start));
+    let stored = start.map_or(usize::MAX, |start| (chunk.data_page_offset() - start) as usize);
+    if has_codes { stored.min(chunk_bytes(chunk)) } else { 0 }
 }
 
 /// What each leaf of a column may take when memory is short.
@@ -89,7 +131,7 @@ impl Share {
 
     /// Whether the reader of a chunk that is cut holds its dictionary.
     pub fn keeps_dictionary(self, page: &PageInfo, width: Width) -> bool {
-        self.is_ordered || entries_bytes(page, width) <= (self.held - CURSOR_OVERHEAD) / 4 * 3
+        self.is_ordered || entries_bytes(page, width) <= self.most_kept_dictionary()
     }
 
     /// The most spans in a chunk that is cut.
@@ -103,27 +145,59 @@ impl Share {
         CURSOR_OVERHEAD + self.piece + kept.map_or(0, |page| entries_bytes(&page, width))
     }
 
-    fn need_once_cut(
+    /// Whether the footer suggests pages so large that only room to cut them is planned. A writer that records
+    /// nothing of its pages, as DuckDB does, is taken to write one for each chunk.
+    pub fn expects_cut(self, chunk: &ColumnChunkMetaData) -> bool {
+        /// The least that a page takes in an offset index.
+        const LOCATION_BYTES: usize = 7;
+        let most_pages = match chunk.offset_index_length() {
+            Some(len) => (len.max(0) as usize / LOCATION_BYTES).max(1),
+            None if chunk.page_encoding_stats_mask().is_some() => return false,
+            None => 1,
+        };
+        chunk_bytes(chunk) / most_pages > self.held
+    }
+
+    /// What the cursor of `chunk` may take when memory is short, if [`Need::at_most`] is too much.
+    fn planned_need(self, chunk: &ColumnChunkMetaData, width: Width) -> Need {
+        let dictionary = dictionary_bytes(chunk);
+        // A dictionary that is kept is held, and decompressed first. Of any other, where each entry starts is.
+        let kept = if dictionary > 0 { self.most_kept_dictionary() } else { 0 };
+        let starts = if width.is_text { dictionary.min(4 * chunk.num_values().max(0) as usize) } else { 0 };
+        let once_cut =
+            Need { held: CURSOR_OVERHEAD + self.piece + kept, passing: CUTTING_BYTES + kept.max(starts) };
+        if self.expects_cut(chunk) {
+            once_cut
+        } else {
+            once_cut.or(Need { held: self.held, passing: PASSING_BYTES })
+        }
+    }
+
+    fn most_kept_dictionary(self) -> usize {
+        (self.held - CURSOR_OVERHEAD) / 4 * 3
+    }
+
+    /// What cannot be cut, which only the headers at the start of `chunk` tell: a decompressor's window, and the
+    /// dictionary of an ordered column.
+    fn uncuttable_need(
         self,
-        file: &ParquetFile,
+        contents: &Contents,
         chunk: &ColumnChunkMetaData,
-        pages: &Pages,
         width: Width,
     ) -> Decoded<Need> {
-        // Besides decompressing, a piece is made from buffered levels and values.
-        let mut passing = 4 * PIECE_BYTES.end;
-        for page in pages.all() {
-            passing = passing.max(expand::memory(&file.storage, chunk.compression_codec(), page)?);
-        }
-        passing += pages.dictionary.map_or(0, |page| {
-            let offsets = if width.is_text { page.values as usize * size_of::<u32>() } else { 0 };
-            if self.keeps_dictionary(&page, width) {
-                offsets.max(page.uncompressed_bytes as usize)
-            } else {
-                offsets
+        let has_window = expand::has_window(chunk.compression_codec()) && chunk_bytes(chunk) > CUTTING_BYTES;
+        let mut need = Need::default();
+        if has_window || self.is_ordered {
+            for page in first_pages(contents, chunk)? {
+                let kept = Some(page).filter(|page| self.is_ordered && page.kind == kind::DICTIONARY);
+                let passing = expand::memory(contents, chunk.compression_codec(), &page)?;
+                need = need.or(Need {
+                    held: kept.map_or(0, |page| CURSOR_OVERHEAD + self.piece + entries_bytes(&page, width)),
+                    passing: passing + kept.map_or(0, |page| page.uncompressed_bytes as usize),
+                });
             }
-        });
-        Ok(Need { held: self.held_once_cut(pages, width), passing })
+        }
+        Ok(need)
     }
 }
 
@@ -132,10 +206,12 @@ impl Share {
 pub struct Demand {
     /// With large pages cut.
     least: Need,
-    /// For the large pages, to read them whole.
+    /// For the chunks that may have large pages, to read those whole.
     large: Need,
     /// Held for the page headers, even with no cursor open.
     headers: usize,
+    /// For its chunks as they are stored.
+    chunks: usize,
 }
 
 impl Demand {
@@ -144,49 +220,70 @@ impl Demand {
         if let Some(known) = column.demand.get() {
             return Ok(*known);
         }
-        let (mut total, share) = (Self::default(), Share::of(file, index));
+        let mut total = Self::default();
         for (leaf, &width) in column.leaves.clone().zip(&column.widths) {
-            let Self { mut least, mut large, mut headers } = Self::default();
-            for group in file.groups() {
-                let chunk = file.chunk(group, leaf);
-                let size = chunk.uncompressed_size().max(chunk.compressed_size()).max(0) as usize;
-                // A small chunk is bounded well enough by its size, which saves reading its headers.
-                if size <= UNSUSPICIOUS_BYTES / 4 && CURSOR_OVERHEAD + 5 * size <= share.held {
-                    least = least.or(Need { held: CURSOR_OVERHEAD + 5 * size, passing: 2 * size });
-                    continue;
-                }
-                let pages = file.pages(group, leaf)?;
-                let (mut need, mut own_headers) =
-                    (Need::of(chunk, &pages, width), size_of_val(&pages.data[..]));
-                if share.is_exceeded_by(need) {
-                    large = large.or(need);
-                    need = share.need_once_cut(file, chunk, &pages, width)?;
-                    own_headers += share.spans() * size_of::<Span>();
-                }
-                (least, headers) = (least.or(need), headers.max(2 * own_headers));
-            }
-            total = Self {
-                least: total.least.and(least),
-                large: total.large.and(large),
-                headers: total.headers + headers,
-            };
+            total = total.and(Self::of_leaf(file, leaf, width, Share::of(file, index))?);
         }
         Ok(*column.demand.get_or_init(|| total))
     }
+
+    fn of_leaf(file: &ParquetFile, leaf: usize, width: Width, share: Share) -> Decoded<Self> {
+        let (mut demand, chunks) = (Self::default(), || file.groups().map(|group| file.chunk(group, leaf)));
+        let may_be_cut = |chunk: &&ColumnChunkMetaData| share.is_exceeded_by(Need::at_most(chunk, width));
+        for chunk in chunks() {
+            let mut need = Need::at_most(chunk, width);
+            let mut headers = chunk_bytes(chunk) / SMALL_PAGE_BYTES * size_of::<PageInfo>();
+            if may_be_cut(&chunk) {
+                demand.large = demand.large.or(need);
+                need = share.planned_need(chunk, width);
+                headers = headers.min(MOST_HEADER_BYTES) + share.spans() * size_of::<Span>();
+            }
+            demand.least = demand.least.or(need);
+            demand.headers = demand.headers.max(2 * headers);
+            demand.chunks = demand.chunks.max(chunk.compressed_size().clamp(0, 1 << 40) as usize);
+        }
+        // One writer made all the chunks, so the largest speaks for the others.
+        if let Some(largest) = chunks().filter(may_be_cut).max_by_key(|chunk| chunk_bytes(chunk)) {
+            demand.least = demand.least.or(share.uncuttable_need(&file.contents, largest, width)?);
+        }
+        Ok(demand)
+    }
+
+    fn and(self, other: Self) -> Self {
+        Self {
+            least: self.least.and(other.least),
+            large: self.large.and(other.large),
+            headers: self.headers + other.headers,
+            chunks: self.chunks + other.chunks,
+        }
+    }
 }
 
-/// What an open part of `columns` needs, and how much more makes it faster.
-pub fn of_part(file: &ParquetFile, columns: impl Iterator<Item = usize>) -> Decoded<(usize, usize)> {
-    let (Demand { mut least, mut large, mut headers }, mut largest) = (Demand::default(), 0);
-    for column in columns {
-        let demand = Demand::of(file, column)?;
-        (least, large, headers) =
-            (least.and(demand.least), large.and(demand.large), headers + demand.headers);
-        largest = largest.max(demand.least.held + demand.least.passing);
+/// The memory for one open part.
+pub struct PartDemand {
+    /// With which it can be read at all.
+    pub least: usize,
+    /// How much more keeps every cursor open and every page whole.
+    pub for_pages: usize,
+    /// How much more again lets each chunk be read in one piece.
+    pub for_chunks: usize,
+}
+
+impl PartDemand {
+    pub fn of(file: &ParquetFile, columns: impl Iterator<Item = usize>) -> Decoded<Self> {
+        let (mut all, mut largest) = (Demand::default(), 0);
+        for column in columns {
+            let demand = Demand::of(file, column)?;
+            (all, largest) = (all.and(demand), largest.max(demand.least.held + demand.least.passing));
+        }
+        // A column is open while it is parked, beside those that stay open.
+        let cursors = (all.least.held + all.least.passing).min(CURSOR_BYTES + largest);
+        Ok(Self {
+            least: cursors + all.headers,
+            for_pages: all.least.held.saturating_sub(CURSOR_BYTES) + all.large.held + all.large.passing,
+            for_chunks: all.chunks,
+        })
     }
-    // A column is open while it is parked, beside those that stay open.
-    let cursors = (least.held + least.passing).min(CURSOR_BYTES + largest);
-    Ok((cursors + headers, least.held.saturating_sub(CURSOR_BYTES) + large.held + large.passing))
 }
 
 /// The memory that the cursors of an open part have not taken.
@@ -196,11 +293,21 @@ pub struct Room {
     extra: usize,
     /// What has been set aside for decompressing them.
     passing: usize,
+    /// What is left for whole chunks, apart from all that.
+    for_chunks: usize,
 }
 
 impl Room {
-    pub fn new(extra: usize) -> Self {
-        Self { left: CURSOR_BYTES.saturating_add(extra), extra, passing: 0 }
+    pub fn new(extra: usize, for_chunks: usize) -> Self {
+        Self { left: CURSOR_BYTES.saturating_add(extra), extra, passing: 0, for_chunks }
+    }
+
+    /// Takes what `chunk` is stored in, for as long as the part is open.
+    pub fn take_for_chunk(&mut self, chunk: &ColumnChunkMetaData) -> bool {
+        let left = usize::try_from(chunk.compressed_size())
+            .ok()
+            .and_then(|bytes| self.for_chunks.checked_sub(bytes));
+        left.inspect(|&left| self.for_chunks = left).is_some()
     }
 
     pub fn take(&mut self, bytes: usize) -> bool {

@@ -1,28 +1,32 @@
 //! What a file's columns take once decoded, and what decoding them takes.
 
+use parquet::basic::Encoding;
+use parquet::file::metadata::ColumnChunkMetaData;
 use runjoin_table::source::{Access, Facts, ScanColumn};
 
-use super::demand;
+use super::demand::PartDemand;
 use super::file::{ParquetFile, Width};
 use super::measure::Ruler;
 use crate::parquet::format::Decoded;
 use crate::parquet::format::page::{PageInfo, encoding};
 
-/// The chunks of a column that are sampled when they record no decoded size.
+/// The chunks of a column that are looked at when they record no decoded size.
 const SAMPLED_CHUNKS: usize = 5;
+/// Writers shorten bounds to 64 bytes or more, so two of this mean length may stand for any.
+const SHORTENED_BOUND: f64 = 32.0;
 /// A larger page is not sampled, since it is not yet known to fit in memory.
 const SAMPLED_PAGE_BYTES: u32 = 4 << 20;
 
 pub fn of(file: &ParquetFile, columns: &[ScanColumn]) -> Decoded<Facts> {
-    let (part_bytes, extra_part_bytes) = demand::of_part(file, columns.iter().map(|column| column.index))?;
+    let demand = PartDemand::of(file, columns.iter().map(|column| column.index))?;
     let sizes = columns.iter().map(|column| column_bytes(file, column.index)).collect::<Decoded<Vec<_>>>()?;
     Ok(Facts {
         access: Access::Seekable,
         rows: Some(file.parts.iter().map(|part| part.rows.len() as u64).sum()),
         bytes: Some(sizes.into_iter().fold(0, u64::saturating_add)),
         sorted_by: sorted_by(file),
-        part_bytes,
-        extra_part_bytes,
+        part_bytes: demand.least,
+        extra_part_bytes: demand.for_pages + demand.for_chunks,
         held_bytes: file.metadata.memory_size() + size_of_val(&file.parts[..]),
     })
 }
@@ -51,7 +55,9 @@ fn decoded_bytes(file: &ParquetFile, leaf: usize, width: Width) -> Decoded<u64> 
         }
     }
     for alike in unrecorded.chunks(unrecorded.len().div_ceil(SAMPLED_CHUNKS).max(1)) {
-        let length = mean_length(file, alike[alike.len() / 2], leaf)?;
+        let group = alike[alike.len() / 2];
+        let length =
+            footer_length(file.chunk(group, leaf)).map_or_else(|| sampled_length(file, group, leaf), Ok)?;
         let text = |&group: &usize| {
             (length * values(group))
                 .max(file.chunk(group, leaf).uncompressed_size() as f64 - 4.0 * values(group))
@@ -61,8 +67,30 @@ fn decoded_bytes(file: &ParquetFile, leaf: usize, width: Width) -> Decoded<u64> 
     Ok(bytes as u64)
 }
 
-/// About the mean length of a chunk's byte arrays, counting nulls as empty.
-fn mean_length(file: &ParquetFile, group: usize, leaf: usize) -> Decoded<f64> {
+/// About the mean length of a chunk's byte arrays beyond what its size shows, if the footer gives any sign of it.
+fn footer_length(chunk: &ColumnChunkMetaData) -> Option<f64> {
+    let is_compact = |encoding| {
+        matches!(encoding, Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY | Encoding::DELTA_BYTE_ARRAY)
+    };
+    if !chunk.encodings().any(is_compact) {
+        return Some(0.0);
+    }
+    let (statistics, values) = (chunk.statistics()?, chunk.num_values().max(1) as f64);
+    let present = 1.0 - (statistics.null_count_opt().unwrap_or(0) as f64 / values).min(1.0);
+    // What the codes cannot take is the dictionary, where each entry has its length in front.
+    let of_dictionary = statistics.distinct_count_opt().filter(|&count| count > 0).map(|count| {
+        let codes = values * f64::from(count.ilog2() + 2) / 8.0;
+        (chunk.uncompressed_size() as f64 - codes) / count as f64 - 4.0
+    });
+    let bounds = statistics.min_bytes_opt().zip(statistics.max_bytes_opt());
+    let of_bounds =
+        bounds.map(|(low, high)| (low.len() + high.len()) as f64 / 2.0).filter(|&len| len < SHORTENED_BOUND);
+    let lengths = of_dictionary.filter(|&len| len > 0.0).into_iter().chain(of_bounds);
+    lengths.reduce(f64::max).map(|len| len * present)
+}
+
+/// About the mean length of a chunk's byte arrays, counting nulls as empty, from one of its pages.
+fn sampled_length(file: &ParquetFile, group: usize, leaf: usize) -> Decoded<f64> {
     let pages = file.pages(group, leaf)?;
     let is_compact = |page: &&PageInfo| page.is_coded() || page.encoding == encoding::DELTA_BYTE_ARRAY;
     let (compact, plain): (Vec<&PageInfo>, Vec<&PageInfo>) = pages.data.iter().partition(is_compact);
@@ -73,8 +101,7 @@ fn mean_length(file: &ParquetFile, group: usize, leaf: usize) -> Decoded<f64> {
     let compact_bytes = match (compact.get(compact.len() / 2), pages.dictionary) {
         (Some(page), dictionary) if is_small(page) && dictionary.as_ref().is_none_or(is_small) => {
             let (mut bytes, text_only) = (0, Width { row: 0, item: 0, is_text: true });
-            Ruler::new(file, file.chunk(group, leaf), &pages, text_only)?
-                .values(page, |_, len| bytes += len)?;
+            Ruler::new(file.chunk(group, leaf), &pages, text_only)?.values(page, |_, len| bytes += len)?;
             bytes as f64 / f64::from(page.values.max(1)) * values(&compact)
         }
         (_, Some(page)) => {

@@ -1,25 +1,22 @@
 //! An open file: its footer, its columns and how it is cut into parts.
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use parquet::basic::Type as Physical;
-use parquet::column::page::{Page, PageReader};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
-use parquet::file::page_index::offset_index::PageLocation;
-use parquet::file::serialized_reader::SerializedPageReader;
 use runjoin::Result;
 use runjoin_runtime::error::contain_panic;
 
-use super::checked::{CheckedPages, Handover};
 use super::cut::CutGroups;
 use super::demand::Demand;
 use super::footer;
+use super::pages::ChunkPages;
 use super::types::{self, Assembly};
-use crate::parquet::format::page::{PageInfo, Pages};
-use crate::parquet::format::storage::Storage;
+use crate::parquet::format::page::chunk_range;
 use crate::parquet::format::{Decoded, Fault};
+use crate::ranged::Contents;
 
 /// Row groups up to this size stay whole, since only then can their chunks be copied. Writers stop at 2^20 rows.
 const WHOLE_ROWS: usize = 5 << 18;
@@ -35,7 +32,7 @@ const UNINDEXED_PIECES: usize = 4;
 /// A Parquet file whose footer has been read.
 pub struct ParquetFile {
     pub name: String,
-    pub storage: Storage,
+    pub contents: Contents,
     pub metadata: ParquetMetaData,
     pub schema: SchemaRef,
     pub columns: Vec<FileColumn>,
@@ -75,12 +72,12 @@ pub struct PartPlace {
 
 impl ParquetFile {
     /// Row groups are cut so that there are `least_parts`, as far as the pieces are of a useful size.
-    pub fn open(name: String, storage: Storage, least_parts: usize) -> Result<Self> {
-        let load = || Self::new(name.clone(), storage.clone(), footer::read(&storage)?, least_parts);
+    pub fn open(name: String, contents: Contents, least_parts: usize) -> Result<Self> {
+        let load = || Self::new(name.clone(), contents.clone(), footer::read(&contents)?, least_parts);
         contain_panic(&name, || load().map_err(|fault| fault.in_file(&name)))
     }
 
-    fn new(name: String, storage: Storage, metadata: ParquetMetaData, least_parts: usize) -> Decoded<Self> {
+    fn new(name: String, contents: Contents, metadata: ParquetMetaData, least_parts: usize) -> Decoded<Self> {
         let descriptor = metadata.file_metadata().schema_descr_ptr();
         let (mut parts, part_rows) =
             (Vec::new(), (metadata.file_metadata().num_rows().max(0) as usize) / least_parts.max(1));
@@ -91,7 +88,7 @@ impl ParquetFile {
         let schema = Schema::empty().into();
         let mut file = Self {
             name,
-            storage,
+            contents,
             metadata,
             schema,
             columns: Vec::new(),
@@ -145,59 +142,16 @@ impl ParquetFile {
         (0..self.metadata.num_row_groups()).filter(|&group| self.group_rows(group) > 0)
     }
 
-    /// Reads the page headers of a chunk.
-    pub fn pages(&self, group: usize, leaf: usize) -> Decoded<Pages> {
-        Pages::read(&self.storage, self.chunk(group, leaf), self.group_rows(group))
+    /// Reads the page headers of a chunk, one by one.
+    pub fn pages(&self, group: usize, leaf: usize) -> Decoded<ChunkPages> {
+        ChunkPages::read(self.contents.clone(), self.chunk(group, leaf), self.group_rows(group))
     }
 
-    /// A reader of a chunk's pages, which passes over those it can without touching them.
-    pub fn page_reader(
-        &self,
-        group: usize,
-        leaf: usize,
-        pages: &Pages,
-        handover: &Handover,
-    ) -> Decoded<impl PageReader + use<>> {
-        let locations = pages.data.iter().filter(|page| page.values > 0).map(|page| PageLocation {
-            offset: page.offset as i64,
-            compressed_page_size: page.stored_bytes() as i32,
-            first_row_index: page.first_row as i64,
-        });
-        let start = pages.dictionary.or(pages.data.first().copied()).map_or(0, |page| page.offset);
-        let range = start..pages.data.last().map_or(start, |page| page.range().end);
-        let is_indexed = pages.has_rows && pages.data.first().is_some_and(|page| page.values > 0);
+    /// Reads a whole chunk at once. Its pages then need no more reads, to be measured, decoded or copied.
+    pub fn prefetched_pages(&self, group: usize, leaf: usize) -> Decoded<ChunkPages> {
         let chunk = self.chunk(group, leaf);
-        let pages = reader_of(
-            self.storage.clone(),
-            chunk,
-            range,
-            pages.rows,
-            is_indexed.then(|| locations.collect()),
-        )?;
-        Ok(CheckedPages { pages, column: chunk.column_descr_ptr(), handover: handover.clone() })
+        ChunkPages::read(self.contents.prefetch(chunk_range(chunk)?)?, chunk, self.group_rows(group))
     }
-
-    /// Reads and decompresses one page of `chunk`.
-    pub fn page(&self, chunk: &ColumnChunkMetaData, page: &PageInfo) -> Decoded<Page> {
-        reader_of(Storage::Memory(self.storage.read(page.range())?), chunk, 0..page.stored_bytes(), 0, None)?
-            .get_next_page()?
-            .ok_or("a page is missing".into())
-    }
-}
-
-fn reader_of(
-    storage: Storage,
-    chunk: &ColumnChunkMetaData,
-    range: Range<u64>,
-    rows: usize,
-    locations: Option<Vec<PageLocation>>,
-) -> Decoded<SerializedPageReader<Storage>> {
-    let place = ColumnChunkMetaData::builder(chunk.column_descr_ptr())
-        .set_compression_codec(chunk.compression_codec())
-        .set_data_page_offset(range.start as i64)
-        .set_total_compressed_size((range.end - range.start) as i64)
-        .build()?;
-    Ok(SerializedPageReader::new(Arc::new(storage), &place, rows, locations)?)
 }
 
 fn pieces(group: &RowGroupMetaData, part_rows: usize) -> Decoded<impl Iterator<Item = Range<usize>> + use<>> {

@@ -5,14 +5,13 @@ use std::ops::Range;
 use parquet::file::metadata::{
     ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
 };
-use parquet::file::reader::Length;
 
 use super::file::PartPlace;
 use super::mend;
 use crate::limits::{self, MAX_COLUMNS, MAX_NESTING};
-use crate::parquet::format::storage::Storage;
 use crate::parquet::format::thrift::Reader;
 use crate::parquet::format::{Decoded, Fault};
+use crate::ranged::Contents;
 
 const CORRUPT: &str = "its footer is corrupt";
 /// The crate numbers them with 15 bits.
@@ -24,8 +23,8 @@ const NODE_BYTES: usize = 768;
 /// A chunk's two histograms of levels.
 const HISTOGRAM_BYTES: usize = 32;
 
-pub fn read(storage: &Storage) -> Decoded<ParquetMetaData> {
-    let footer = storage.read(place(storage)?)?;
+pub fn read(contents: &Contents) -> Decoded<ParquetMetaData> {
+    let footer = contents.read(place(contents)?)?;
     let parse = |footer: &[u8]| -> Decoded<_> {
         let mut child_counts = Vec::new();
         let groups = read_head(footer, |children| child_counts.push(children));
@@ -48,14 +47,14 @@ pub fn read(storage: &Storage) -> Decoded<ParquetMetaData> {
 }
 
 /// About the most memory that [`read`] takes, and the open file after it.
-pub fn memory(storage: &Storage) -> Decoded<usize> {
-    let (place, mut head_len) = (place(storage)?, HEAD_BYTES.start);
+pub fn memory(contents: &Contents) -> Decoded<usize> {
+    let (place, mut head_len) = (place(contents)?, HEAD_BYTES.start);
     // Its bytes, and copies of the statistics and metadata among them.
     let bytes = 2 * (place.end - place.start) as usize;
     loop {
         let (end, mut nodes, mut leaves) = (place.end.min(place.start + head_len), 0, 0);
         let count = |children| (nodes, leaves) = (nodes + 1, leaves + usize::from(children == 0));
-        if let Some(groups) = read_head(&storage.read(place.start..end)?, count) {
+        if let Some(groups) = read_head(&contents.read(place.start..end)?, count) {
             let group = size_of::<(RowGroupMetaData, PartPlace)>()
                 + leaves * (size_of::<ColumnChunkMetaData>() + HISTOGRAM_BYTES);
             // A chunk takes more than 16 bytes of the footer, so a greater count is false and is never reached.
@@ -67,20 +66,20 @@ pub fn memory(storage: &Storage) -> Decoded<usize> {
     }
 }
 
-fn place(storage: &Storage) -> Decoded<Range<u64>> {
-    check_ends(storage)?;
+fn place(contents: &Contents) -> Decoded<Range<u64>> {
+    check_ends(contents)?;
     // The footer, its length, and the closing mark.
-    let (end, mut len) = (storage.len() - 8, [0; 4]);
-    storage.read_into(end, &mut len)?;
+    let (end, mut len) = (contents.len() - 8, [0; 4]);
+    contents.read_into(end, &mut len)?;
     Ok(end.checked_sub(u32::from_le_bytes(len).into()).ok_or("its footer is longer than it is")?..end)
 }
 
-fn check_ends(storage: &Storage) -> Decoded<()> {
-    let len = storage.len();
+fn check_ends(contents: &Contents) -> Decoded<()> {
+    let len = contents.len();
     if len == 0 {
         return Err("it is empty".into());
     }
-    match (&storage.read(0..len.min(4))?[..], &storage.read(len.saturating_sub(4)..len)?[..]) {
+    match (&contents.read(0..len.min(4))?[..], &contents.read(len.saturating_sub(4)..len)?[..]) {
         (_, b"PAR1") if len >= 12 => Ok(()),
         (_, b"PARE") => Err("it is encrypted, which is not supported".into()),
         (b"PAR1", _) => Err("its footer is missing, so it may have been cut short".into()),

@@ -6,10 +6,11 @@ use bytes::{Buf, Bytes};
 use parquet::basic::Encoding;
 use parquet::file::metadata::ColumnChunkMetaData;
 
-use super::file::{ParquetFile, Width};
+use super::file::Width;
 use super::levels::OpenPage;
+use super::pages::ChunkPages;
 use crate::parquet::format::hybrid::Decoder;
-use crate::parquet::format::page::{PageInfo, Pages};
+use crate::parquet::format::page::PageInfo;
 use crate::parquet::format::{Decoded, delta};
 
 /// The values measured at a time.
@@ -17,30 +18,24 @@ const STEP: usize = 2048;
 
 /// One chunk, about to be measured.
 pub struct Ruler<'a> {
-    file: &'a ParquetFile,
     chunk: &'a ColumnChunkMetaData,
-    pages: &'a Pages,
+    pages: &'a ChunkPages,
     width: Width,
     /// The length of each entry of the dictionary, if it holds byte arrays.
     pub entries: Vec<u32>,
 }
 
 impl<'a> Ruler<'a> {
-    pub fn new(
-        file: &'a ParquetFile,
-        chunk: &'a ColumnChunkMetaData,
-        pages: &'a Pages,
-        width: Width,
-    ) -> Decoded<Self> {
+    pub fn new(chunk: &'a ColumnChunkMetaData, pages: &'a ChunkPages, width: Width) -> Decoded<Self> {
         let mut entries = Vec::new();
         if let Some(info) = pages.dictionary.filter(|_| width.is_text) {
-            Lengths::Plain(file.page(chunk, &info)?.buffer().clone()).read(
+            Lengths::Plain(pages.page(chunk, &info)?.buffer().clone()).read(
                 info.values as usize,
                 &[],
                 &mut entries,
             )?;
         }
-        Ok(Self { file, chunk, pages, width, entries })
+        Ok(Self { chunk, pages, width, entries })
     }
 
     /// Gives `each` every one of `rows` in turn, with the bytes that it takes beyond [`Width::row`].
@@ -74,7 +69,7 @@ impl<'a> Ruler<'a> {
     /// Gives `each`, for every value of a page, whether it starts a row and the bytes that it takes.
     pub fn values(&self, page: &PageInfo, mut each: impl FnMut(bool, usize)) -> Decoded<()> {
         let column = self.chunk.column_descr();
-        let mut page = OpenPage::new(self.file.page(self.chunk, page)?, column)?;
+        let mut page = OpenPage::new(self.pages.page(self.chunk, page)?, column)?;
         let mut source = if self.width.is_text { Lengths::of(&page)? } else { Lengths::Fixed };
         let is_present = |level: u32| level == column.max_def_level() as u32;
         let (mut repetitions, mut definitions, mut lengths) = (Vec::new(), Vec::new(), Vec::new());

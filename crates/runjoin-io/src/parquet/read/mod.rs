@@ -17,6 +17,7 @@ mod general;
 mod levels;
 mod measure;
 mod mend;
+mod pages;
 mod parked;
 mod part;
 mod skip;
@@ -30,13 +31,13 @@ use runjoin::{Error, Result, Source};
 use runjoin_table::source::{Facts, Part, Scan, ScanColumn, ScanRequest, Skipped};
 
 pub(super) use coded::Codes;
-pub(super) use file::ParquetFile;
+use file::ParquetFile;
 pub(super) use levels::OpenPage;
+pub(super) use pages::ChunkPages;
 pub(super) use part::{OpenPart, StoredBlock};
 use part::{PendingPart, ScanContext};
 
-use crate::Stored;
-use crate::parquet::format::storage::Storage;
+use crate::ranged::{Contents, LocalFile};
 
 /// A Parquet file as the input of a join. Columns other than keys are decoded only for blocks that need them.
 ///
@@ -67,18 +68,19 @@ impl ParquetSource {
     /// Like [`Self::open`], with large row groups cut so that about `parts` threads can read at once. The chunks of
     /// one that is cut cannot be copied into another Parquet file.
     pub fn open_in_parts(name: String, file: File, parts: usize) -> Result<Self> {
-        let bytes =
-            Stored::new(file).map_err(|cause| Error::io(format_args!("cannot read {name}"), &cause))?;
-        Self::of_stored(name, bytes, parts)
+        let bytes = LocalFile::contents(file)
+            .map_err(|cause| Error::io(format_args!("cannot read {name}"), &cause))?;
+        Self::of_contents(name, bytes, parts)
     }
 
-    pub(crate) fn of_stored(name: String, bytes: Stored, parts: usize) -> Result<Self> {
-        Ok(Self { file: Arc::new(ParquetFile::open(name, Storage::File(bytes), parts)?) })
+    /// Like [`Self::open_in_parts`], wherever the bytes are.
+    pub fn of_contents(name: String, bytes: Contents, parts: usize) -> Result<Self> {
+        Ok(Self { file: Arc::new(ParquetFile::open(name, bytes, parts)?) })
     }
 
     /// About the most memory that opening `bytes` takes. Whatever is wrong with them is left for that to report.
-    pub(crate) fn footer_bytes(bytes: &Stored) -> usize {
-        footer::memory(&Storage::File(bytes.clone())).unwrap_or(0)
+    pub(crate) fn footer_bytes(bytes: &Contents) -> usize {
+        footer::memory(bytes).unwrap_or(0)
     }
 }
 

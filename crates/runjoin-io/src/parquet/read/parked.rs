@@ -36,7 +36,7 @@ pub fn park(array: ArrayRef, file: &mut Scratch) -> Result<Range<u64>> {
 }
 
 pub fn fetch(place: Range<u64>, file: &Scratch) -> Result<ArrayRef> {
-    let bytes = file.storage().read(place).map_err(|cause| file.failed(cause))?;
+    let bytes = file.contents().read(place).map_err(|cause| file.failed(cause))?;
     let batch = StreamReader::try_new(&bytes[..], None)?.next().expect("a batch was written")?;
     Ok(batch.column(0).clone())
 }

@@ -15,13 +15,13 @@ use super::blocks::{self, Blocks, Limits, Varying};
 use super::checked::Handover;
 use super::coded::{CodedCursor, Codes};
 use super::cut::{CutChunk, CutGroup, Uncut};
-use super::demand::{Need, Room, Share};
+use super::demand::{Need, PartDemand, Room, Share};
 use super::file::ParquetFile;
 use super::general::GeneralCursor;
+use super::pages::ChunkPages;
 use super::parked::{self, Parked};
 use super::skip::useful_rows;
 use crate::parquet::format::Decoded;
-use crate::parquet::format::page::Pages;
 use crate::parquet::format::scratch::Scratch;
 
 /// A general cursor decodes through a gap of up to this many rows rather than start afresh beyond it.
@@ -34,6 +34,8 @@ const PARKED_BLOCKS: usize = 256;
 pub struct ScanContext {
     pub file: Arc<ParquetFile>,
     request: ScanRequest,
+    /// What each part may hold of whole chunks.
+    chunk_room: usize,
     /// By part, so that one that is read twice counts once.
     skipped: Mutex<HashMap<usize, Skipped>>,
 }
@@ -41,7 +43,12 @@ pub struct ScanContext {
 impl ScanContext {
     pub fn new(file: Arc<ParquetFile>, request: ScanRequest) -> Result<Self> {
         request.columns.iter().try_for_each(|column| file.check_readable(column.index))?;
-        Ok(Self { file, request, skipped: Mutex::default() })
+        let columns = request.columns.iter().map(|column| column.index);
+        let chunk_room = match request.extra_part_bytes {
+            0 => 0,
+            extra => extra.saturating_sub(file.guard(|| PartDemand::of(&file, columns))?.for_pages),
+        };
+        Ok(Self { file, request, chunk_room, skipped: Mutex::default() })
     }
 
     /// Refuses a part with a row that is too large, naming a limit that is enough for every row of the file.
@@ -129,7 +136,9 @@ pub struct OpenPart {
 #[derive(Default)]
 struct PartColumn {
     /// For each of its leaves.
-    pages: OnceLock<Vec<Arc<Pages>>>,
+    pages: OnceLock<Vec<Arc<ChunkPages>>>,
+    /// Held while those are read, so that no two threads both do it.
+    fetching: Mutex<()>,
     paging: OnceLock<Paging>,
     reading: Mutex<Reading>,
 }
@@ -170,13 +179,17 @@ impl OpenPart {
         if skipped.rows > 0 {
             scan.skipped.lock().insert(index, skipped);
         }
+        // A chunk is worth reading whole only if all its rows are wanted.
+        let is_whole =
+            !request.is_sample && wanted.first() == Some(&(0..file.group_rows(file.parts[index].group)));
+        let chunk_room = if is_whole { scan.chunk_room } else { 0 };
         let mut part = Self {
             scan: scan.clone(),
             index,
             group: file.parts[index].group,
             blocks: Blocks::default(),
             columns: request.columns.iter().map(|_| PartColumn::default()).collect(),
-            room: Room::new(request.extra_part_bytes).into(),
+            room: Room::new(request.extra_part_bytes - chunk_room, chunk_room).into(),
             cut_group: OnceLock::new(),
             scratch: Scratch::new(request.spill_dir.clone()).into(),
         };
@@ -232,12 +245,17 @@ impl OpenPart {
     }
 
     /// The pages of each of a column's leaves.
-    pub fn pages(&self, column: usize) -> Decoded<&[Arc<Pages>]> {
-        let known = &self.columns[column].pages;
+    pub fn pages(&self, column: usize) -> Decoded<&[Arc<ChunkPages>]> {
+        let (PartColumn { pages: known, fetching, .. }, file) = (&self.columns[column], self.file());
+        let _fetching = known.get().is_none().then(|| fetching.lock());
         if let Some(pages) = known.get() {
             return Ok(pages);
         }
-        let pages = self.leaves(column).map(|leaf| Ok(Arc::new(self.file().pages(self.group, leaf)?)));
+        let pages = self.leaves(column).map(|leaf| {
+            let fits = self.room.lock().take_for_chunk(file.chunk(self.group, leaf));
+            if fits { file.prefetched_pages(self.group, leaf) } else { file.pages(self.group, leaf) }
+                .map(Arc::new)
+        });
         let pages = pages.collect::<Decoded<_>>()?;
         Ok(known.get_or_init(|| pages))
     }
@@ -256,11 +274,14 @@ impl OpenPart {
                 let chunk = file.chunk(self.group, leaf);
                 (Uncut { leaf, chunk, pages, width, share }, Need::of(chunk, pages, width))
             });
-        let large = leaves.clone().map(|(_, need)| need).filter(|&need| share.is_exceeded_by(need));
+        let is_large =
+            |(leaf, need): &(Uncut, Need)| share.is_exceeded_by(*need) || share.expects_cut(leaf.chunk);
+        let large = leaves.clone().filter(is_large).map(|(_, need)| need);
         let is_whole = large.reduce(Need::and).is_none_or(|need| self.room.lock().take_for_large_pages(need));
         let mut paging = Paging { cuts: vec![None; widths.len()], cursor_bytes: 0 };
-        for ((leaf, need), cut) in leaves.zip(&mut paging.cuts) {
-            if !share.is_exceeded_by(need) {
+        for (entry, cut) in leaves.zip(&mut paging.cuts) {
+            let (leaf, need) = &entry;
+            if !is_large(&entry) {
                 paging.cursor_bytes += need.held;
             } else if !is_whole {
                 let group = self.cut_group.get_or_init(|| {
@@ -270,7 +291,7 @@ impl OpenPart {
                         &request.spill_dir,
                     )
                 });
-                *cut = Some(group.chunk(file, &leaf, request)?);
+                *cut = Some(group.chunk(leaf, request)?);
                 paging.cursor_bytes += share.held_once_cut(leaf.pages, leaf.width);
             }
         }
@@ -376,11 +397,9 @@ impl OpenPart {
         let (file, rows, series) = (self.file(), self.rows_of(block), self.blocks.series_of(block));
         let (slot, handover) = match cursor {
             Cursor::Coded(cursor) => {
-                return Ok(Read::Codes(cursor.read(
-                    file,
-                    file.chunk(self.group, self.leaves(column).start),
-                    rows,
-                )?));
+                return Ok(Read::Codes(
+                    cursor.read(file.chunk(self.group, self.leaves(column).start), rows)?,
+                ));
             }
             Cursor::General(slot, handover) => (slot, &*handover),
         };
@@ -406,7 +425,7 @@ impl OpenPart {
         let leaves = self.leaves(column).zip(self.pages(column)?).zip(&self.paging(column)?.cuts);
         let readers = leaves.map(|((leaf, pages), cut)| match cut {
             Some(cut) => Ok(Box::new(cut.page_reader(handover)) as _),
-            None => Ok(Box::new(self.file().page_reader(self.group, leaf, pages, handover)?) as _),
+            None => Ok(Box::new(pages.reader(self.file().chunk(self.group, leaf), handover)?) as _),
         });
         readers.collect()
     }

@@ -62,7 +62,7 @@ pub fn useful_rows(
             continue;
         }
         let pages = file.pages(part.group, leaf_of(key))?;
-        let Some((_, statistics)) = read_column_index(&file.storage, chunk_of(key), &pages)? else {
+        let Some((_, statistics)) = read_column_index(&file.contents, chunk_of(key), &pages)? else {
             continue;
         };
         let (mut kept, mut skipped) = (Vec::<Range<usize>>::new(), Skipped::default());

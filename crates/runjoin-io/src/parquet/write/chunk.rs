@@ -12,30 +12,34 @@ use crate::parquet::format::Decoded;
 use crate::parquet::format::page::{PageInfo, Pages, byte_range};
 use crate::parquet::format::page_index::read_column_index;
 use crate::parquet::format::scratch::Scratch;
-use crate::parquet::format::storage::Storage;
+use crate::ranged::Contents;
 
 /// Some of a chunk's bytes.
 pub enum Piece {
     Memory(Bytes),
     /// Bytes that are read only as they are written, from the file that messages call `name`.
-    Stored {
+    InFile {
         name: Arc<str>,
-        storage: Storage,
+        contents: Contents,
         range: Range<u64>,
     },
 }
 
 impl Piece {
+    /// The bytes in `range` of the file called `name`. They are not read, but may be in memory already.
+    pub fn of(name: &str, contents: &Contents, range: Range<u64>) -> Self {
+        let in_memory = (range.end <= contents.len()).then(|| contents.in_memory(range.clone())).flatten();
+        in_memory.map_or_else(
+            || Self::InFile { name: name.into(), contents: contents.clone(), range },
+            Self::Memory,
+        )
+    }
+
     /// Moves the bytes to `scratch`, if they are in memory.
     pub fn set_aside(&mut self, scratch: &mut Scratch) -> runjoin::Result<()> {
-        let range = match self {
-            Self::Memory(bytes) => scratch.append(bytes)?,
-            Self::Stored { storage: Storage::Memory(bytes), range, .. } => {
-                scratch.append(&bytes[range.start as usize..range.end as usize])?
-            }
-            Self::Stored { .. } => return Ok(()),
-        };
-        *self = Self::Stored { name: "a temporary file".into(), storage: scratch.storage(), range };
+        let Self::Memory(bytes) = self else { return Ok(()) };
+        let range = scratch.append(bytes)?;
+        *self = Self::InFile { name: "a temporary file".into(), contents: scratch.contents(), range };
         Ok(())
     }
 }
@@ -65,12 +69,12 @@ impl Chunk {
     /// The chunk of another file, with those of its statistics that hold under the order its type defines.
     pub fn stored(
         name: &str,
-        storage: &Storage,
+        contents: &Contents,
         chunk: &ColumnChunkMetaData,
         pages: Pages,
         order: ColumnOrder,
     ) -> Decoded<Self> {
-        let piece = |range| Piece::Stored { name: name.into(), storage: storage.clone(), range };
+        let piece = |range| Piece::of(name, contents, range);
         let is_ordered =
             matches!(order, ColumnOrder::TYPE_DEFINED_ORDER(order) if order != SortOrder::UNDEFINED);
         // Before orders were declared, everything was compared as signed.
@@ -86,7 +90,7 @@ impl Chunk {
             }
         }
         let column_index = match is_ordered || is_signed_integer {
-            true => read_column_index(storage, chunk, &pages)?.map(|(bytes, _)| bytes),
+            true => read_column_index(contents, chunk, &pages)?.map(|(bytes, _)| bytes),
             false => None,
         };
         let start = pages.all().next().map_or(0, |page| page.offset);
@@ -123,8 +127,8 @@ impl Chunk {
     /// The memory that it holds.
     pub fn memory(&self) -> usize {
         let bytes = self.pieces.iter().map(|piece| match piece {
-            Piece::Memory(bytes) | Piece::Stored { storage: Storage::Memory(bytes), .. } => bytes.len(),
-            Piece::Stored { .. } => 0,
+            Piece::Memory(bytes) => bytes.len(),
+            Piece::InFile { .. } => 0,
         });
         bytes.sum::<usize>()
             + size_of_val(&self.pages.data[..])

@@ -16,7 +16,7 @@ use super::schema::Columns;
 use crate::Compression;
 use crate::parquet::format::page::{PageInfo, Pages, encoding, kind};
 use crate::parquet::format::{Decoded, hybrid};
-use crate::parquet::read::{OpenPage, OpenPart, ParquetFile, StoredBlock};
+use crate::parquet::read::{ChunkPages, OpenPage, OpenPart, StoredBlock};
 
 /// A row group with fewer rows and bytes is better merged with its neighbours than copied.
 const WORTHWHILE_ROWS: usize = 8000;
@@ -133,23 +133,24 @@ impl Copying {
     ) -> Result<Vec<Chunk>> {
         let file = self.part.file();
         file.guard(|| {
-            let copy = |(leaf, pages): (usize, &Arc<Pages>)| {
+            let copy = |(leaf, pages): (usize, &Arc<ChunkPages>)| {
                 let (stored, order) =
                     (file.chunk(self.part.group, leaf), file.metadata.file_metadata().column_order(leaf));
-                pages.all().try_for_each(|page| page.verify_checksum(&file.storage))?;
-                let mut chunk = Chunk::stored(&file.name, &file.storage, stored, Pages::clone(pages), order)?;
+                pages.all().try_for_each(|page| page.verify_checksum(&pages.contents))?;
+                let mut chunk =
+                    Chunk::stored(&file.name, &pages.contents, stored, Pages::clone(pages), order)?;
                 if let Some((width, bytes)) =
                     wasteful_dictionary(stored, pages).filter(|&(_, bytes)| 2 * bytes <= *memory)
                 {
                     *memory -= bytes;
-                    drop_dictionary(file, stored, width, &mut chunk, compressor)?;
+                    drop_dictionary(&file.name, pages, stored, width, &mut chunk, compressor)?;
                 }
                 // Lanes read in parallel, while the file is written by one at a time.
                 for piece in &mut chunk.pieces {
-                    if let Piece::Stored { storage, range, .. } = piece
+                    if let Piece::InFile { contents, range, .. } = piece
                         && let Some(left) = memory.checked_sub((range.end - range.start) as usize)
                     {
-                        (*piece, *memory) = (Piece::Memory(storage.read(range.clone())?), left);
+                        (*piece, *memory) = (Piece::Memory(contents.read(range.clone())?), left);
                     }
                 }
                 Ok(chunk)
@@ -178,7 +179,8 @@ fn wasteful_dictionary(chunk: &ColumnChunkMetaData, pages: &Pages) -> Option<(us
 
 /// Rewrites the dictionary-encoded pages of `chunk` as plain ones with the same rows, so its indexes still hold.
 fn drop_dictionary(
-    file: &ParquetFile,
+    name: &str,
+    pages: &ChunkPages,
     stored: &ColumnChunkMetaData,
     width: usize,
     chunk: &mut Chunk,
@@ -195,16 +197,15 @@ fn drop_dictionary(
             .for_each(|(out, &code)| *out = entries[code as usize]);
     }
     let Some(dictionary) = chunk.pages.dictionary.take() else { return Ok(()) };
-    let entries = file.page(stored, &dictionary)?.buffer().clone();
+    let entries = pages.page(stored, &dictionary)?.buffer().clone();
     let defined = stored.column_descr().max_def_level() as u32;
     chunk.pieces.clear();
     for info in &mut chunk.pages.data {
         if !info.is_coded() {
-            let (name, storage) = (file.name.as_str().into(), file.storage.clone());
-            chunk.pieces.push(Piece::Stored { name, storage, range: info.range() });
+            chunk.pieces.push(Piece::of(name, &pages.contents, info.range()));
             continue;
         }
-        let mut page = OpenPage::new(file.page(stored, info)?, stored.column_descr())?;
+        let mut page = OpenPage::new(pages.page(stored, info)?, stored.column_descr())?;
         let (mut levels, mut codes) = (Vec::new(), Vec::new());
         page.definitions.read_into(page.count, &mut levels)?;
         page.codes()?.read_into(levels.iter().filter(|&&level| level == defined).count(), &mut codes)?;

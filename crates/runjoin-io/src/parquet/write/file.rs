@@ -13,7 +13,6 @@ use super::schema::Columns;
 use super::write_failed;
 use crate::Destination;
 use crate::parquet::format::Fault;
-use crate::parquet::format::storage::Storage;
 
 /// Copied chunks pass through a buffer of this size, which stays in the processor's cache.
 const BUFFER_BYTES: usize = 256 << 10;
@@ -120,15 +119,12 @@ impl FileWriter {
     fn write(&mut self, piece: Piece) -> Result<()> {
         let bytes = match piece {
             Piece::Memory(bytes) => bytes,
-            Piece::Stored { storage: Storage::Memory(bytes), range, .. } => {
-                bytes.slice(range.start as usize..range.end as usize)
-            }
-            Piece::Stored { name, storage, range } => {
+            Piece::InFile { name, contents, range } => {
                 self.write_pending()?;
                 self.buffer.resize(BUFFER_BYTES, 0);
                 for start in range.clone().step_by(BUFFER_BYTES) {
                     let buffer = &mut self.buffer[..(range.end - start).min(BUFFER_BYTES as u64) as usize];
-                    storage.read_into(start, buffer).map_err(|cause| Fault::from(cause).in_file(&name))?;
+                    contents.read_into(start, buffer).map_err(|cause| Fault::from(cause).in_file(&name))?;
                     self.out.write_all(buffer).map_err(write_failed)?;
                 }
                 self.position += range.end - range.start;

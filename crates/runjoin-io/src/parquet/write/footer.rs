@@ -273,6 +273,6 @@ impl Spool {
     }
 
     fn reader(&self) -> impl Read {
-        self.file.storage().from(0).chain(&self.recent[..])
+        self.file.contents().stream_from(0).chain(&self.recent[..])
     }
 }

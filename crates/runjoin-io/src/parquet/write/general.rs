@@ -22,7 +22,7 @@ use crate::Compression;
 use crate::parquet::format::annotations::leaf_count;
 use crate::parquet::format::page::Pages;
 use crate::parquet::format::scratch::Scratch;
-use crate::parquet::format::storage::Storage;
+use crate::ranged::Contents;
 
 const NAME: &str = "the output";
 
@@ -122,17 +122,17 @@ impl GeneralEncoder {
         let size = writer.in_progress_size();
         writer.inner_mut().reserve(size);
         let metadata = writer.finish().map_err(|cause| cannot_write(self.schema.field(0), cause))?;
-        let storage = Storage::Memory(std::mem::take(writer.inner_mut()).into());
+        let contents: Contents = Arc::new(bytes::Bytes::from(std::mem::take(writer.inner_mut())));
         let group = metadata.row_group(0);
         let chunks = group.columns().iter().enumerate().map(|(leaf, chunk)| {
-            let pages = Pages::read(&storage, chunk, group.num_rows() as usize)?;
+            let pages = Pages::read(&contents, chunk, group.num_rows() as usize)?;
             // Bounds leave out NaN, and readers for which it is the greatest value would then skip its rows.
             let order = if self.has_nan[leaf] {
                 ColumnOrder::UNDEFINED
             } else {
                 metadata.file_metadata().column_order(leaf)
             };
-            Chunk::stored(NAME, &storage, chunk, pages, order)
+            Chunk::stored(NAME, &contents, chunk, pages, order)
         });
         chunks.collect::<Result<_, _>>().map_err(|fault| fault.in_file(NAME))
     }

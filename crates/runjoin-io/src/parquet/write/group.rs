@@ -9,7 +9,6 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use arrow_array::RecordBatch;
-use parquet::file::reader::Length;
 use runjoin::Result;
 use runjoin_arrays::gather::{Allowance, Gathered, PieceSize, Selection};
 use runjoin_arrays::meaning::Categories;
@@ -308,7 +307,7 @@ impl GroupWriter {
 
     fn keep_within_memory(&mut self, send: &mut Send) -> Result<()> {
         let is_small = self.group.rows < SMALL_GROUP_ROWS
-            && self.scratch.storage().len() + (self.group_bytes as u64) < SMALL_GROUP_BYTES;
+            && self.scratch.contents().len() + (self.group_bytes as u64) < SMALL_GROUP_BYTES;
         if self.group.copy.is_some() || is_small {
             self.free_memory()?;
         }

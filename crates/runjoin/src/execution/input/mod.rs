@@ -113,6 +113,7 @@ impl Input {
             block_bytes,
             useful_keys,
             extra_part_bytes: (self.facts.extra_part_bytes as f64 * extra_part_share).round() as usize,
+            is_sample: false,
             idle: job.idle.clone(),
             spill_dir: job.options.spill_dir.clone(),
         };
@@ -150,8 +151,9 @@ impl Input {
     }
 
     /// A scan whose parts can be taken in any order and again. Not for a stream.
-    pub fn scan_freely(&self, job: &Job, block_bytes: usize) -> Result<Arc<dyn Scan>> {
-        self.open(job, self.wanted.len(), block_bytes, 0.0, Vec::new())
+    /// Each part gets `extra_part_share` of the memory that makes it faster.
+    pub fn scan_freely(&self, job: &Job, block_bytes: usize, extra_part_share: f64) -> Result<Arc<dyn Scan>> {
+        self.open(job, self.wanted.len(), block_bytes, extra_part_share, Vec::new())
     }
 
     fn current_scan(

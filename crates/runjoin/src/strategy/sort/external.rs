@@ -100,7 +100,7 @@ pub fn sort(job: &Job, mut input: Input) -> Result<Ordered> {
     drop(input);
     let mut stretches: Vec<Stretch> = tiers.tiers.into_iter().flat_map(|tier| tier.stretches).collect();
     stretches.extend(open.map(|(stretch, _)| stretch.finish(job)));
-    reduce(job, Ordered { columns, stretches, rows })
+    reduce(job, Ordered { columns, stretches, rows, _readers: None })
 }
 
 /// Writes `entries`, which ascend. Gives each piece with its first and its last entry.
@@ -242,6 +242,6 @@ impl Stretcher {
 
     pub fn finish(self, job: &Job) -> Ordered {
         let rows = self.stretch.weight().rows;
-        Ordered { columns: self.columns, stretches: vec![self.stretch.finish(job)], rows }
+        Ordered { columns: self.columns, stretches: vec![self.stretch.finish(job)], rows, _readers: None }
     }
 }

@@ -22,10 +22,13 @@ pub use walk::{Span, Walk};
 use crate::execution::input::{Columns, Input};
 use crate::execution::job::Job;
 use crate::key::Bound;
+use crate::memory::Reservation;
 
 /// A side with this many times fewer rows than the other costs little to read again for each share.
 const LOPSIDED: u64 = 16;
 const SHARES_A_THREAD: usize = 4;
+/// An input's readers may take one part in this many of the working memory, to be faster.
+const WORKING_FOR_AN_EXTRA_BYTE: usize = 8;
 
 /// A side that can be walked in key order from any key.
 pub struct Ordered {
@@ -33,6 +36,8 @@ pub struct Ordered {
     stretches: Vec<Stretch>,
     /// About how many, or 0.
     rows: u64,
+    /// What the readers of an input have beyond the least.
+    _readers: Option<Reservation>,
 }
 
 /// A share of an [`Ordered`] side for one thread: the keys after `after`, or exactly some parts.
@@ -68,12 +73,18 @@ impl Ordered {
         } else {
             job.sizes.block_bytes
         };
-        let scan = input.scan_freely(job, block_bytes)?;
+        // A thread may still hold blocks of the part before, so it can have two open of each stretch.
+        let extra = input.facts.extra_part_bytes.saturating_mul(2 * outlines.len() * job.sizes.threads);
+        let is_ample = extra <= job.sizes.working / WORKING_FOR_AN_EXTRA_BYTE;
+        let scan = input.scan_freely(job, block_bytes, if is_ample { 1.0 } else { 0.0 })?;
+        let mut reservation = job.budget.reservation();
+        reservation.set(if is_ample { extra } else { 0 });
         let stretch = |outline| Stretch::new(job, scan.clone(), outline, input.facts.part_bytes, block_bytes);
         Ok(Self {
             columns: input.columns.clone(),
             stretches: outlines.into_iter().map(stretch).collect(),
             rows: input.facts.rows.unwrap_or(0),
+            _readers: Some(reservation),
         })
     }
 

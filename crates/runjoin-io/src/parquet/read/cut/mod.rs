@@ -22,21 +22,22 @@ use runjoin_table::source::ScanRequest;
 use self::pieces::Cutter;
 use self::values::{Dictionary, Values};
 use super::demand::Share;
-use super::file::{ParquetFile, PartPlace, Width};
+use super::file::{PartPlace, Width};
 use super::levels::{CUT_SHORT, repack};
+use super::pages::ChunkPages;
 use crate::parquet::format::Decoded;
 use crate::parquet::format::expand::expand;
 use crate::parquet::format::hybrid::{Decoder, width_of};
-use crate::parquet::format::page::{Layout, PageInfo, Pages, encoding, kind};
+use crate::parquet::format::page::{Layout, PageInfo, encoding, kind};
 use crate::parquet::format::scratch::Scratch;
 use crate::parquet::format::sequential::Sequential;
-use crate::parquet::format::storage::Storage;
+use crate::ranged::Contents;
 
 /// A chunk that has been cut.
 pub struct CutChunk {
     /// Its decompressed pages.
-    values: Storage,
-    pieces: Storage,
+    values: Contents,
+    pieces: Contents,
     /// A dictionary that is small enough to be read whole: its place among `values`, and its entries.
     dictionary: Option<(Range<u64>, u32)>,
     pub spans: Vec<Span>,
@@ -91,33 +92,38 @@ struct Files {
 pub struct Uncut<'a> {
     pub leaf: usize,
     pub chunk: &'a ColumnChunkMetaData,
-    pub pages: &'a Pages,
+    pub pages: &'a ChunkPages,
     pub width: Width,
     pub share: Share,
 }
 
 impl CutGroup {
-    pub fn chunk(&self, file: &ParquetFile, uncut: &Uncut, request: &ScanRequest) -> Decoded<Arc<CutChunk>> {
+    pub fn chunk(&self, uncut: &Uncut, request: &ScanRequest) -> Decoded<Arc<CutChunk>> {
         let files = &mut *self.0.lock();
         if let Some(known) = files.chunks.get(&uncut.leaf) {
             return Ok(known.clone());
         }
-        let chunk = Arc::new(files.cut(file, uncut, request)?);
+        let chunk = Arc::new(files.cut(uncut, request)?);
         files.chunks.insert(uncut.leaf, chunk.clone());
         Ok(chunk)
     }
 }
 
 impl Files {
-    fn cut(&mut self, file: &ParquetFile, uncut: &Uncut, request: &ScanRequest) -> Decoded<CutChunk> {
+    fn cut(&mut self, uncut: &Uncut, request: &ScanRequest) -> Decoded<CutChunk> {
         let &Uncut { chunk, pages, width, share, .. } = uncut;
         let (column, values) = (chunk.column_descr(), &mut self.values);
         let decompress = |page: &PageInfo, values: &mut Scratch| -> Decoded<_> {
             request.idle.check()?;
-            let layout = page.layout(&file.storage)?;
-            let body =
-                expand(&file.storage, chunk.compression_codec(), (page, &layout), request.row_limit, values)?;
-            Ok((Sequential::new(&values.storage(), body), layout))
+            let layout = page.layout(&pages.contents)?;
+            let body = expand(
+                &pages.contents,
+                chunk.compression_codec(),
+                (page, &layout),
+                request.row_limit,
+                values,
+            )?;
+            Ok((Sequential::new(&values.contents(), body), layout))
         };
         let dictionary = pages.dictionary.map(|page| {
             let is_kept = share.keeps_dictionary(&page, width);
@@ -127,7 +133,7 @@ impl Files {
         let mut cutter = Cutter::new(column, width, share, &mut self.pieces);
         for page in pages.data.iter().filter(|page| page.values > 0) {
             let (mut body, layout) = decompress(page, values)?;
-            let levels = levels(&mut body, &values.storage(), (page, &layout), column)?;
+            let levels = levels(&mut body, &values.contents(), (page, &layout), column)?;
             let source =
                 Values::new(body.rest(), page, column, dictionary.as_ref(), request.row_limit, values)?;
             cutter.page(page.values as usize, levels, source)?;
@@ -137,14 +143,14 @@ impl Files {
             return Err("a column has fewer rows than its row group".into());
         }
         let dictionary = dictionary.and_then(Dictionary::into_kept);
-        Ok(CutChunk { values: values.storage(), pieces: self.pieces.storage(), dictionary, spans })
+        Ok(CutChunk { values: values.contents(), pieces: self.pieces.contents(), dictionary, spans })
     }
 }
 
 /// The repetition and definition levels at the front of a page's `body`.
 fn levels(
     body: &mut Sequential,
-    storage: &Storage,
+    contents: &Contents,
     (page, layout): (&PageInfo, &Layout),
     column: &ColumnDescriptor,
 ) -> Decoded<[Decoder; 2]> {
@@ -161,8 +167,8 @@ fn levels(
         body.skip(len).map_err(|_| CUT_SHORT)?;
         match width {
             0 => Ok(Decoder::zeros()),
-            _ if is_hybrid => Decoder::stored(storage, place, width),
-            _ => Decoder::new(repack(&storage.read(place)?, count, width), width),
+            _ if is_hybrid => Decoder::stored(contents, place, width),
+            _ => Decoder::new(repack(&contents.read(place)?, count, width), width),
         }
     };
     Ok([next(0, column.max_rep_level())?, next(1, column.max_def_level())?])

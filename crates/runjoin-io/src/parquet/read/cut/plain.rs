@@ -8,7 +8,7 @@ use crate::parquet::format::Decoded;
 use crate::parquet::format::page::{PageInfo, encoding};
 use crate::parquet::format::scratch::Scratch;
 use crate::parquet::format::sequential::Sequential;
-use crate::parquet::format::storage::Storage;
+use crate::ranged::Contents;
 
 pub const UNSUITED: &str = "a page has an encoding that does not suit its column";
 const INVALID_DELTAS: &str = "a page has invalid deltas";
@@ -28,8 +28,8 @@ pub fn convert(
     if page.encoding == encoding::PLAIN || place.is_empty() {
         return Ok(place);
     }
-    let (storage, start) = (file.storage(), file.end());
-    let deltas = |place: Range<u64>| Deltas::new(Sequential::new(&storage, place), page.values);
+    let (contents, start) = (file.contents(), file.end());
+    let deltas = |place: Range<u64>| Deltas::new(Sequential::new(&contents, place), page.values);
     let mut out = Buffered { file, buffer: Vec::new() };
     match (page.encoding, width) {
         (encoding::DELTA_BINARY_PACKED, Some(width @ (4 | 8))) => {
@@ -40,7 +40,7 @@ pub fn convert(
         }
         (encoding::DELTA_LENGTH_BYTE_ARRAY, None) => {
             let (mut lengths, mut bytes) =
-                (deltas(place.clone())?, Sequential::new(&storage, deltas(place)?.after()?));
+                (deltas(place.clone())?, Sequential::new(&contents, deltas(place)?.after()?));
             while let Some(len) = lengths.next()? {
                 out.write(&(len as u32).to_le_bytes())?;
                 bytes.take((len as u32).into(), |bytes| out.write(bytes))?;
@@ -49,7 +49,7 @@ pub fn convert(
         (encoding::DELTA_BYTE_ARRAY, _) => {
             let (mut prefixes, rest) = (deltas(place.clone())?, deltas(place)?.after()?);
             let (mut suffixes, mut bytes) =
-                (deltas(rest.clone())?, Sequential::new(&storage, deltas(rest)?.after()?));
+                (deltas(rest.clone())?, Sequential::new(&contents, deltas(rest)?.after()?));
             let mut value = Vec::new();
             while let Some((prefix, suffix)) = prefixes.next()?.zip(suffixes.next()?) {
                 let (prefix, suffix) = (prefix as u32 as usize, suffix as u32 as usize);
@@ -69,7 +69,7 @@ pub fn convert(
             }
         }
         (encoding::BYTE_STREAM_SPLIT, Some(width @ 1..)) => {
-            interleave(&storage, place, width as usize, &mut out)?
+            interleave(&contents, place, width as usize, &mut out)?
         }
         _ => return Err(UNSUITED.into()),
     }
@@ -77,13 +77,13 @@ pub fn convert(
 }
 
 /// `place` has the first byte of every value, then the second of every value, and so on.
-fn interleave(storage: &Storage, place: Range<u64>, width: usize, out: &mut Buffered) -> Decoded<()> {
+fn interleave(contents: &Contents, place: Range<u64>, width: usize, out: &mut Buffered) -> Decoded<()> {
     let (count, step) = ((place.end - place.start) as usize / width, BUFFER_BYTES.div_ceil(width));
     for first in (0..count).step_by(step) {
         let len = step.min(count - first);
         let (mut stream, mut values) = (vec![0; len], vec![0; len * width]);
         for byte in 0..width {
-            storage.read_into(place.start + (byte * count + first) as u64, &mut stream)?;
+            contents.read_into(place.start + (byte * count + first) as u64, &mut stream)?;
             values[byte..].iter_mut().step_by(width).zip(&stream).for_each(|(to, from)| *to = *from);
         }
         out.write(&values)?;

@@ -126,25 +126,25 @@ impl<'a> Values<'a> {
         limit: RowLimit,
         file: &mut Scratch,
     ) -> Decoded<Self> {
-        let (storage, width) = (file.storage(), fixed_width(column));
+        let (contents, width) = (file.contents(), fixed_width(column));
         // A page of nulls may lack even what comes before its values.
         let after = |len: u64| place.end.min(place.start + len)..place.end;
         let (form, source) = match (page.encoding, dictionary.filter(|_| page.is_coded())) {
             (_, Some(dictionary)) => {
-                let [bits] = Sequential::new(&storage, place.start..after(1).start).peek()?;
+                let [bits] = Sequential::new(&contents, place.start..after(1).start).peek()?;
                 let form = if dictionary.is_kept { Form::Codes(bits) } else { Form::Plain };
-                (form, Source::Coded(Decoder::stored(&storage, after(1), bits)?, dictionary))
+                (form, Source::Coded(Decoder::stored(&contents, after(1), bits)?, dictionary))
             }
             (encoding::PLAIN, _) if column.physical_type() == Physical::BOOLEAN => {
-                (Form::Booleans, Source::Booleans(Decoder::of_stored_bits(&storage, place)?))
+                (Form::Booleans, Source::Booleans(Decoder::of_stored_bits(&contents, place)?))
             }
             (encoding::RLE, _) if column.physical_type() == Physical::BOOLEAN => {
-                (Form::Booleans, Source::Booleans(Decoder::stored(&storage, after(4), 1)?))
+                (Form::Booleans, Source::Booleans(Decoder::stored(&contents, after(4), 1)?))
             }
             _ if column.physical_type() == Physical::BOOLEAN => return Err(plain::UNSUITED.into()),
             _ => {
                 let place = plain::convert(place, page, width, limit, file)?;
-                (Form::Plain, Source::Plain(Sequential::new(&file.storage(), place), width))
+                (Form::Plain, Source::Plain(Sequential::new(&file.contents(), place), width))
             }
         };
         Ok(Self { form, source, codes: Vec::new() })

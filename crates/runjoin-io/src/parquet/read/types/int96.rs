@@ -40,11 +40,12 @@ pub fn fitting_type(file: &ParquetFile, leaf: usize, preferred: &DataType) -> De
 fn for_each_value(file: &ParquetFile, leaf: usize, mut each: impl FnMut(&[u8; 12])) -> Decoded<()> {
     for group in file.groups() {
         let chunk = file.chunk(group, leaf);
-        for info in file.pages(group, leaf)?.all() {
+        let pages = file.pages(group, leaf)?;
+        for info in pages.all() {
             let values = match info.encoding {
-                _ if info.kind == kind::DICTIONARY => file.page(chunk, info)?.buffer().clone(),
+                _ if info.kind == kind::DICTIONARY => pages.page(chunk, info)?.buffer().clone(),
                 _ if info.is_coded() => continue,
-                encoding::PLAIN => OpenPage::new(file.page(chunk, info)?, chunk.column_descr())?.values,
+                encoding::PLAIN => OpenPage::new(pages.page(chunk, info)?, chunk.column_descr())?.values,
                 _ => return Err("an INT96 column has an encoding that is not supported".into()),
             };
             values.as_chunks().0.iter().for_each(&mut each);

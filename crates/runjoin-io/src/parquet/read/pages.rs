@@ -1,0 +1,107 @@
+//! The pages of a column chunk, read and decompressed by the Parquet crate.
+
+use std::io::BufReader;
+use std::ops::{Deref, Range};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parquet::column::page::{Page, PageReader};
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::page_index::offset_index::PageLocation;
+use parquet::file::reader::{ChunkReader, Length};
+use parquet::file::serialized_reader::SerializedPageReader;
+
+use super::checked::{CheckedPages, Handover};
+use crate::decompress::{Compressed, unreadable};
+use crate::parquet::format::Decoded;
+use crate::parquet::format::page::{PageInfo, Pages};
+use crate::ranged::{Contents, Stream};
+
+/// A chunk's page headers, and where to read the pages.
+pub struct ChunkPages {
+    headers: Pages,
+    /// The whole file, of which this chunk may be in memory.
+    pub contents: Contents,
+}
+
+impl Deref for ChunkPages {
+    type Target = Pages;
+
+    fn deref(&self) -> &Pages {
+        &self.headers
+    }
+}
+
+impl ChunkPages {
+    /// The pages of `chunk`, which is in a row group of `rows`.
+    pub fn read(contents: Contents, chunk: &ColumnChunkMetaData, rows: usize) -> Decoded<Self> {
+        Ok(Self { headers: Pages::read(&contents, chunk, rows)?, contents })
+    }
+
+    /// A reader of the pages, which passes over those it can without touching them.
+    pub fn reader(
+        &self,
+        chunk: &ColumnChunkMetaData,
+        handover: &Handover,
+    ) -> Decoded<impl PageReader + use<>> {
+        let locations = self.data.iter().filter(|page| page.values > 0).map(|page| PageLocation {
+            offset: page.offset as i64,
+            compressed_page_size: page.stored_bytes() as i32,
+            first_row_index: page.first_row as i64,
+        });
+        let start = self.all().next().map_or(0, |page| page.offset);
+        let range = start..self.data.last().map_or(start, |page| page.range().end);
+        let is_indexed = self.has_rows && self.data.first().is_some_and(|page| page.values > 0);
+        let pages = reader_of(
+            self.contents.clone(),
+            chunk,
+            range,
+            self.rows,
+            is_indexed.then(|| locations.collect()),
+        )?;
+        Ok(CheckedPages { pages, column: chunk.column_descr_ptr(), handover: handover.clone() })
+    }
+
+    /// Reads and decompresses one page.
+    pub fn page(&self, chunk: &ColumnChunkMetaData, page: &PageInfo) -> Decoded<Page> {
+        reader_of(Arc::new(self.contents.read(page.range())?), chunk, 0..page.stored_bytes(), 0, None)?
+            .get_next_page()?
+            .ok_or("a page is missing".into())
+    }
+}
+
+fn reader_of(
+    contents: Contents,
+    chunk: &ColumnChunkMetaData,
+    range: Range<u64>,
+    rows: usize,
+    locations: Option<Vec<PageLocation>>,
+) -> Decoded<SerializedPageReader<ForCrate>> {
+    let place = ColumnChunkMetaData::builder(chunk.column_descr_ptr())
+        .set_compression_codec(chunk.compression_codec())
+        .set_data_page_offset(range.start as i64)
+        .set_total_compressed_size((range.end - range.start) as i64)
+        .build()?;
+    Ok(SerializedPageReader::new(Arc::new(ForCrate(contents)), &place, rows, locations)?)
+}
+
+/// Contents as the crate reads them. It reports its decompressors' errors as I/O errors too, so real ones are marked.
+struct ForCrate(Contents);
+
+impl Length for ForCrate {
+    fn len(&self) -> u64 {
+        self.0.len()
+    }
+}
+
+impl ChunkReader for ForCrate {
+    type T = BufReader<Compressed<Stream>>;
+
+    fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
+        Ok(BufReader::with_capacity(512, Compressed(self.0.stream_from(start))))
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
+        Ok(self.0.read(start..start.saturating_add(length as u64)).map_err(unreadable)?)
+    }
+}

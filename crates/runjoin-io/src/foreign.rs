@@ -5,7 +5,7 @@ use std::path::Path;
 use foldhash::HashSet;
 use runjoin::{Error, Result};
 
-use crate::format::bare_extension;
+use crate::paths::bare_extension;
 
 const JSON_LINES: &str = "JSON Lines, which runjoin does not read; convert it, or from Python pass \
                           pyarrow.json.read_json(path)";

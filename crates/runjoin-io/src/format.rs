@@ -5,6 +5,7 @@ use std::path::Path;
 use runjoin::{Encoding, Error, Result};
 
 use crate::foreign;
+use crate::paths::{bare_extension, is_stream};
 
 runjoin_runtime::word_option! {
     /// A file format.
@@ -39,6 +40,11 @@ runjoin_runtime::word_option! {
 /// Where a sink writes its bytes. A sink flushes it when it finishes.
 pub type Destination = Box<dyn std::io::Write + Send>;
 
+/// The error for a [`Destination`] that refuses bytes.
+pub(crate) fn write_failed(cause: std::io::Error) -> Error {
+    Error::io("cannot write the output", &cause)
+}
+
 impl Format {
     /// The format of an output, by its extension in any letter case, before any `.gz` or `.zst`.
     /// Standard output, devices and pipes get CSV.
@@ -51,7 +57,7 @@ impl Format {
     /// ```
     pub fn of_path(path: &Path) -> Result<Self> {
         foreign::check_local(path)?;
-        Self::of_extension(path).or(crate::write::is_stream(path).then_some(Self::Csv)).ok_or_else(|| {
+        Self::of_extension(path).or(is_stream(path).then_some(Self::Csv)).ok_or_else(|| {
             let (name, endings) = (path.display(), Self::WORDS.join(", ."));
             Error::Usage(match foreign::by_name(path) {
                 Some(_) => format!("runjoin does not write JSON or JSON Lines; end {name} in .{endings}"),
@@ -100,39 +106,4 @@ impl Format {
 
 fn is_binary(byte: u8) -> bool {
     byte.is_ascii_control() && !byte.is_ascii_whitespace()
-}
-
-/// The extension in lower case, before any `.gz` or `.zst`.
-pub(crate) fn bare_extension(path: &Path) -> Option<String> {
-    extension(if Wrapper::of_extension(path).is_some() { Path::new(path.file_stem()?) } else { path })
-}
-
-fn extension(path: &Path) -> Option<String> {
-    Some(path.extension()?.to_str()?.to_ascii_lowercase())
-}
-
-/// Compression of a file as a whole.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Wrapper {
-    Gzip,
-    Zstd,
-}
-
-impl Wrapper {
-    pub fn of_extension(path: &Path) -> Option<Self> {
-        match extension(path)?.as_str() {
-            "gz" => Some(Self::Gzip),
-            "zst" | "zstd" => Some(Self::Zstd),
-            _ => None,
-        }
-    }
-
-    pub fn of_magic(head: &[u8]) -> Option<Self> {
-        match head {
-            [0x1f, 0x8b, ..] => Some(Self::Gzip),
-            // A frame, or the skippable frame with which pzstd begins.
-            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
-            _ => None,
-        }
-    }
 }

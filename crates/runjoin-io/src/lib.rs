@@ -6,6 +6,7 @@ mod decompress;
 mod foreign;
 mod format;
 mod limits;
+mod paths;
 mod read;
 mod write;
 
@@ -17,8 +18,6 @@ pub mod ranged;
 pub use foreign::{check_local, url_scheme};
 pub use format::{Compression, Destination, Format};
 pub use limits::{MAX_COLUMNS, MAX_NESTING};
+pub use paths::is_standard_output;
 pub use read::{Listed, Listing, ReadOptions, open, open_both};
-pub use write::{
-    OutputFile, WriteOptions, check_distinct, check_unread, create, is_same_file, is_standard_output,
-    unmatched_to,
-};
+pub use write::{OutputFile, WriteOptions, check_distinct, check_unread, create, is_same_file, unmatched_to};

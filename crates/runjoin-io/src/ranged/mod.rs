@@ -1,5 +1,6 @@
 //! Bytes that any thread can read at any position. Every format gets its input through [`RangedRead`].
 
+mod copies;
 mod local;
 
 use std::fmt::{self, Debug};
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+pub(crate) use copies::Copies;
 pub(crate) use local::Temporary;
 pub use local::{FileVersion, LocalFile};
 

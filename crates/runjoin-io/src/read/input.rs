@@ -10,13 +10,13 @@ use runjoin::{Error, Result, Source};
 use runjoin_runtime::workers::Workers;
 
 use super::room::Room;
-use super::spool::Spool;
 use crate::decompress::{Compressed, ZstdReader};
 use crate::foreign;
-use crate::format::{Format, Wrapper};
+use crate::format::Format;
 use crate::ipc::IpcSource;
 use crate::parquet::ParquetSource;
-use crate::ranged::{Contents, LocalFile};
+use crate::paths::Wrapper;
+use crate::ranged::{Contents, Copies, LocalFile};
 
 /// Enough to tell any format by.
 const HEAD_BYTES: u64 = 64;
@@ -60,7 +60,7 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn new(unread: Unread, spool: &Spool, room: &Room, workers: &Workers) -> Result<Self> {
+    pub fn new(unread: Unread, copies: &Copies, room: &Room, workers: &Workers) -> Result<Self> {
         let Unread { path, name, file } = unread;
         let unreadable = |cause| unreadable(&name, cause);
         let open = file.as_ref().map(LocalFile::held_open).transpose().map_err(unreadable)?;
@@ -77,12 +77,12 @@ impl Input {
         }
         let reader = Compressed(head.chain(reader));
         let bytes = match (wrapper, &file) {
-            (Some(Wrapper::Gzip), _) => spool.copy(&name, MultiGzDecoder::new(reader), workers)?,
+            (Some(Wrapper::Gzip), _) => copies.copy(&name, MultiGzDecoder::new(reader), workers)?,
             (Some(Wrapper::Zstd), _) => {
-                spool.copy(&name, ZstdReader::new(reader, room.windows(&name)), workers)?
+                copies.copy(&name, ZstdReader::new(reader, room.windows(&name)), workers)?
             }
             (None, Some(file)) => Arc::new(file.clone()),
-            (None, None) => spool.copy(&name, reader, workers)?,
+            (None, None) => copies.copy(&name, reader, workers)?,
         };
         if bytes.is_empty() {
             return Err(Error::Data(format!("{name} is empty")));

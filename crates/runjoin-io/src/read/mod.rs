@@ -11,7 +11,6 @@ mod listing;
 mod range_index;
 mod rearrange;
 mod room;
-mod spool;
 mod table;
 
 use std::panic::resume_unwind;
@@ -22,12 +21,12 @@ use runjoin::{Error, Result, Side, Sides, Source};
 use runjoin_runtime::workers::Workers;
 
 pub use self::listing::{Listed, Listing};
-pub(crate) use self::spool::Spool;
+use crate::ranged::Copies;
 
 use self::input::{Input, Unread, is_pipe};
 use self::room::Room;
 use crate::csv::CsvOptions;
-use crate::format::Wrapper;
+use crate::paths::Wrapper;
 
 /// A table of more files than this opens each only while it is being read.
 const MAX_HELD_OPEN: usize = 16;
@@ -99,7 +98,7 @@ struct Found {
 
 impl Found {
     fn at(path: &Path, options: &ReadOptions, room: &Room, workers: &Workers) -> Result<Self> {
-        let (spool, listing) = (Spool::new(options.spill_dir.clone()), Listing::of(path)?);
+        let (copies, listing) = (Copies::new(options.spill_dir.clone()), Listing::of(path)?);
         let paths: Vec<&Path> = match &listing {
             Some(listing) => listing.files.iter().map(|file| &*file.path).collect(),
             None => vec![path],
@@ -109,7 +108,7 @@ impl Found {
         let unread = workers.map(paths, |path| Unread::at(path, hold_open))?;
         let inputs = workers
             .at_most(room.threads())
-            .map(unread, |unread| Input::new(unread, &spool, room, workers))?;
+            .map(unread, |unread| Input::new(unread, &copies, room, workers))?;
         let first = &inputs[0];
         if let Some(other) = inputs.iter().find(|input| input.format.is_text() != first.format.is_text()) {
             return Err(Error::Usage(format!(

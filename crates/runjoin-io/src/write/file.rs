@@ -11,7 +11,8 @@ use runjoin_runtime::disk::GrowingFile;
 use runjoin_table::sink::{Publication, Staging};
 
 use super::staged::StagedFile;
-use super::stream::{Stream, is_standard_output, is_stream};
+use super::stream::Stream;
+use crate::paths::{is_standard_output, is_stream};
 
 /// The most symbolic links followed, as in Linux.
 const MAX_LINKS: usize = 40;

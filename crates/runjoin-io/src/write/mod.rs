@@ -18,13 +18,12 @@ use runjoin_table::sink::{Lane, OutputInfo, Publication, Sink, Staging};
 
 pub use file::OutputFile;
 pub use overlap::{check_distinct, check_unread, is_same_file};
-pub use stream::is_standard_output;
-pub(crate) use stream::is_stream;
 
 use crate::csv::CsvSink;
-use crate::format::{Compression, Destination, Format, Wrapper};
+use crate::format::{Compression, Destination, Format, write_failed};
 use crate::ipc::IpcSink;
 use crate::parquet::ParquetSink;
+use crate::paths::Wrapper;
 
 /// Low levels: one thread compresses what all the lanes encode.
 const GZIP_LEVEL: u32 = 2;
@@ -62,7 +61,7 @@ pub fn create(path: &Path, options: &WriteOptions) -> Result<Box<dyn Sink>> {
     if options.outlast_reader {
         file.outlast_reader();
     }
-    let writer = Writer::new(file, wrapper).map_err(write_failure)?;
+    let writer = Writer::new(file, wrapper).map_err(write_failed)?;
     let writer = SharedWriter(Arc::new(Mutex::new(Some(writer))));
     let encoder = encoder(format, options.compression, Box::new(writer.clone()))?;
     Ok(Box::new(FileSink { encoder, writer }))
@@ -88,10 +87,6 @@ fn encoder(format: Format, compression: Option<Compression>, to: Destination) ->
         Format::Arrow => Box::new(IpcSink::file(to, or_none)?),
         Format::ArrowStream => Box::new(IpcSink::stream(to, or_none)?),
     })
-}
-
-pub(crate) fn write_failure(cause: io::Error) -> Error {
-    Error::io("cannot write the output", &cause)
 }
 
 enum Writer {
@@ -175,6 +170,6 @@ impl Sink for FileSink {
     fn stage(&self, staging: &Staging) -> Result<()> {
         self.encoder.finish()?;
         let writer = self.writer.0.lock().take();
-        writer.map_or(Ok(()), |writer| writer.finish().map_err(write_failure)?.stage(staging))
+        writer.map_or(Ok(()), |writer| writer.finish().map_err(write_failed)?.stage(staging))
     }
 }

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use runjoin::{Error, Result};
 
 use super::file::target_of;
-use super::stream::{is_standard_output, is_stream};
 use crate::Listing;
+use crate::paths::{is_standard_output, is_stream};
 
 /// Refuses outputs, each with the option that names it, of which two are one file.
 pub fn check_distinct<'a>(outputs: impl IntoIterator<Item = (&'a str, Option<&'a Path>)>) -> Result<()> {

@@ -6,19 +6,7 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-/// Whether an output's `path` is `-` or another name for standard output.
-pub fn is_standard_output(path: &Path) -> bool {
-    ["-", "/dev/stdout"].iter().any(|name| path == Path::new(name))
-}
-
-/// Whether `path` is standard output, a device or a pipe: written directly, and never replaced.
-pub(crate) fn is_stream(path: &Path) -> bool {
-    // These name a descriptor, even where a shell has pointed it at a regular file.
-    let descriptors = ["/dev/stderr", "/dev/fd", "/proc/self/fd"];
-    is_standard_output(path)
-        || descriptors.iter().any(|prefix| path.starts_with(prefix))
-        || fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
-}
+use crate::paths::is_standard_output;
 
 #[derive(Debug)]
 pub(super) struct Stream {

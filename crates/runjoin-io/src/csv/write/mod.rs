@@ -13,7 +13,7 @@ use std::time::Instant;
 
 use arrow_schema::{DataType, FieldRef, SchemaRef};
 use parking_lot::Mutex;
-use runjoin::{Error, Result};
+use runjoin::Result;
 use runjoin_arrays::gather::{Allowance, Gathered, Selection, in_pieces};
 use runjoin_arrays::meaning;
 use runjoin_arrays::runs::value_type;
@@ -26,7 +26,7 @@ use loaded::LoadedSides;
 
 use super::read::TextRows;
 use super::syntax::push_field;
-use crate::Destination;
+use crate::format::{Destination, write_failed};
 
 /// What a lane can use for its own work. The rest of its share holds a loaded side's text.
 const WORKING_BYTES: RangeInclusive<usize> = 512 << 10..=4 << 20;
@@ -64,18 +64,14 @@ impl Output {
         let held: &[u8] = if self.holds_null { b"\n" } else { b"" };
         self.holds_null = self.can_quote_null && matches!(rows, [b'\n'] | [.., b'\n', b'\n']);
         let pieces = [&header, held, &rows[..rows.len() - usize::from(self.holds_null)]];
-        pieces.iter().try_for_each(|bytes| self.destination.write_all(bytes)).map_err(cannot_write)
+        pieces.iter().try_for_each(|bytes| self.destination.write_all(bytes)).map_err(write_failed)
     }
 
     fn finish(&mut self) -> Result<()> {
         let last: &[u8] = if std::mem::take(&mut self.holds_null) { b"\"\"\n" } else { b"" };
         self.write(last)?;
-        self.destination.flush().map_err(cannot_write)
+        self.destination.flush().map_err(write_failed)
     }
-}
-
-fn cannot_write(cause: std::io::Error) -> Error {
-    Error::io("cannot write the output", &cause)
 }
 
 impl CsvSink {

@@ -13,8 +13,7 @@ use runjoin_runtime::workers::Workers;
 
 use super::{fault, fill};
 use crate::decompress::{Compressed, FRAME_HEADER_BYTES, Failure, ZstdReader, zstd_window};
-use crate::ranged::Contents;
-use crate::read::Spool;
+use crate::ranged::{Contents, Copies};
 
 /// In place of a compressed buffer's decoded length: the bytes were left as they are.
 const NOT_COMPRESSED: i64 = -1;
@@ -26,12 +25,12 @@ const READ_BYTES: usize = 128 << 10;
 /// The memory for a part's decompressed buffers, and the disk for those that do not fit in it.
 pub struct Overflow {
     room: AtomicUsize,
-    spool: Spool,
+    copies: Copies,
 }
 
 impl Overflow {
     pub fn new(room: usize, spill_dir: Option<PathBuf>) -> Self {
-        Self { room: room.into(), spool: Spool::new(spill_dir) }
+        Self { room: room.into(), copies: Copies::new(spill_dir) }
     }
 }
 
@@ -154,7 +153,7 @@ impl Extent {
         };
         let decoded = match self.overflow.as_deref().filter(is_full) {
             Some(overflow) => {
-                Decoded::OnDisk(overflow.spool.copy("a buffer", &mut decompressor, &Workers::default())?)
+                Decoded::OnDisk(overflow.copies.copy("a buffer", &mut decompressor, &Workers::default())?)
             }
             None => {
                 // Only reserved: the pages of a length that is false are never touched.

@@ -13,8 +13,8 @@ use runjoin::Result;
 
 use super::body::Body;
 use crate::Destination;
+use crate::format::write_failed;
 use crate::ipc::{CONTINUATION, MAGIC};
-use crate::write::write_failure;
 
 /// Metadata and buffers are padded to this, so that a reader can map any type in place.
 const ALIGNMENT: usize = 16;
@@ -38,7 +38,7 @@ pub struct Message {
 impl Message {
     pub fn new(role: Role, body: Body, codec: Option<CompressionType>) -> Result<Self> {
         let buffers = match codec {
-            Some(codec) => compress(&body.buffers, codec).map_err(write_failure)?,
+            Some(codec) => compress(&body.buffers, codec).map_err(write_failed)?,
             None => body.buffers,
         };
         let mut body_len = 0;
@@ -169,7 +169,7 @@ impl Framer {
             self.put(&(footer.len() as u32).to_le_bytes())?;
             self.put(MAGIC)?;
         }
-        self.out.flush().map_err(write_failure)
+        self.out.flush().map_err(write_failed)
     }
 
     fn put_metadata(&mut self, metadata: &[u8]) -> Result<()> {
@@ -187,7 +187,7 @@ impl Framer {
 
     fn put(&mut self, bytes: &[u8]) -> Result<()> {
         self.position += bytes.len();
-        self.out.write_all(bytes).map_err(write_failure)
+        self.out.write_all(bytes).map_err(write_failed)
     }
 }
 

@@ -8,7 +8,6 @@ use runjoin::Result;
 use runjoin_table::source::Block;
 
 use super::flat::{Coding, FlatEncoder};
-use super::schema::OutputColumn;
 
 /// A dictionary this small pays in any row group.
 const SMALL_BYTES: usize = 4 << 10;
@@ -53,7 +52,6 @@ impl Codings {
     pub fn get(
         &self,
         index: usize,
-        column: &OutputColumn,
         block: &Arc<Block>,
         source: usize,
         encoder: &FlatEncoder,
@@ -82,7 +80,8 @@ impl Codings {
         if matches!(entry.state, State::Unknown) && picked >= rows_needed {
             let coding = Coding::of(
                 block.column(source)?,
-                column,
+                encoder.field(),
+                encoder.layout(),
                 encoder.expected_rows / 2,
                 self.memory.load(Relaxed),
             );

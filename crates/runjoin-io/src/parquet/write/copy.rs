@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parquet::basic::Type as Physical;
 use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::schema::types::{ColumnDescriptor, TypePtr};
+use parquet::schema::types::ColumnDescriptor;
 use runjoin::Result;
 use runjoin_arrays::gather::Shape;
 use runjoin_table::sink::Recipe;
@@ -51,13 +51,6 @@ impl<'a> ChunkRows<'a> {
         let Shape::Range(rows) = location.rows.shape() else { return None };
         Some(Self { part, column, start: part.rows_of(*index).start + rows.start as usize })
     }
-}
-
-/// The Parquet type of the probe side's column from which output column `column` comes.
-pub fn probe_type(recipe: &Recipe, column: usize) -> Option<TypePtr> {
-    let (pick, column) = recipe.origin(column).filter(|(pick, _)| recipe.is_probe(pick))?;
-    let (StoredBlock { part, .. }, column) = pick.block.stored(column)?;
-    Some(part.file().metadata.file_metadata().schema_descr().get_column_root_ptr(part.leaves(column).start))
 }
 
 /// Whether a page means the same in both columns, given that they have the same Arrow type.

@@ -10,8 +10,8 @@ use super::chunk::{Chunk, Piece};
 use super::footer::{Footer, Placed};
 use super::group::GroupWriter;
 use super::schema::Columns;
-use super::write_failed;
 use crate::Destination;
+use crate::format::write_failed;
 use crate::parquet::format::Fault;
 
 /// Copied chunks pass through a buffer of this size, which stays in the processor's cache.

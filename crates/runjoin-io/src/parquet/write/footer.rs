@@ -14,7 +14,7 @@ use runjoin::{Error, Result};
 
 use super::chunk::Chunk;
 use super::schema::Columns;
-use super::write_failed;
+use crate::format::write_failed;
 use crate::parquet::format::page::{PageInfo, encoding};
 use crate::parquet::format::page_index::write_offset_index;
 use crate::parquet::format::scratch::Scratch;

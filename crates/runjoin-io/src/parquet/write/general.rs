@@ -17,7 +17,7 @@ use runjoin_runtime::error::contain_bug;
 
 use super::chunk::Chunk;
 use super::compress::codec_of;
-use super::schema::{cannot_write, unexpected_null};
+use super::errors::{cannot_write, unexpected_null};
 use crate::Compression;
 use crate::parquet::format::annotations::leaf_count;
 use crate::parquet::format::page::Pages;

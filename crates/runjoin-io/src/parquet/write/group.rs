@@ -16,15 +16,16 @@ use runjoin_runtime::workers::Idle;
 use runjoin_table::sink::Recipe;
 use runjoin_table::source::Block;
 
-use super::Output;
 use super::chunk::Chunk;
 use super::codings::Codings;
 use super::compress::Compressors;
 use super::copy::Copying;
-use super::flat::FlatEncoder;
+use super::encoder::Encoder;
+use super::flat::{ColumnRows, FlatEncoder};
+use super::gatherer::{Gatherer, KnownRuns, StreamedCodes, rows_to_come};
 use super::general::GeneralEncoder;
-use super::input::{Gatherer, Input, KnownRuns, StreamedCodes, rows_to_come};
 use super::schema::Columns;
+use super::settings::Settings;
 use crate::parquet::format::scratch::Scratch;
 
 /// The most rows in a row group that is not copied.
@@ -38,37 +39,6 @@ const LEAST_PAGE_BYTES: usize = 4 << 10;
 
 /// Takes each finished row group.
 pub type Send<'a> = dyn FnMut(Vec<Chunk>) -> Result<()> + 'a;
-
-pub enum Encoder {
-    Flat(Box<FlatEncoder>),
-    General(Box<GeneralEncoder>),
-}
-
-impl Encoder {
-    fn push(&mut self, input: Input, compressors: &Compressors) -> Result<()> {
-        match (self, input) {
-            (Self::Flat(encoder), input) => {
-                compressors.with_one(|compressor| encoder.push(input, compressor))
-            }
-            (Self::General(encoder), Input::Values(array)) => encoder.push(array),
-            (Self::General(_), _) => unreachable!("the general encoder is given only values"),
-        }
-    }
-
-    fn memory(&self) -> usize {
-        match self {
-            Self::Flat(encoder) => encoder.memory(),
-            Self::General(encoder) => encoder.memory(),
-        }
-    }
-
-    fn finish(self, compressors: &Compressors) -> Result<Vec<Chunk>> {
-        match self {
-            Self::Flat(encoder) => Ok(vec![compressors.with_one(|compressor| encoder.finish(compressor))?]),
-            Self::General(encoder) => encoder.finish(),
-        }
-    }
-}
 
 pub struct GroupWriter {
     columns: Arc<Columns>,
@@ -97,14 +67,20 @@ struct Group {
 }
 
 impl GroupWriter {
-    pub fn new(output: &Output, columns: Arc<Columns>, group_bytes: usize, lane: usize, idle: Idle) -> Self {
-        let piece_bytes = output.shares.piece.min(group_bytes / 4);
+    pub fn new(
+        settings: &Settings,
+        columns: Arc<Columns>,
+        group_bytes: usize,
+        lane: usize,
+        idle: Idle,
+    ) -> Self {
+        let piece_bytes = settings.shares.piece.min(group_bytes / 4);
         Self {
-            compressors: Compressors::new(output.compression),
+            compressors: Compressors::new(settings.compression),
             idle,
             group_bytes,
             piece_bytes,
-            scratch: Scratch::new(output.spill_dir.clone()),
+            scratch: Scratch::new(settings.spill_dir.clone()),
             is_reversed: lane % 2 == 1,
             piece_size: PieceSize::new(GROUP_ROWS, Allowance { bytes: piece_bytes, compact: false }),
             expected_rows: GROUP_ROWS.min(group_bytes / (2 * columns.descriptor.num_columns())),
@@ -285,7 +261,7 @@ impl GroupWriter {
                 let array = part.decode(source, block)?;
                 let array = array.slice(0, array.len().min(left));
                 (block, left) = (block + 1, left - array.len());
-                let values = super::schema::to_stored(
+                let values = super::convert::to_stored(
                     &array,
                     &self.columns.each[column].stored,
                     &mut Allowance::unlimited(),
@@ -293,7 +269,7 @@ impl GroupWriter {
                 self.group.encoders[column]
                     .as_mut()
                     .expect("it was opened")
-                    .push(Input::Values(values), &self.compressors)?;
+                    .push(ColumnRows::Values(values), &self.compressors)?;
                 self.free_memory()?;
                 self.free_general_memory()?;
             }

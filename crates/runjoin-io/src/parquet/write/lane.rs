@@ -1,26 +1,46 @@
 //! One thread's way into the file: whole row groups where it has the rows, and remainders where it has not.
 
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use parking_lot::Mutex;
 use runjoin::Result;
 use runjoin_arrays::size::plain_bytes;
 use runjoin_runtime::workers::Idle;
 use runjoin_table::sink::{Lane, Outbox, Recipe};
 
-use super::Output;
 use super::chunk::Chunk;
+use super::codings::Codings;
 use super::copy::Copying;
+use super::file::FileWriter;
 use super::group::GroupWriter;
 use super::schema::Columns;
+use super::settings::Settings;
 use crate::parquet::read::OpenPart;
 
 /// Fewer rows than this between two flushes are merged with those that follow them in the file.
 const REMAINDER_ROWS: usize = 1 << 14;
 
+/// What the lanes of a sink share.
+pub struct SharedFile {
+    pub schema: SchemaRef,
+    pub settings: Settings,
+    /// Fixed by the first recipe, which shows how the probe side stores its decimals.
+    pub columns: OnceLock<Result<Arc<Columns>>>,
+    pub codings: Codings,
+    pub writer: Mutex<FileWriter>,
+}
+
+impl SharedFile {
+    pub fn columns(&self, first: Option<&Recipe>) -> Result<Arc<Columns>> {
+        self.columns.get_or_init(|| Columns::new(&self.schema, first).map(Arc::new)).clone()
+    }
+}
+
 pub struct GroupLane {
-    output: Arc<Output>,
+    file: Arc<SharedFile>,
     number: usize,
     /// Made with the first recipe.
     writer: Option<(Arc<Columns>, GroupWriter)>,
@@ -38,20 +58,20 @@ struct Held {
 }
 
 impl GroupLane {
-    pub fn new(output: Arc<Output>, number: usize) -> Self {
-        Self { output, number, writer: None, held: Some(Held::default()), last_copied: Weak::new() }
+    pub fn new(file: Arc<SharedFile>, number: usize) -> Self {
+        Self { file, number, writer: None, held: Some(Held::default()), last_copied: Weak::new() }
     }
 }
 
 fn send_group(
-    output: &Arc<Output>,
+    file: &Arc<SharedFile>,
     columns: &Arc<Columns>,
     chunks: Vec<Chunk>,
     out: &mut dyn Outbox,
 ) -> Result<()> {
-    let (output, columns) = (output.clone(), columns.clone());
+    let (file, columns) = (file.clone(), columns.clone());
     let bytes = chunks.iter().map(Chunk::memory).sum();
-    out.send(bytes, Box::new(move || output.file.lock().append_group(&columns, chunks)))
+    out.send(bytes, Box::new(move || file.writer.lock().append_group(&columns, chunks)))
 }
 
 impl Lane for GroupLane {
@@ -59,9 +79,9 @@ impl Lane for GroupLane {
         if recipe.rows() == 0 {
             return Ok(());
         }
-        let (output, shares) = (self.output.clone(), self.output.shares);
-        let columns = output.columns(Some(&recipe))?;
-        let copy = Copying::begin(&recipe, &columns, output.compression);
+        let (file, shares) = (self.file.clone(), self.file.settings.shares);
+        let columns = file.columns(Some(&recipe))?;
+        let copy = Copying::begin(&recipe, &columns, file.settings.compression);
         let copy = copy.filter(|copy| self.last_copied.as_ptr() != Arc::as_ptr(&copy.part));
         if let Some(copy) = &copy {
             self.last_copied = Arc::downgrade(&copy.part);
@@ -70,12 +90,12 @@ impl Lane for GroupLane {
         let open = || {
             (
                 columns.clone(),
-                GroupWriter::new(&output, columns.clone(), shares.group, self.number, out.idle()),
+                GroupWriter::new(&file.settings, columns.clone(), shares.group, self.number, out.idle()),
             )
         };
         let (_, writer) = self.writer.get_or_insert_with(open);
         let idle = out.idle();
-        let send = &mut |chunks| send_group(&output, &columns, chunks, out);
+        let send = &mut |chunks| send_group(&file, &columns, chunks, out);
         let mut release = |held: &mut Option<Held>| {
             let mut batches = held.take().into_iter().flat_map(|held| held.batches);
             batches.try_for_each(|batch| writer.push_batch(batch, send))
@@ -102,7 +122,7 @@ impl Lane for GroupLane {
         if let Some(copy) = copy {
             writer.begin_copy(copy);
         }
-        writer.push(&recipe, Some(&output.codings), send)
+        writer.push(&recipe, Some(&file.codings), send)
     }
 
     fn end_part(&mut self, _: &mut dyn Outbox) -> Result<()> {
@@ -112,14 +132,15 @@ impl Lane for GroupLane {
     fn flush(&mut self, out: &mut dyn Outbox) -> Result<()> {
         let held = self.held.replace(Held::default());
         let Some((columns, writer)) = &mut self.writer else { return Ok(()) };
-        writer.close(&mut |chunks| send_group(&self.output, columns, chunks, out))?;
+        writer.close(&mut |chunks| send_group(&self.file, columns, chunks, out))?;
         let Some(held) = held.filter(|held| held.rows > 0) else { return Ok(()) };
-        let (output, columns) = (self.output.clone(), columns.clone());
+        let (file, columns) = (self.file.clone(), columns.clone());
         let append = move || {
             // The other lanes have ended by now, or will soon wait for this commit.
-            let idle = Idle::of(output.lanes.saturating_sub(1));
-            let open = || GroupWriter::new(&output, columns.clone(), output.shares.common, 0, idle);
-            output.file.lock().append_rows(&columns, held.batches, open)
+            let idle = Idle::of(file.settings.lanes.saturating_sub(1));
+            let open =
+                || GroupWriter::new(&file.settings, columns.clone(), file.settings.shares.common, 0, idle);
+            file.writer.lock().append_rows(&columns, held.batches, open)
         };
         out.send(held.bytes, Box::new(append))
     }

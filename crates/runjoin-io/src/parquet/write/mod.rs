@@ -1,39 +1,42 @@
 //! Writing a Parquet file.
 //!
-//! Each `lane` builds whole row groups (`group`), and the `file` only appends them. A column chunk is made in
-//! one of three ways: it is copied from the input (`copy`), encoded by runjoin from values, runs or codes
-//! (`input`, `flat`), or encoded by the crate's Arrow writer (`general`).
+//! Each `lane` builds whole row groups (`group`), and the `file` only appends them. A column chunk is either copied
+//! from the input (`copy`), or its rows are gathered (`gatherer`) for an `encoder`: runjoin's own, which takes values,
+//! runs or codes (`flat`), or the crate's Arrow writer (`general`).
 
 mod chunk;
 mod codings;
 mod compress;
+mod convert;
 mod copy;
+mod encoder;
+mod errors;
 mod file;
 mod flat;
 mod footer;
+mod gatherer;
 mod general;
 mod group;
-mod input;
 mod lane;
 mod schema;
+mod settings;
 
-use std::io;
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use arrow_schema::SchemaRef;
 use parking_lot::Mutex;
 use runjoin::{Error, Result};
-use runjoin_table::sink::{Lane, OutputInfo, Recipe, Sink};
+use runjoin_table::sink::{Lane, OutputInfo, Sink};
 
 use codings::Codings;
 use compress::codec_of;
 use file::FileWriter;
 use footer::Footer;
-use lane::GroupLane;
+use lane::{GroupLane, SharedFile};
 use schema::Columns;
+use settings::{MemoryShares, Settings};
 
 use crate::{Compression, Destination};
 
@@ -47,32 +50,8 @@ use crate::{Compression, Destination};
 pub struct ParquetSink {
     destination: Mutex<Option<Destination>>,
     compression: Compression,
-    output: OnceLock<Arc<Output>>,
+    output: OnceLock<Arc<SharedFile>>,
     lanes_opened: AtomicUsize,
-}
-
-/// What the lanes of a sink share.
-struct Output {
-    schema: SchemaRef,
-    compression: Compression,
-    lanes: usize,
-    shares: Shares,
-    spill_dir: Option<PathBuf>,
-    /// Fixed by the first recipe, which shows how the streamed input stores its decimals.
-    columns: OnceLock<Result<Arc<Columns>>>,
-    codings: Codings,
-    file: Mutex<FileWriter>,
-}
-
-/// How the sink's memory is divided.
-#[derive(Clone, Copy)]
-struct Shares {
-    /// For each lane, the row group being built.
-    group: usize,
-    /// For each lane, the rows gathered at a time, and those held until they are too many to be a remainder.
-    piece: usize,
-    /// For all lanes, each of: the row group of remainders, and the dictionaries of loaded columns.
-    common: usize,
 }
 
 /// The least for a lane, before what each of its columns adds.
@@ -89,14 +68,8 @@ impl ParquetSink {
         Self { destination, compression, output: OnceLock::new(), lanes_opened: AtomicUsize::new(0) }
     }
 
-    fn output(&self) -> Result<&Arc<Output>> {
+    fn output(&self) -> Result<&Arc<SharedFile>> {
         self.output.get().ok_or_else(|| Error::Usage("a Parquet sink was used before it was started".into()))
-    }
-}
-
-impl Output {
-    fn columns(&self, first: Option<&Recipe>) -> Result<Arc<Columns>> {
-        self.columns.get_or_init(|| Columns::new(&self.schema, first).map(Arc::new)).clone()
     }
 }
 
@@ -118,21 +91,23 @@ impl Sink for ParquetSink {
             destination.ok_or_else(|| Error::Usage("a Parquet sink can be used only once".into()))?;
         let useful = self.lane_bytes(&info.schema);
         let bytes = info.lane_bytes.clamp(*useful.start(), *useful.end());
-        let shares = Shares {
+        let shares = MemoryShares {
             group: bytes / 2,
             piece: (bytes / 12).min(8 << 20),
             common: bytes / 8 * info.lanes.max(1),
         };
         let footer = Footer::new(codec_of(self.compression), sorting, shares.common / 8, &info.spill_dir);
-        let output = Output {
+        let output = SharedFile {
             schema: info.schema.clone(),
-            compression: self.compression,
-            lanes: info.lanes,
-            shares,
-            spill_dir: info.spill_dir.clone(),
+            settings: Settings {
+                compression: self.compression,
+                lanes: info.lanes,
+                shares,
+                spill_dir: info.spill_dir.clone(),
+            },
             columns: OnceLock::new(),
             codings: Codings::new(info.schema.fields().len(), shares.common),
-            file: Mutex::new(FileWriter::new(destination, footer)),
+            writer: Mutex::new(FileWriter::new(destination, footer)),
         };
         self.output.get_or_init(|| Arc::new(output));
         Ok(())
@@ -144,10 +119,6 @@ impl Sink for ParquetSink {
 
     fn finish(&self) -> Result<()> {
         let output = self.output()?;
-        output.file.lock().finish(&*output.columns(None)?)
+        output.writer.lock().finish(&*output.columns(None)?)
     }
-}
-
-fn write_failed(cause: io::Error) -> Error {
-    Error::io("cannot write the output", &cause)
 }

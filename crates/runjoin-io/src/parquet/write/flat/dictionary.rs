@@ -11,11 +11,14 @@ use runjoin_arrays::bytes;
 use runjoin_arrays::gather::{Allowance, Column, NO_ROW, Selection, prefetch};
 
 use super::values::{Flat, Layout, Values, is_hash, with_values};
-use super::{DICTIONARY_BYTES, STEP};
 use crate::parquet::format::page::{PageInfo, encoding, kind};
 use crate::parquet::write::compress::{Compressor, FinishedPage};
-use crate::parquet::write::schema::{OutputColumn, to_stored};
+use crate::parquet::write::convert::to_stored;
 
+/// The values encoded at a time, between which the dictionary is judged.
+pub const STEP: usize = 4096;
+/// Readers hold a dictionary whole.
+pub const DICTIONARY_BYTES: usize = 16 << 20;
 /// One for all dictionaries, so that fingerprints carry over from one to another.
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 /// A table with fewer slots is kept sparse, so that nearly every value is found at the first try.
@@ -293,18 +296,18 @@ pub struct Coding {
 }
 
 impl Coding {
-    /// The coding of `source`, unless it has more than `entries` distinct values or would exceed `memory`.
-    pub fn of(source: &Column, column: &OutputColumn, entries: usize, memory: usize) -> Option<Self> {
+    /// The coding of `source` as it is stored in `field`, unless it has more than `entries` distinct values or would exceed `memory`.
+    pub fn of(source: &Column, field: &Field, layout: Layout, entries: usize, memory: usize) -> Option<Self> {
         let code_bytes = size_of::<u32>() * source.len();
-        let (layout, memory) = (column.flat?, memory.checked_sub(code_bytes)?);
+        let memory = memory.checked_sub(code_bytes)?;
         let (mut dictionary, mut codes) = (Dictionary::new(layout), Vec::with_capacity(source.len()));
         for start in (0..source.len()).step_by(STEP) {
             let rows = Selection::range(start..source.len().min(start + STEP));
             let mut allowance = Allowance { bytes: DICTIONARY_BYTES.min(memory / 4), compact: true };
             let taken = source.take(&rows, &mut allowance);
-            let stored = taken.and_then(|array| to_stored(&array, &column.stored, &mut allowance));
+            let stored = taken.and_then(|array| to_stored(&array, field, &mut allowance));
             // A value that cannot be stored is an error only if its row is picked.
-            if !stored.is_ok_and(|array| dictionary.add_array(&array, &column.stored, &mut codes).is_ok()) {
+            if !stored.is_ok_and(|array| dictionary.add_array(&array, field, &mut codes).is_ok()) {
                 return None;
             }
             if dictionary.len() > entries

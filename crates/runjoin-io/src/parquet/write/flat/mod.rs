@@ -6,6 +6,7 @@
 mod bounds;
 mod dictionary;
 mod page;
+mod rows;
 mod values;
 
 use std::sync::{Arc, Weak};
@@ -19,23 +20,19 @@ use runjoin_arrays::size::plain_bytes;
 
 use bounds::ChunkBounds;
 pub use dictionary::Coding;
-use dictionary::Dictionary;
+use dictionary::{DICTIONARY_BYTES, Dictionary, STEP};
 use page::OpenPage;
+pub use rows::ColumnRows;
 pub use values::Layout;
 use values::{Flat, with_values};
 
 use super::chunk::{Chunk, Piece};
 use super::compress::Compressor;
-use super::input::Input;
-use super::schema::unexpected_null;
+use super::errors::unexpected_null;
 use crate::parquet::format::scratch::Scratch;
 
 /// The most rows in a page.
 const PAGE_ROWS: usize = 1 << 16;
-/// The values encoded at a time, between which the dictionary is judged.
-const STEP: usize = 4096;
-/// Readers hold a dictionary whole.
-const DICTIONARY_BYTES: usize = 16 << 20;
 
 /// One column chunk.
 pub struct FlatEncoder {
@@ -131,6 +128,14 @@ impl FlatEncoder {
         dictionary.add_array(categories, &self.field, &mut Vec::new()).map(drop)
     }
 
+    pub fn field(&self) -> &FieldRef {
+        &self.field
+    }
+
+    pub fn layout(&self) -> Layout {
+        self.layout
+    }
+
     /// Whether it takes runs and codes as well as values.
     pub fn has_dictionary(&self) -> bool {
         self.dictionary.is_some()
@@ -148,11 +153,11 @@ impl FlatEncoder {
         self.dictionary_memory() + self.page.memory() + self.page_memory + self.bounds.memory()
     }
 
-    pub fn push(&mut self, input: Input, compressor: &mut Compressor) -> Result<()> {
+    pub fn push(&mut self, input: ColumnRows, compressor: &mut Compressor) -> Result<()> {
         match input {
-            Input::Values(array) => return self.push_values(&array, compressor),
-            Input::Runs(values, ends) => self.push_runs(&values, &ends, compressor)?,
-            Input::Codes(coding, codes) => self.push_codes(&coding, codes, compressor)?,
+            ColumnRows::Values(array) => return self.push_values(&array, compressor),
+            ColumnRows::Runs(values, ends) => self.push_runs(&values, &ends, compressor)?,
+            ColumnRows::Codes(coding, codes) => self.push_codes(&coding, codes, compressor)?,
         }
         self.judge_dictionary(compressor)
     }

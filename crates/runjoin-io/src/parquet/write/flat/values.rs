@@ -12,7 +12,7 @@ use parquet::schema::types::Type;
 use runjoin::Result;
 use runjoin_arrays::bytes::head;
 
-use crate::parquet::write::schema::cannot_write;
+use crate::parquet::write::errors::cannot_write;
 
 const SIGN: u64 = 1 << 63;
 /// The top byte of a fingerprint that is only a hash. That of a short byte array is its length.

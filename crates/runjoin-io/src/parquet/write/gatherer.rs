@@ -12,9 +12,10 @@ use runjoin_table::sink::Recipe;
 use runjoin_table::source::Block;
 
 use super::codings::{Codings, Outlook};
-use super::flat::{Coding, FlatEncoder};
-use super::group::Encoder;
-use super::schema::{OutputColumn, to_stored};
+use super::convert::to_stored;
+use super::encoder::Encoder;
+use super::flat::{Coding, ColumnRows, FlatEncoder};
+use super::schema::OutputColumn;
 use crate::parquet::read::{Codes, StoredBlock};
 
 /// Rows are treated as runs where there are at least this many for each.
@@ -23,26 +24,6 @@ const ROWS_A_RUN: usize = 2;
 const ENTRY_BYTES: usize = 32;
 /// The general writer's levels and positions take this much for each value.
 const LEVEL_BYTES: usize = 12;
-
-/// Some rows of a column. Arrays are of its stored type.
-pub enum Input {
-    Values(ArrayRef),
-    /// A value for each run, and the position after the run's last row.
-    Runs(ArrayRef, Arc<[u32]>),
-    /// For each row, an entry of the coding's dictionary or [`gather::NO_ROW`].
-    Codes(Arc<Coding>, Vec<u32>),
-}
-
-impl Input {
-    /// About the size of its rows as a plain array.
-    pub fn plain_bytes(&self) -> usize {
-        match self {
-            Self::Values(values) => plain_bytes(values),
-            Self::Runs(values, ends) => plain_bytes(values) * ends[ends.len() - 1] as usize / ends.len(),
-            Self::Codes(coding, codes) => coding.dictionary_bytes() * codes.len() / coding.entries().max(1),
-        }
-    }
-}
 
 /// The codes of one column of the streamed block, kept since a block may be in many recipes.
 #[derive(Default)]
@@ -83,7 +64,7 @@ pub struct Gatherer<'a, 'r> {
 }
 
 impl Gatherer<'_, '_> {
-    pub fn input(&mut self, index: usize, column: &OutputColumn, encoder: &Encoder) -> Gathered<Input> {
+    pub fn input(&mut self, index: usize, column: &OutputColumn, encoder: &Encoder) -> Gathered<ColumnRows> {
         let (encoder, pick, source) = match (encoder, self.recipe.origin(index)) {
             (Encoder::Flat(encoder), Some((pick, source))) => (encoder, pick, source),
             (Encoder::Flat(encoder), None) => {
@@ -114,10 +95,10 @@ impl Gatherer<'_, '_> {
             if let (Some(codings), Shape::Indices(rows), true) = (self.codings, rows.shape(), may_repeat) {
                 let outlook =
                     Outlook { rows: rows.len(), to_come: self.rows_to_come, is_reused: !is_streamed };
-                if let Some(coding) = codings.get(index, column, block, source, encoder, outlook)? {
+                if let Some(coding) = codings.get(index, block, source, encoder, outlook)? {
                     self.allowance.spend(size_of_val(&rows[..]))?;
                     let codes = coding.codes_of(rows);
-                    return Ok(Input::Codes(coding, codes));
+                    return Ok(ColumnRows::Codes(coding, codes));
                 }
             }
         }
@@ -142,20 +123,25 @@ impl Gatherer<'_, '_> {
         Ok(array)
     }
 
-    fn general(&mut self, index: usize, column: &OutputColumn) -> Gathered<Input> {
+    fn general(&mut self, index: usize, column: &OutputColumn) -> Gathered<ColumnRows> {
         let mut compact = Allowance { compact: true, ..*self.allowance };
         let array = self.recipe.take(index, &mut compact)?;
         self.allowance.spend(plain_bytes(&array) + LEVEL_BYTES * array.len() * column.leaves.len())?;
-        Ok(Input::Values(to_stored(&array, &column.stored, &mut compact)?))
+        Ok(ColumnRows::Values(to_stored(&array, &column.stored, &mut compact)?))
     }
 
-    fn of_runs(&mut self, values: &Column, runs: &Repeats, column: &OutputColumn) -> Gathered<Input> {
+    fn of_runs(&mut self, values: &Column, runs: &Repeats, column: &OutputColumn) -> Gathered<ColumnRows> {
         self.allowance.spend(ENTRY_BYTES * runs.ends.len())?;
         let values = self.take(values, &runs.rows)?;
-        Ok(Input::Runs(to_stored(&values, &column.stored, self.allowance)?, runs.ends.clone()))
+        Ok(ColumnRows::Runs(to_stored(&values, &column.stored, self.allowance)?, runs.ends.clone()))
     }
 
-    fn of_array(&mut self, array: ArrayRef, column: &OutputColumn, encoder: &FlatEncoder) -> Gathered<Input> {
+    fn of_array(
+        &mut self,
+        array: ArrayRef,
+        column: &OutputColumn,
+        encoder: &FlatEncoder,
+    ) -> Gathered<ColumnRows> {
         if encoder.has_dictionary() {
             if let Some(Runs { ends, values }) = Runs::of(&array) {
                 let rows = Selection::range(0..ends.len());
@@ -164,16 +150,20 @@ impl Gatherer<'_, '_> {
             }
             if array.as_any_dictionary_opt().is_some_and(|array| 2 * array.values().len() <= array.len()) {
                 let (entries, rows) = gather::entries(&array)?;
-                if let Some(coding) =
-                    Coding::of(&Column::new(entries), column, usize::MAX, self.allowance.bytes)
-                {
+                if let Some(coding) = Coding::of(
+                    &Column::new(entries),
+                    encoder.field(),
+                    encoder.layout(),
+                    usize::MAX,
+                    self.allowance.bytes,
+                ) {
                     self.allowance.spend(coding.memory() + size_of_val(rows.indices()))?;
                     let codes = coding.codes_of(rows.indices());
-                    return Ok(Input::Codes(coding.into(), codes));
+                    return Ok(ColumnRows::Codes(coding.into(), codes));
                 }
             }
         }
-        Ok(Input::Values(to_stored(&array, &column.stored, self.allowance)?))
+        Ok(ColumnRows::Values(to_stored(&array, &column.stored, self.allowance)?))
     }
 }
 

@@ -16,13 +16,13 @@ use crate::ranged::{Contents, Temporary};
 const COPY_BYTES: usize = 256 << 10;
 
 /// Copies are laid end to end in one file for each thread, so thousands of them need few descriptors.
-pub struct Spool {
+pub struct Copies {
     folder: Option<PathBuf>,
     /// The files that no thread is writing, with their lengths.
     idle: Mutex<Vec<(Arc<File>, u64)>>,
 }
 
-impl Spool {
+impl Copies {
     pub fn new(folder: Option<PathBuf>) -> Self {
         Self { folder, idle: Mutex::default() }
     }

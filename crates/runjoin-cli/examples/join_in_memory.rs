@@ -63,7 +63,8 @@ fn main() -> Result<()> {
                 TableSource::new(join.schema(), batches)?,
                 runjoin_io::create(out.as_ref(), &Default::default())?,
             );
-            let options = ConvertOptions { encoding: Target::Keep, ..Default::default() };
+            let mut options = ConvertOptions::default();
+            options.encoding = Target::Keep;
             Conversion::new(Arc::new(result), &options)?.copy(&*sink, &Cancel::default())?;
         }
     }

@@ -36,6 +36,7 @@ pub fn run_command<C: Parser>(
     args: impl IntoIterator<Item = OsString>,
     run: impl FnOnce(C) -> runjoin::Result<()>,
 ) -> u8 {
+    runjoin_runtime::interface::Interface::Command.adopt();
     let outcome = match C::try_parse_from(args) {
         Ok(cli) => contain_bug(|| run(cli)),
         Err(refusal) if refusal.use_stderr() => {

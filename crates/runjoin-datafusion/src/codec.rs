@@ -16,7 +16,7 @@ use datafusion_proto::physical_plan::{
 use datafusion_proto::protobuf::PhysicalPlanNode;
 use prost::Message;
 use runjoin::Side;
-use runjoin::spec::Nulls;
+use runjoin::embedding::Nulls;
 
 use crate::exec::{Mode, RunjoinExec, Settings};
 

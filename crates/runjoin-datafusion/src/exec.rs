@@ -15,7 +15,7 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, InputDistributionRequirements, PlanProperties,
 };
 use parking_lot::Mutex;
-use runjoin::spec::Nulls;
+use runjoin::embedding::Nulls;
 use runjoin::{Report, Side, Strategy};
 
 use crate::properties::{self, key_order};

@@ -15,7 +15,7 @@ use datafusion::physical_plan::joins::utils::adjust_right_output_partitioning;
 use datafusion::physical_plan::{
     ExecutionPlan, ExecutionPlanProperties, InputDistributionRequirements, Partitioning, PlanProperties,
 };
-use runjoin::spec::Nulls;
+use runjoin::embedding::Nulls;
 use runjoin::{Side, Sides};
 use runjoin_arrays::runs::value_type;
 

@@ -2,13 +2,14 @@
 
 use std::path::Path;
 
-use runjoin::{Encoding, Error, Result};
+use runjoin::{Error, Result};
 
 use crate::foreign;
 use crate::paths::{bare_extension, is_stream};
 
 runjoin_runtime::word_option! {
     /// A file format.
+    #[non_exhaustive]
     Format, "format" {
         /// Comma-separated text.
         Csv = "csv",
@@ -25,6 +26,7 @@ runjoin_runtime::word_option! {
 
 runjoin_runtime::word_option! {
     /// How Parquet pages or Arrow buffers are compressed.
+    #[non_exhaustive]
     Compression, "compression" {
         /// Snappy, which Arrow IPC does not have.
         Snappy = "snappy",
@@ -74,11 +76,6 @@ impl Format {
     /// Whether the format stores runs and dictionaries as Arrow has them.
     pub fn has_layouts(self) -> bool {
         matches!(self, Self::Arrow | Self::ArrowStream)
-    }
-
-    /// The encoding to ask of a join that writes this format.
-    pub fn encoding(self, requested: Encoding) -> Encoding {
-        if requested == Encoding::Auto && !self.has_layouts() { Encoding::Keep } else { requested }
     }
 
     pub(crate) fn of_extension(path: &Path) -> Option<Self> {

@@ -23,6 +23,7 @@ mod _native {
     use std::ffi::OsString;
 
     use pyo3::prelude::*;
+    use runjoin_runtime::interface::Interface;
 
     #[pymodule_export]
     use crate::{
@@ -35,11 +36,14 @@ mod _native {
     /// Runs the `runjoin` command and returns its exit status.
     #[pyfunction]
     fn run_command(py: Python<'_>, args: Vec<OsString>) -> u8 {
-        py.detach(|| runjoin_cli::run(args))
+        let status = py.detach(|| runjoin_cli::run(args));
+        Interface::Python.adopt();
+        status
     }
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        Interface::Python.adopt();
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }
 }

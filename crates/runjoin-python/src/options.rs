@@ -1,12 +1,12 @@
 //! Maps keyword arguments onto the engine's options. `None` leaves the engine's default.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyInt, PyString};
-use runjoin::spec::{KeyTypes, parse_share};
+use runjoin::KeyTypes;
 use runjoin::tools::Resources;
 use runjoin::{AsOf, Error, Guards, JoinKind, JoinOptions, KeyNames, Side, Sides};
 use runjoin_io::WriteOptions;
@@ -19,52 +19,47 @@ type Keywords<'py> = Bound<'py, PyDict>;
 
 /// The options of `runjoin.join`, or with `asof` those of `runjoin.join_asof`.
 pub fn join_options(given: &Keywords<'_>) -> PyResult<JoinOptions> {
-    let default = JoinOptions::default();
     let key_types = key_types(given)?;
     let (on, asof) = match flag(given, "asof")? {
         Some(true) => (key_names(given, "by")?.unwrap_or_default(), Some(asof(given)?)),
         _ => (keys(given)?, None),
     };
-    Ok(JoinOptions {
-        on,
-        kind: if asof.is_some() { JoinKind::Left } else { word(given, "how")?.unwrap_or(default.kind) },
-        asof,
-        guards: Guards {
-            validate: word(given, "validate")?.unwrap_or_default(),
-            min_match: share(given, "min_match")?,
-            max_rows: count(given, "max_rows", 0)?.map(|rows| rows as u64),
-        },
-        strategy: word(given, "strategy")?.unwrap_or(default.strategy),
-        build: word(given, "build")?.unwrap_or(default.build),
-        order: word(given, "order")?.unwrap_or(default.order),
-        encoding: word(given, "encoding")?.unwrap_or(default.encoding),
-        key_type: key_types.others,
-        key_types: key_types.named,
-        nulls_equal: flag(given, "nulls_equal")?.unwrap_or(default.nulls_equal),
-        trim: flag(given, "trim")?.unwrap_or(default.trim),
-        ignore_case: flag(given, "ignore_case")?.unwrap_or(default.ignore_case),
-        normalize: flag(given, "normalize")?.unwrap_or(default.normalize),
-        indicator: flag(given, "indicator")?.unwrap_or(default.indicator),
-        select: texts(given, "select")?,
-        suffix: text(given, "suffix")?.unwrap_or_else(|| default.suffix.clone()),
-        threads: count(given, "threads", 1)?,
-        memory: size(given, "memory")?,
-        spill_dir: value::<PathBuf>(given, "spill_dir", "a path")?,
-        sorted_hint: Sides {
-            left: flag(given, "left_sorted")?.unwrap_or(default.sorted_hint.left),
-            right: flag(given, "right_sorted")?.unwrap_or(default.sorted_hint.right),
-        },
-        ..default
-    })
+    let mut options = JoinOptions::default();
+    options.on = on;
+    options.kind = if asof.is_some() { JoinKind::Left } else { word(given, "how")?.unwrap_or(options.kind) };
+    options.asof = asof;
+    options.guards.validate = word(given, "validate")?.unwrap_or_default();
+    options.guards.min_match = share(given, "min_match")?;
+    options.guards.max_rows = count(given, "max_rows", 0)?.map(|rows| rows as u64);
+    options.strategy = word(given, "strategy")?.unwrap_or(options.strategy);
+    options.build = word(given, "build")?.unwrap_or(options.build);
+    options.order = word(given, "order")?.unwrap_or(options.order);
+    options.encoding = word(given, "encoding")?.unwrap_or(options.encoding);
+    options.key_type = key_types.others;
+    options.key_types = key_types.named;
+    options.nulls_equal = flag(given, "nulls_equal")?.unwrap_or(options.nulls_equal);
+    options.trim = flag(given, "trim")?.unwrap_or(options.trim);
+    options.ignore_case = flag(given, "ignore_case")?.unwrap_or(options.ignore_case);
+    options.normalize = flag(given, "normalize")?.unwrap_or(options.normalize);
+    options.indicator = flag(given, "indicator")?.unwrap_or(options.indicator);
+    options.select = texts(given, "select")?;
+    options.suffix = text(given, "suffix")?.unwrap_or(options.suffix);
+    options.threads = count(given, "threads", 1)?;
+    options.memory = size(given, "memory")?;
+    options.spill_dir = value::<PathBuf>(given, "spill_dir", "a path")?;
+    options.sorted_hint = Sides {
+        left: flag(given, "left_sorted")?.unwrap_or(options.sorted_hint.left),
+        right: flag(given, "right_sorted")?.unwrap_or(options.sorted_hint.right),
+    };
+    Ok(options)
 }
 
 /// The limits for work other than a join.
 pub fn resources(given: &Keywords<'_>) -> PyResult<Resources> {
-    Ok(Resources {
-        threads: count(given, "threads", 1)?,
-        memory: size(given, "memory")?,
-        ..Default::default()
-    })
+    let mut options = Resources::default();
+    options.threads = count(given, "threads", 1)?;
+    options.memory = size(given, "memory")?;
+    Ok(options)
 }
 
 /// How one side's CSV is read: by its own options, or else by those for both sides.
@@ -73,30 +68,29 @@ pub fn csv_options(given: &Keywords<'_>, side: Side) -> PyResult<CsvOptions> {
         let own = format!("{side}_{option}");
         PyResult::Ok(if lookup(given, &own)?.is_some() { own } else { option.to_owned() })
     };
-    Ok(CsvOptions {
-        delimiter: parsed(given, &name("delimiter")?, parse_delimiter)?,
-        quote: parsed(given, &name("quote")?, parse_character)?.unwrap_or_default(),
-        escape: parsed(given, &name("escape")?, parse_character)?.unwrap_or_default(),
-        comment: parsed(given, &name("comment")?, parse_comment)?.unwrap_or_default(),
-        nulls: texts(given, &name("null")?)?.unwrap_or_default(),
-        text_encoding: text(given, &name("text_encoding")?)?,
-        skip_rows: count(given, &name("skip_rows")?, 0)?,
-        skip_footer: count(given, &name("skip_footer")?, 0)?,
-        pad_rows: flag(given, &name("pad_rows")?)?.unwrap_or_default(),
-        no_header: flag(given, &name("no_header")?)?.unwrap_or_default(),
-    })
+    let mut options = CsvOptions::default();
+    options.delimiter = parsed(given, &name("delimiter")?, parse_delimiter)?;
+    options.quote = parsed(given, &name("quote")?, parse_character)?.unwrap_or_default();
+    options.escape = parsed(given, &name("escape")?, parse_character)?.unwrap_or_default();
+    options.comment = parsed(given, &name("comment")?, parse_comment)?.unwrap_or_default();
+    options.nulls = texts(given, &name("null")?)?.unwrap_or_default();
+    options.text_encoding = text(given, &name("text_encoding")?)?;
+    options.skip_rows = count(given, &name("skip_rows")?, 0)?;
+    options.skip_footer = count(given, &name("skip_footer")?, 0)?;
+    options.pad_rows = flag(given, &name("pad_rows")?)?.unwrap_or_default();
+    options.no_header = flag(given, &name("no_header")?)?.unwrap_or_default();
+    Ok(options)
 }
 
 /// The arguments of `Result.write`.
 pub fn write_options(given: &Keywords<'_>) -> PyResult<(PathBuf, WriteOptions)> {
     let path =
         value(given, "path", "a path")?.ok_or_else(|| ArgumentTypeError::new_err("path must be a path"))?;
-    let options = WriteOptions {
-        format: word(given, "format")?,
-        compression: word(given, "compression")?,
-        overwrite: flag(given, "overwrite")?.unwrap_or_default(),
-        outlast_reader: false,
-    };
+    let mut options = WriteOptions::default();
+    options.format = word(given, "format")?;
+    options.compression = word(given, "compression")?;
+    options.overwrite = flag(given, "overwrite")?.unwrap_or_default();
+    options.outlast_reader = false;
     Ok((path, options))
 }
 
@@ -105,18 +99,6 @@ pub struct Extras {
     pub unmatched: Sides<Option<PathBuf>>,
     pub overwrite: bool,
     pub progress: bool,
-}
-
-impl Extras {
-    /// Refuses two outputs that are one file.
-    pub fn check_distinct(&self, output: Option<&Path>) -> runjoin::Result<()> {
-        let Sides { left, right } = &self.unmatched;
-        runjoin_io::check_distinct([
-            ("the output", output),
-            ("unmatched_left", left.as_deref()),
-            ("unmatched_right", right.as_deref()),
-        ])
-    }
 }
 
 pub fn extras(given: &Keywords<'_>) -> PyResult<Extras> {
@@ -139,11 +121,11 @@ fn asof(given: &Keywords<'_>) -> PyResult<AsOf> {
             "an as-of join is on one time column; name the groups' columns with by",
         ));
     };
-    Ok(AsOf {
-        on,
-        direction: word(given, "direction")?.unwrap_or_default(),
-        tolerance: word(given, "tolerance")?,
-    })
+    let mut options = AsOf::on(&on.left);
+    options.on = on;
+    options.direction = word(given, "direction")?.unwrap_or_default();
+    options.tolerance = word(given, "tolerance")?;
+    Ok(options)
 }
 
 fn keys(given: &Keywords<'_>) -> PyResult<Vec<KeyNames>> {
@@ -187,7 +169,7 @@ fn either_way(option: &str) -> PyErr {
 fn share(given: &Keywords<'_>, name: &str) -> PyResult<Option<f64>> {
     match lookup(given, name)? {
         Some(text) if text.is_instance_of::<PyString>() => {
-            parse_share(&text.extract::<String>()?).map(Some).map_err(to_python)
+            Guards::parse_share(&text.extract::<String>()?).map(Some).map_err(to_python)
         }
         _ => value(given, name, "a share such as 0.95 or '95%'"),
     }

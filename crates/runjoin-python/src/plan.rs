@@ -10,9 +10,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
 use runjoin::{Cancel, Encoding, Join, JoinOptions, Report, Result, Side, Sides};
 use runjoin_arrays::encoding::type_without_runs;
-use runjoin_io::{Format, WriteOptions};
+use runjoin_io::{Consumer, Format, JoinPaths, JoinSetup};
 use runjoin_runtime::error::contain_bug;
-use runjoin_runtime::limits::RowLimit;
 use runjoin_runtime::workers::{Workers, cores};
 use runjoin_table::sink::{Publication, Staged, Staging};
 
@@ -21,7 +20,7 @@ use crate::error::to_python;
 use crate::exit::new_cancel;
 use crate::export::{Exported, Running};
 use crate::ffi::{schema_in, stream_capsule};
-use crate::input::{Input, Purpose, Reading};
+use crate::input::{Input, ReadRequest};
 use crate::interpreter::{interruptibly, publish, watching_signals, write_to_stderr};
 use crate::options::{Extras, extras, join_options, write_options};
 
@@ -75,7 +74,6 @@ impl Plan {
     #[new]
     fn new(left: Input, right: Input, keywords: &Bound<'_, PyDict>) -> PyResult<Self> {
         let (inputs, options, extras) = (Sides { left, right }, join_options(keywords)?, extras(keywords)?);
-        extras.check_distinct(None).map_err(to_python)?;
         let plan = Self(Arc::new(Described {
             inputs,
             options,
@@ -84,8 +82,9 @@ impl Plan {
             reusable: OnceLock::new(),
             history: Mutex::default(),
         }));
+        plan.files(None).check(Consumer::Check).map_err(to_python)?;
         if !plan.has_pipe() {
-            let join = plan.prepare(keywords.py(), Purpose::Check, Staging::default())?;
+            let join = plan.prepare(keywords.py(), Consumer::Check, Staging::default())?;
             plan.0.checked.get_or_init(|| join.schema());
             if plan.stays_in_memory() && plan.0.options.encoding == Encoding::Keep && !plan.0.extras.progress
             {
@@ -102,7 +101,7 @@ impl Plan {
         requested: Option<Bound<'py, PyCapsule>>,
     ) -> PyResult<Bound<'py, PyCapsule>> {
         let outputs = Publication::default();
-        let join = self.prepare(py, Purpose::Arrow, outputs.staging())?;
+        let join = self.prepare(py, Consumer::Batches, outputs.staging())?;
         let schema = requested.as_ref().map_or_else(|| Ok(join.schema()), schema_in)?;
         conform::check_request(&join.schema(), &schema).map_err(to_python)?;
         let running = Running::new(self, &join, &outputs.staging(), &new_cancel());
@@ -118,10 +117,16 @@ impl Plan {
         let (batches, schema) = self.run(py, self.stays_in_memory(), move |plan, cancel| {
             let workers = plan.workers(cancel);
             let join = match frames {
-                None => plan.join_on(Purpose::Arrow, &workers, &staging)?,
-                // A frame has layouts of its own, as a Parquet file does.
-                Some(_) => (plan.join_as(Purpose::Arrow, Format::Parquet, false, &workers, &staging)?)
-                    .with_layouts(|_, own| type_without_runs(own)),
+                None => plan.join_for(Consumer::Batches, &workers, &staging)?,
+                Some(_) => {
+                    // A frame has layouts of its own, so none are chosen for it.
+                    let mut setup = plan.setup(Consumer::Batches, &plan.files(None))?;
+                    if setup.options.encoding == Encoding::Auto {
+                        setup.options.encoding = Encoding::Keep;
+                    }
+                    plan.join(setup, Consumer::Batches, &workers, &staging)?
+                        .with_layouts(|_, own| type_without_runs(own))
+                }
             };
             let (mut batches, report) = join.collect_staged(&staging, cancel)?;
             plan.stage_report(report, &staging)?;
@@ -138,17 +143,17 @@ impl Plan {
 
     /// Runs the join into a file.
     fn write(&self, keywords: &Bound<'_, PyDict>) -> PyResult<()> {
-        let (path, options) = write_options(keywords)?;
+        let (path, mut options) = write_options(keywords)?;
         let outputs = Publication::default();
         let staging = outputs.staging();
         self.run(keywords.py(), false, move |plan, cancel| {
-            let format = options.format.map_or_else(|| Format::of_path(&path), Ok)?;
-            plan.0.extras.check_distinct(Some(&path))?;
-            runjoin_io::check_unread([("the output", Some(&*path))], &plan.paths())?;
-            let options = WriteOptions { overwrite: options.overwrite || plan.0.extras.overwrite, ..options };
+            let consumer = Consumer::File(options.format.map_or_else(|| Format::of_path(&path), Ok)?);
+            options.overwrite |= plan.0.extras.overwrite;
+            let mut files = plan.files(Some(&path));
+            files.overwrite |= options.overwrite;
+            let setup = plan.setup(consumer, &files)?;
             let sink = runjoin_io::create(&path, &options)?;
-            let purpose = if format.is_text() { Purpose::TextFile } else { Purpose::TypedFile };
-            let join = plan.join_as(purpose, format, options.overwrite, &plan.workers(cancel), &staging)?;
+            let join = plan.join(setup, consumer, &plan.workers(cancel), &staging)?;
             plan.stage_report(join.stage(&*sink, &staging, cancel)?, &staging)
         })?;
         publish(keywords.py(), outputs)
@@ -159,7 +164,7 @@ impl Plan {
         let outputs = Publication::default();
         let staging = outputs.staging();
         self.run(py, self.joins_tables(), move |plan, cancel| {
-            let join = plan.join_on(Purpose::Count, &plan.workers(cancel), &staging)?;
+            let join = plan.join_for(Consumer::Count, &plan.workers(cancel), &staging)?;
             plan.stage_report(join.count(cancel)?, &staging)
         })?;
         publish(py, outputs)
@@ -167,13 +172,13 @@ impl Plan {
 
     fn explain(&self, py: Python<'_>) -> PyResult<String> {
         self.run(py, false, |plan, cancel| {
-            plan.join_on(Purpose::Arrow, &plan.workers(cancel), &Staging::default())?.explain()
+            plan.join_for(Consumer::Batches, &plan.workers(cancel), &Staging::default())?.explain()
         })
     }
 
     /// The names of the columns by which the output ascends.
     fn sorted_by(&self, py: Python<'_>) -> PyResult<Vec<String>> {
-        let join = self.prepare(py, Purpose::Arrow, Staging::default())?;
+        let join = self.prepare(py, Consumer::Batches, Staging::default())?;
         Ok(join.sorted_by().iter().map(|&column| join.schema().field(column).name().clone()).collect())
     }
 
@@ -207,62 +212,51 @@ impl Plan {
 impl Plan {
     /// The join for one read. `workers` do whatever opening its inputs takes, and the files of any joins among those
     /// inputs will wait in `staging`.
-    pub fn join_on(&self, purpose: Purpose, workers: &Workers, staging: &Staging) -> Result<Join> {
-        if let Some(join) = self.0.reusable.get().filter(|_| purpose == Purpose::Arrow) {
-            return Ok(join.clone());
+    pub fn join_for(&self, consumer: Consumer, workers: &Workers, staging: &Staging) -> Result<Join> {
+        match self.0.reusable.get().filter(|_| consumer == Consumer::Batches) {
+            Some(join) => Ok(join.clone()),
+            None => self.join(self.setup(consumer, &self.files(None))?, consumer, workers, staging),
         }
-        // Checking names and types needs no sample to choose layouts from.
-        self.join_as(
-            purpose,
-            if matches!(purpose, Purpose::Check | Purpose::Count) { Format::Parquet } else { Format::Arrow },
-            false,
-            workers,
-            staging,
-        )
     }
 
-    /// The join for one read, in the layouts that suit `format`.
-    fn join_as(
+    fn files<'a>(&'a self, output: Option<&'a Path>) -> JoinPaths<'a> {
+        let (Described { extras, history, .. }, mut files) = (&*self.0, JoinPaths::default());
+        (files.inputs, files.output) = (self.paths(), output);
+        files.unmatched = Sides::from_fn(|side| extras.unmatched[side].as_deref());
+        // Each read writes the unmatched rows again, over those of the last.
+        files.overwrite = extras.overwrite || history.lock().has_written;
+        files
+    }
+
+    fn setup(&self, consumer: Consumer, files: &JoinPaths) -> Result<JoinSetup> {
+        let mut options = self.0.options.clone();
+        options.watcher =
+            self.0.extras.progress.then(|| runjoin_cli::terminal::progress_line(write_to_stderr));
+        JoinSetup::new(options, consumer, files)
+    }
+
+    fn join(
         &self,
-        purpose: Purpose,
-        format: Format,
-        overwrite: bool,
+        setup: JoinSetup,
+        consumer: Consumer,
         workers: &Workers,
         staging: &Staging,
     ) -> Result<Join> {
-        let Described { inputs, options, extras, history, .. } = &*self.0;
-        if !matches!(purpose, Purpose::Check | Purpose::Count) {
-            let Sides { left, right } = &extras.unmatched;
-            let files = [("unmatched_left", left.as_deref()), ("unmatched_right", right.as_deref())];
-            runjoin_io::check_unread(files, &self.paths())?;
-        }
-        // Each read writes the unmatched rows again, over those of the last.
-        let overwrite = overwrite || extras.overwrite || history.lock().has_written;
-        let to_file = |path| runjoin_io::unmatched_to(path, overwrite);
-        let unmatched =
-            Sides::try_from_fn(|side| extras.unmatched[side].as_deref().map(to_file).transpose())?;
-        let source = |side: Side| {
-            let is_written = unmatched[side].is_some() && purpose == Purpose::Arrow;
-            inputs[side].source(&Reading {
-                purpose: if is_written { Purpose::TypedFile } else { purpose },
-                needs_types: options.asof.is_some()
-                    || unmatched[side].as_ref().is_some_and(|to| !to.keep_text),
+        let Described { inputs, extras, .. } = &*self.0;
+        let source = |&side: &Side| {
+            let is_written =
+                consumer.takes_rows() && (consumer != Consumer::Batches || extras.unmatched[side].is_some());
+            inputs[side].source(&ReadRequest {
+                options: setup.read_options(side),
+                checks_every_value: is_written,
                 workers: workers.clone(),
                 staging: staging.clone(),
-                spill_dir: options.spill_dir.clone(),
-                row_limit: RowLimit::new(options.memory),
             })
-        };
-        let options = JoinOptions {
-            encoding: format.encoding(options.encoding),
-            keep_text: purpose == Purpose::TextFile,
-            watcher: extras.progress.then(|| runjoin_cli::terminal::progress_line(write_to_stderr)),
-            ..options.clone()
         };
         // One writer may be filling both pipes, and then neither ends until the other is read.
         let threads = if inputs.left.has_pipe() && inputs.right.has_pipe() { 2 } else { 1 };
-        let sources = Workers::new(threads, &Cancel::default()).map(Side::ALL, |&side| source(side))?;
-        Join::with_unmatched(sources[0].clone(), sources[1].clone(), options, unmatched)
+        let sources = Workers::new(threads, &Cancel::default()).map(Side::ALL, source)?;
+        setup.join(Sides::from_fn(|side| sources[side as usize].clone()))
     }
 
     /// Has `report` appear with the other outputs of its read. One that tells of a failed guard appears at once, and
@@ -294,9 +288,9 @@ impl Plan {
         Workers::new(self.0.options.threads.unwrap_or_else(cores), cancel)
     }
 
-    fn prepare(&self, py: Python<'_>, purpose: Purpose, staging: Staging) -> PyResult<Join> {
+    fn prepare(&self, py: Python<'_>, consumer: Consumer, staging: Staging) -> PyResult<Join> {
         self.run(py, !self.opens_files(), move |plan, cancel| {
-            plan.join_on(purpose, &plan.workers(cancel), &staging)
+            plan.join_for(consumer, &plan.workers(cancel), &staging)
         })
     }
 

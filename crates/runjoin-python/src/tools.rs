@@ -5,14 +5,16 @@ use std::sync::Arc;
 use arrow_array::RecordBatchIterator;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
+use runjoin::JoinOptions;
 use runjoin::tools::{self, Conversion, ConvertOptions, Resources};
 use runjoin::{Cancel, Result, Source};
+use runjoin_io::{Consumer, ReadOptions};
 use runjoin_runtime::workers::Workers;
 use runjoin_table::sink::{Publication, Staging};
 
 use crate::error::to_python;
 use crate::ffi::stream_capsule;
-use crate::input::{Input, Purpose, Reading};
+use crate::input::{Input, ReadRequest};
 use crate::interpreter::{interruptibly, publish};
 use crate::options::resources;
 
@@ -24,7 +26,9 @@ pub fn convert<'py>(
     keywords: &Bound<'py, PyDict>,
 ) -> PyResult<Bound<'py, PyCapsule>> {
     let encoding = encoding.parse().map_err(to_python)?;
-    let options = ConvertOptions { encoding, resources: resources(keywords)?, ..Default::default() };
+    let mut options = ConvertOptions::default();
+    options.encoding = encoding;
+    options.resources = resources(keywords)?;
     let outputs = Publication::default();
     let staging = outputs.staging();
     let (batches, schema) = interruptibly(keywords.py(), move |cancel| {
@@ -56,13 +60,13 @@ fn source_of(
     cancel: &Cancel,
 ) -> Result<Arc<dyn Source>> {
     let threads = resources.threads.unwrap_or_else(runjoin_runtime::workers::cores);
-    let (workers, spill_dir) = (Workers::new(threads, cancel), resources.spill_dir.clone());
-    input.source(&Reading {
-        purpose: Purpose::TypedFile,
-        needs_types: true,
-        workers,
+    let mut limits = JoinOptions::default();
+    (limits.memory, limits.spill_dir) = (resources.memory, resources.spill_dir.clone());
+    let options = ReadOptions::new(&limits, Consumer::Batches);
+    input.source(&ReadRequest {
+        options,
+        checks_every_value: true,
+        workers: Workers::new(threads, cancel),
         staging,
-        spill_dir,
-        row_limit: runjoin_runtime::limits::RowLimit::new(resources.memory),
     })
 }

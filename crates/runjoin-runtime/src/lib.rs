@@ -11,6 +11,7 @@
 pub mod disk;
 pub mod error;
 pub mod figures;
+pub mod interface;
 pub mod limits;
 mod words;
 pub mod workers;

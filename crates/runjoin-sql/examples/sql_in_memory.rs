@@ -87,7 +87,8 @@ fn main() -> Result<()> {
         if run + 1 == engines.len() {
             let (result, sink) =
                 (TableSource::new(schema, batches)?, runjoin_io::create(out.as_ref(), &Default::default())?);
-            let options = ConvertOptions { encoding: Target::Keep, ..Default::default() };
+            let mut options = ConvertOptions::default();
+            options.encoding = Target::Keep;
             Conversion::new(Arc::new(result), &options)?.copy(&*sink, &Cancel::default())?;
         }
     }

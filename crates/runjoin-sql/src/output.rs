@@ -9,7 +9,7 @@ use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::arrow::error::ArrowError;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::{TryStreamExt, stream};
-use runjoin::tools::{Conversion, ConvertOptions, Resources, Target};
+use runjoin::tools::{Conversion, ConvertOptions, Target};
 use runjoin::{Cancel, Error, Join, JoinOptions, Result, StreamSource};
 use runjoin_cli::args::{Output, OutputArgs};
 use runjoin_cli::terminal;
@@ -86,8 +86,8 @@ impl Results {
         let (output, schema) = (self.next_output()?, output_schema(schema, keep_views));
         // This program is large, and a small limit still has to leave the join the least that it needs.
         let spare = self.limits.memory.map_or(usize::MAX, |limit| limit - MIN_LIMIT);
-        let limits =
-            JoinOptions { memory_held_back: self.limits.memory_held_back.min(spare), ..self.limits.clone() };
+        let mut limits = self.limits.clone();
+        limits.memory_held_back = self.limits.memory_held_back.min(spare);
         let join = prepare(limits)?
             .with_names(|column| schema.field(column).name().clone())
             .with_layouts(|column, _| schema.field(column).data_type().clone());
@@ -132,11 +132,10 @@ impl Results {
         });
         let source = Arc::new(StreamSource::new(RecordBatchIterator::new(batches, schema)));
         let memory = self.limits.memory.map(|limit| (limit / WRITER_DIVISOR).max(MIN_LIMIT));
-        let options = ConvertOptions {
-            encoding: Target::Keep,
-            resources: Resources { memory, memory_held_back: 0, ..self.limits.clone().into() },
-            ..Default::default()
-        };
+        let mut options = ConvertOptions::default();
+        options.encoding = Target::Keep;
+        options.resources = self.limits.clone().into();
+        (options.resources.memory, options.resources.memory_held_back) = (memory, 0);
         let copy = if is_ordered { Conversion::copy } else { Conversion::copy_in_any_order };
         let written =
             blocking(move || copy(&Conversion::new(source, &options)?, &*output.sink, &Cancel::default()));

@@ -8,6 +8,7 @@ pub mod oracle;
 pub mod read;
 pub mod seeds;
 pub mod sources;
+mod updated;
 pub mod value;
 
 pub use value::Value;

@@ -35,10 +35,12 @@ pub fn join(
     let (mut right_key_matched, mut unmatched) =
         (vec![false; keys.right.len()], Sides::<Vec<usize>>::default());
     let (mut pairs, mut right_matched) = (Vec::new(), vec![false; keys.right.len()]);
-    let mut counts = Sides::from_fn(|side| SideReport {
-        rows: keys[side].len() as u64,
-        null_keys: keys[side].iter().filter(|key| has_null(key)).count() as u64,
-        ..SideReport::default()
+    let mut counts = Sides::from_fn(|side| {
+        crate::updated! {
+            rows: keys[side].len() as u64,
+            null_keys: keys[side].iter().filter(|key| has_null(key)).count() as u64,
+            ..SideReport::default()
+        }
     });
     for (left, key) in keys.left.iter().enumerate() {
         let mut matches = Vec::new();

@@ -64,19 +64,18 @@ macro_rules! csv_options {
 
         impl $name {
             /// These options, and those of `base` where these say nothing.
-            fn over(&self, base: CsvOptions) -> CsvOptions {
-                CsvOptions {
-                    delimiter: self.delimiter.or(base.delimiter),
-                    quote: self.quote.unwrap_or(base.quote),
-                    escape: self.escape.unwrap_or(base.escape),
-                    comment: self.comment.clone().unwrap_or(base.comment),
-                    nulls: [base.nulls, self.nulls.clone()].concat(),
-                    text_encoding: self.text_encoding.clone().or(base.text_encoding),
-                    skip_rows: self.skip_rows.or(base.skip_rows),
-                    skip_footer: self.skip_footer.or(base.skip_footer),
-                    pad_rows: self.pad_rows || base.pad_rows,
-                    no_header: self.no_header || base.no_header,
-                }
+            fn over(&self, mut base: CsvOptions) -> CsvOptions {
+                base.delimiter = self.delimiter.or(base.delimiter);
+                base.quote = self.quote.unwrap_or(base.quote);
+                base.escape = self.escape.unwrap_or(base.escape);
+                base.comment = self.comment.clone().unwrap_or(base.comment);
+                base.nulls.extend_from_slice(&self.nulls);
+                base.text_encoding = self.text_encoding.clone().or(base.text_encoding);
+                base.skip_rows = self.skip_rows.or(base.skip_rows);
+                base.skip_footer = self.skip_footer.or(base.skip_footer);
+                base.pad_rows |= self.pad_rows;
+                base.no_header |= self.no_header;
+                base
             }
         }
     };

@@ -2,7 +2,7 @@
 
 use clap::Args;
 use runjoin::JoinOptions;
-use runjoin::spec::KeyTypes;
+use runjoin::KeyTypes;
 
 #[derive(Args)]
 #[command(next_help_heading = "Comparing keys")]
@@ -28,12 +28,12 @@ pub struct KeyArgs {
 }
 
 impl KeyArgs {
-    pub fn over(&self, base: JoinOptions) -> JoinOptions {
-        let Self { nulls_equal, trim, ignore_case, normalize, .. } = *self;
+    pub fn apply(&self, options: &mut JoinOptions) {
+        (options.nulls_equal, options.trim) = (self.nulls_equal, self.trim);
+        (options.ignore_case, options.normalize) = (self.ignore_case, self.normalize);
         let mut bare = self.key_type.iter().map(|types| types.others);
-        let key_type = bare.rfind(|&key_type| key_type != base.key_type).unwrap_or(base.key_type);
-        let key_types = self.key_type.iter().flat_map(|types| types.named.clone()).collect();
-        JoinOptions { nulls_equal, trim, ignore_case, normalize, key_type, key_types, ..base }
+        options.key_type = bare.rfind(|&key_type| key_type != options.key_type).unwrap_or(options.key_type);
+        options.key_types = self.key_type.iter().flat_map(|types| types.named.clone()).collect();
     }
 }
 

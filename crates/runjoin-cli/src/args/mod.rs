@@ -10,7 +10,7 @@ pub use csv::{CsvArgs, OneCsvArgs};
 pub use keys::{KeyArgs, split_names};
 pub use output::{Output, OutputArgs};
 pub use report::ReportArgs;
-pub use resources::{ResourceArgs, read_options};
+pub use resources::ResourceArgs;
 
 /// A parser for an option that [`runjoin_runtime::word_option`] defined, which lists its words in the help.
 macro_rules! words {

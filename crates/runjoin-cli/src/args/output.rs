@@ -33,7 +33,6 @@ pub struct OutputArgs {
 
 pub struct Output {
     pub sink: Box<dyn Sink>,
-    /// A preview shows values as CSV would.
     pub format: Format,
 }
 
@@ -48,19 +47,28 @@ impl OutputArgs {
         self.output.as_deref().unwrap_or(Path::new("-"))
     }
 
+    fn is_preview(&self) -> bool {
+        runjoin_io::is_standard_output(self.path()) && io::stdout().is_terminal()
+    }
+
+    /// The format to be written. A preview shows values as CSV would.
+    pub fn format(&self) -> Result<Format> {
+        if self.is_preview() {
+            Ok(Format::Csv)
+        } else {
+            self.format.map_or_else(|| Format::of_path(self.path()), Ok)
+        }
+    }
+
     /// Like [`Self::create`]. If `others` are due, a reader that closes this output's pipe does not end the run.
     pub fn create_among(&self, others: bool) -> Result<Output> {
-        let path = self.path();
-        if runjoin_io::is_standard_output(path) && io::stdout().is_terminal() {
-            return Ok(Output { sink: Box::new(Preview::default()), format: Format::Csv });
+        let format = self.format()?;
+        if self.is_preview() {
+            return Ok(Output { sink: Box::new(Preview::default()), format });
         }
-        let format = self.format.map_or_else(|| Format::of_path(path), Ok)?;
-        let options = WriteOptions {
-            format: Some(format),
-            compression: self.compression,
-            overwrite: self.overwrite,
-            outlast_reader: others,
-        };
-        Ok(Output { sink: runjoin_io::create(path, &options)?, format })
+        let mut options = WriteOptions::default();
+        (options.format, options.compression) = (Some(format), self.compression);
+        (options.overwrite, options.outlast_reader) = (self.overwrite, others);
+        Ok(Output { sink: runjoin_io::create(self.path(), &options)?, format })
     }
 }

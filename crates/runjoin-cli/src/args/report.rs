@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use clap::Args;
-use runjoin::spec::{Progress, Watcher};
+use runjoin::report::Progress;
+use runjoin::report::Watcher;
 use runjoin::{Error, JoinOptions, Report, Result};
 use runjoin_io::OutputFile;
 use runjoin_table::sink::Publication;
@@ -62,13 +63,10 @@ impl Drop for Reporter {
 }
 
 impl Reporter {
-    /// `options`, with the progress and the diagnosis that somebody will see.
-    pub fn over(&self, options: JoinOptions) -> JoinOptions {
-        JoinOptions {
-            watcher: self.progress.clone(),
-            diagnose: !self.quiet || self.file.is_some(),
-            ..options
-        }
+    /// Asks for the progress and the diagnosis that somebody will see.
+    pub fn apply(&self, options: &mut JoinOptions) {
+        options.watcher = self.progress.clone();
+        options.diagnose = !self.quiet || self.file.is_some();
     }
 
     /// Gives `report`, with the whole process's time and memory in place of the join's, and publishes its file along

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 use runjoin::{Cancel, Error, JoinOptions, Result};
 use runjoin_runtime::figures::parse_size;
-use runjoin_runtime::limits::{MIN_LIMIT, RowLimit, default_limit};
+use runjoin_runtime::limits::{MIN_LIMIT, default_limit};
 use runjoin_runtime::workers::Workers;
 
 use crate::process;
@@ -35,13 +35,11 @@ impl ResourceArgs {
     pub fn claim(&self, cancel: &Cancel) -> (JoinOptions, Workers) {
         let limit = self.memory.unwrap_or_else(default_limit);
         let threads = self.threads.map_or_else(runjoin_runtime::workers::cores, usize::from);
-        let options = JoinOptions {
-            memory: Some(limit),
-            memory_held_back: process::prepare_for(limit),
-            spill_dir: self.spill_dir.clone(),
-            threads: Some(threads),
-            ..JoinOptions::default()
-        };
+        let mut options = JoinOptions::default();
+        options.memory = Some(limit);
+        options.memory_held_back = process::prepare_for(limit);
+        options.spill_dir = self.spill_dir.clone();
+        options.threads = Some(threads);
         // No budget watches over opening, so each thread is allowed for here.
         (options, Workers::new(threads.min(limit / OPENING_BYTES), cancel))
     }
@@ -52,16 +50,5 @@ fn parse_limit(text: &str) -> Result<usize> {
     match parse_size(text)? {
         ..MIN_LIMIT => Err(Error::Usage(format!("the least limit is {}MiB", MIN_LIMIT >> 20))),
         limit => Ok(limit),
-    }
-}
-
-/// What opening an input may use.
-pub fn read_options(limits: &JoinOptions) -> runjoin_io::ReadOptions {
-    let row_limit = RowLimit::new(limits.memory);
-    runjoin_io::ReadOptions {
-        spill_dir: limits.spill_dir.clone(),
-        row_limit,
-        cut_row_groups: true,
-        ..Default::default()
     }
 }

@@ -1,7 +1,7 @@
 //! `runjoin asof`.
 
 use clap::Args;
-use runjoin::spec::Tolerance;
+use runjoin::Tolerance;
 use runjoin::{AsOf, Direction, JoinKind, JoinOptions, KeyNames, Result, Strategy};
 
 use super::pair::{PairArgs, Particulars};
@@ -50,9 +50,10 @@ pub struct AsOfArgs {
 
 impl AsOfArgs {
     pub fn run(self) -> Result<()> {
-        let asof = Some(AsOf { on: self.on, direction: self.direction, tolerance: self.tolerance });
-        let options =
-            JoinOptions { asof, kind: JoinKind::Left, strategy: self.strategy, ..JoinOptions::default() };
+        let mut asof = AsOf::on(&self.on.left);
+        (asof.on, asof.direction, asof.tolerance) = (self.on, self.direction, self.tolerance);
+        let mut options = JoinOptions::default();
+        (options.asof, options.kind, options.strategy) = (Some(asof), JoinKind::Left, self.strategy);
         self.pair.run(Particulars { keys: self.by, options, ..Particulars::default() })
     }
 }

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use clap::Args;
 use runjoin::tools::{Conversion, ConvertOptions, Target};
 use runjoin::{Cancel, Result};
-use runjoin_io::{Format, ReadOptions};
+use runjoin_io::{Consumer, ReadOptions};
 
-use crate::args::{OneCsvArgs, OutputArgs, ResourceArgs, read_options, split_names, words};
+use crate::args::{OneCsvArgs, OutputArgs, ResourceArgs, split_names, words};
 use crate::terminal;
 
 const EXAMPLES: &str = "\
@@ -50,24 +50,21 @@ impl ConvertArgs {
         let (limits, workers) = self.resources.claim(&cancel);
         runjoin_io::check_unread([("--output", Some(self.output.path()))], &[&self.input])?;
         let output = self.output.create()?;
+        let mut reading =
+            ReadOptions::new(&limits, Consumer::File(output.format)).with_csv(self.csv.options());
         // The hash is of CSV's values in their types, even where its text is what is written.
-        let reading = ReadOptions {
-            csv: self.csv.options(),
-            typed: !(self.quiet && output.format.is_text()),
-            cut_row_groups: output.format != Format::Parquet,
-            ..read_options(&limits)
-        };
+        reading.typed |= !self.quiet;
         let input = runjoin_io::open(&self.input, &reading, &workers)?;
         let is_column = |name: &str| input.schema().column_with_name(name).is_some();
-        let options = ConvertOptions {
-            encoding: match self.encoding {
-                target if output.format.has_layouts() || target == Target::Plain => target,
-                _ => Target::Keep,
-            },
-            columns: self.columns.map(|lists| split_names(&lists, is_column).map(String::from).collect()),
-            keep_text: output.format.is_text(),
-            resources: limits.into(),
+        let mut options = ConvertOptions::default();
+        options.encoding = match self.encoding {
+            target if output.format.has_layouts() || target == Target::Plain => target,
+            _ => Target::Keep,
         };
+        options.columns =
+            self.columns.map(|lists| split_names(&lists, is_column).map(String::from).collect());
+        options.keep_text = output.format.is_text();
+        options.resources = limits.into();
         let conversion = Conversion::new(input, &options)?;
         if self.quiet {
             return conversion.copy(&*output.sink, &cancel).map(drop);

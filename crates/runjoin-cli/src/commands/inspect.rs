@@ -6,10 +6,10 @@ use clap::Args;
 use runjoin::tools::{self, ColumnInspection, Inspection, RunLengths};
 use runjoin::{Cancel, Result};
 use runjoin_arrays::encoding::Layout;
-use runjoin_io::ReadOptions;
+use runjoin_io::{Consumer, ReadOptions};
 use runjoin_runtime::figures::{format_count, format_size};
 
-use crate::args::{OneCsvArgs, ResourceArgs, read_options};
+use crate::args::{OneCsvArgs, ResourceArgs};
 use crate::terminal;
 
 /// Show each column's runs, order, and size and cost in each layout
@@ -32,7 +32,7 @@ impl InspectArgs {
     pub fn run(self) -> Result<()> {
         let cancel = Cancel::default();
         let (limits, workers) = self.resources.claim(&cancel);
-        let reading = ReadOptions { csv: self.csv.options(), typed: true, ..read_options(&limits) };
+        let reading = ReadOptions::new(&limits, Consumer::Batches).with_csv(self.csv.options());
         let found =
             tools::inspect(runjoin_io::open(&self.file, &reading, &workers)?, &limits.into(), &cancel)?;
         let text: String = match self.json {

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use runjoin::spec::parse_share;
 use runjoin::{Build, Guards, JoinKind, JoinOptions, Result, Sides, Strategy, Validate};
 
 use super::pair::{PairArgs, Particulars};
@@ -58,7 +57,7 @@ struct GuardArgs {
     validate: Validate,
 
     /// Fail unless this share of the left rows match, such as 0.95 or 95%
-    #[arg(long, value_name = "SHARE", value_parser = parse_share)]
+    #[arg(long, value_name = "SHARE", value_parser = Guards::parse_share)]
     min_match: Option<f64>,
 
     /// Fail if the output would have more rows than this
@@ -93,14 +92,14 @@ struct PlanArgs {
 impl JoinArgs {
     pub fn run(self) -> Result<()> {
         let Self { guards: GuardArgs { validate, min_match, max_rows, dry_run }, plan, .. } = self;
-        let options = JoinOptions {
-            kind: self.how,
-            guards: Guards { validate, min_match, max_rows },
-            strategy: plan.strategy,
-            build: plan.build,
-            sorted_hint: Sides { left: plan.left_sorted, right: plan.right_sorted },
-            ..JoinOptions::default()
-        };
+        let mut options = JoinOptions::default();
+        options.kind = self.how;
+        options.guards.validate = validate;
+        options.guards.min_match = min_match;
+        options.guards.max_rows = max_rows;
+        options.strategy = plan.strategy;
+        options.build = plan.build;
+        options.sorted_hint = Sides { left: plan.left_sorted, right: plan.right_sorted };
         self.pair.run(Particulars { keys: self.on, options, unmatched_right: self.unmatched_right, dry_run })
     }
 }

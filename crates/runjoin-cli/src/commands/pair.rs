@@ -1,15 +1,15 @@
 //! What `join` and `asof` have in common: two inputs, one output, and all that goes with them.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use runjoin::report::Guard;
-use runjoin::{Cancel, Encoding, Error, Join, JoinOptions, Order, Report, Result, Side, Sides, Unmatched};
-use runjoin_io::{Format, ReadOptions};
+use runjoin::{Cancel, Encoding, Join, JoinOptions, Order, Report, Result, Side, Sides};
+use runjoin_io::{Consumer, JoinPaths, JoinSetup};
 use runjoin_table::sink::Publication;
 
 use super::key_names::KeyChoices;
-use crate::args::{CsvArgs, KeyArgs, OutputArgs, ReportArgs, ResourceArgs, read_options, split_names, words};
+use crate::args::{CsvArgs, KeyArgs, OutputArgs, ReportArgs, ResourceArgs, split_names, words};
 
 #[derive(Args)]
 pub struct PairArgs {
@@ -69,51 +69,40 @@ impl PairArgs {
     pub fn run(self, Particulars { keys, mut options, unmatched_right, dry_run }: Particulars) -> Result<()> {
         let cancel = Cancel::default();
         let (limits, workers) = self.resources.claim(&cancel);
-        let paths = Sides { left: self.unmatched_left.as_deref(), right: unmatched_right.as_deref() };
-        self.check_outputs(paths, dry_run)?;
-        let has_report = self.report.path().is_some();
-        let reporter = self.report.start(&self.output)?;
-        let output = (!dry_run)
-            .then(|| self.output.create_among(has_report || paths != Sides::default()))
-            .transpose()?;
-        let to_file = |path| runjoin_io::unmatched_to(path, self.output.overwrite);
-        let unmatched: Sides<Option<Unmatched>> =
-            Sides::try_from_fn(|side| paths[side].filter(|_| !dry_run).map(to_file).transpose())?;
+        (options.memory, options.memory_held_back) = (limits.memory, limits.memory_held_back);
+        (options.threads, options.spill_dir) = (limits.threads, limits.spill_dir);
+        (options.order, options.encoding) = (self.order, self.encoding);
+        (options.suffix, options.indicator) = (self.suffix, self.indicator);
 
-        let keep_text = output.as_ref().is_none_or(|output| output.format.is_text());
-        let reading = Sides::from_fn(|side| ReadOptions {
-            csv: self.csv.options(side),
-            typed: !keep_text
-                || options.asof.is_some()
-                || unmatched[side].as_ref().is_some_and(|to| !to.keep_text),
-            cut_row_groups: output.as_ref().is_none_or(|output| output.format != Format::Parquet),
-            ..read_options(&limits)
-        });
-        let inputs =
-            runjoin_io::open_both(Sides { left: &self.left, right: &self.right }, &reading, &workers)?;
+        let mut paths = JoinPaths::default();
+        paths.inputs = vec![&self.left, &self.right];
+        paths.output = Some(self.output.path()).filter(|_| !dry_run);
+        paths.unmatched = Sides { left: self.unmatched_left.as_deref(), right: unmatched_right.as_deref() };
+        (paths.report, paths.overwrite) = (self.report.path(), self.output.overwrite);
+        let consumer = if dry_run { Consumer::Count } else { Consumer::File(self.output.format()?) };
+        let mut setup = JoinSetup::new(options, consumer, &paths)?;
+
+        let has_report = paths.report.is_some();
+        let has_others = has_report || paths.unmatched != Sides::default();
+        let reporter = self.report.start(&self.output)?;
+        let output = (!dry_run).then(|| self.output.create_among(has_others)).transpose()?;
+        let csv = Sides::from_fn(|side| self.csv.options(side));
+        let inputs = setup.open(Sides { left: &self.left, right: &self.right }, csv, &workers)?;
+
+        let options = &mut setup.options;
         let has = |side: Side, name: &str| inputs[side].schema().column_with_name(name).is_some();
         let choices = KeyChoices(Sides::from_fn(|side| inputs[side].schema()));
         if let Some(asof) = &mut options.asof {
             asof.on = choices.read(&asof.on.to_string())?;
         }
         let is_column = |name: &str| has(Side::Left, name) || has(Side::Right, name);
-        let options = JoinOptions {
-            on: split_names(&keys, |key| choices.find(key).is_some())
-                .map(|key| choices.read(key))
-                .collect::<Result<_>>()?,
-            select: self.select.map(|lists| split_names(&lists, is_column).map(String::from).collect()),
-            suffix: self.suffix,
-            indicator: self.indicator,
-            order: self.order,
-            encoding: output.as_ref().map_or(Encoding::Keep, |output| output.format.encoding(self.encoding)),
-            keep_text,
-            memory: limits.memory,
-            memory_held_back: limits.memory_held_back,
-            spill_dir: limits.spill_dir,
-            threads: limits.threads,
-            ..reporter.over(self.keys.over(options))
-        };
-        let join = Join::with_unmatched(inputs.left, inputs.right, options, unmatched)?;
+        let keys = split_names(&keys, |key| choices.find(key).is_some());
+        options.on = keys.map(|key| choices.read(key)).collect::<Result<_>>()?;
+        options.select = self.select.map(|lists| split_names(&lists, is_column).map(String::from).collect());
+        self.keys.apply(options);
+        reporter.apply(options);
+
+        let join = setup.join(inputs)?;
         let outputs = Publication::default();
         let mut report = match output {
             Some(output) => join.stage(&*output.sink, &outputs.staging(), &cancel)?,
@@ -123,27 +112,6 @@ impl PairArgs {
             report = with_all_counts(report, &join, &cancel)?;
         }
         reporter.finish(report, outputs)
-    }
-
-    fn check_outputs(&self, unmatched: Sides<Option<&Path>>, dry_run: bool) -> Result<()> {
-        let outputs = [
-            ("--report", self.report.path()),
-            ("--output", Some(self.output.path()).filter(|_| !dry_run)),
-            ("--unmatched-left", unmatched.left),
-            ("--unmatched-right", unmatched.right),
-        ];
-        let inputs = [&*self.left, &*self.right];
-        runjoin_io::check_distinct(outputs)?;
-        runjoin_io::check_unread(
-            outputs[..if dry_run { 1 } else { outputs.len() }].iter().copied(),
-            &inputs,
-        )?;
-        match self.report.path() {
-            Some(report) if inputs.iter().any(|input| runjoin_io::is_same_file(report, input)) => {
-                Err(Error::Usage(format!("--report would replace the input {}", report.display())))
-            }
-            _ => Ok(()),
-        }
     }
 }
 

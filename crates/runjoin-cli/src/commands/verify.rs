@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use clap::Args;
 use runjoin::tools::{self, VerifyOptions};
 use runjoin::{Cancel, Error, Result, Side, Sides};
-use runjoin_io::ReadOptions;
+use runjoin_io::{Consumer, ReadOptions};
 use runjoin_runtime::figures::format_count;
 
-use crate::args::{CsvArgs, ResourceArgs, read_options};
+use crate::args::{CsvArgs, ResourceArgs};
 use crate::terminal;
 
 const EXAMPLES: &str = "\
@@ -43,14 +43,14 @@ impl VerifyArgs {
     pub fn run(self) -> Result<()> {
         let cancel = Cancel::default();
         let (limits, workers) = self.resources.claim(&cancel);
-        let reading = Sides::from_fn(|side| ReadOptions {
-            csv: self.csv.options(side),
-            typed: true,
-            ..read_options(&limits)
+        let reading = Sides::from_fn(|side| {
+            ReadOptions::new(&limits, Consumer::Batches).with_csv(self.csv.options(side))
         });
         let paths = Sides { left: &*self.first, right: &*self.second };
         let inputs = runjoin_io::open_both(paths, &reading, &workers)?;
-        let options = VerifyOptions { ignore_order: self.ignore_order, resources: limits.into() };
+        let mut options = VerifyOptions::default();
+        options.ignore_order = self.ignore_order;
+        options.resources = limits.into();
         let verdict = tools::verify(inputs.left, inputs.right, &options, &cancel)?;
 
         let line = |side: Side| {

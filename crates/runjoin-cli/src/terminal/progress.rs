@@ -5,7 +5,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
-use runjoin::spec::{Progress, Stage, Watcher};
+use runjoin::report::Progress;
+use runjoin::report::Stage;
+use runjoin::report::Watcher;
 use runjoin_runtime::figures::format_count;
 
 /// Work that ends sooner shows nothing.

@@ -17,7 +17,7 @@ use datafusion::physical_plan::joins::{
     HashJoinExec, HashJoinExecBuilder, NestedLoopJoinExec, SortMergeJoinExec,
 };
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
-use runjoin::spec::Nulls;
+use runjoin::embedding::Nulls;
 use runjoin::{Side, Strategy};
 
 pub use keys::KeysOfAnyLayout;
@@ -124,7 +124,7 @@ fn choose_mode(
     let may_merge = match config.strategy {
         Strategy::Hash => false,
         Strategy::Merge => true,
-        Strategy::Auto => !(is_spread && is_lopsided),
+        _ => !(is_spread && is_lopsided),
     };
     let are_ordered = inputs.iter().all(|input| input.output_ordering().is_some());
     if config.partitioned || join.null_aware || !may_merge || !are_ordered {

@@ -11,7 +11,8 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool
 use datafusion::execution::spill_file::{SpillFile, SpillWriter};
 use datafusion::execution::{DiskManager, TaskContext};
 use parking_lot::Mutex;
-use runjoin::spec::{Host, SpillSpace};
+use runjoin::embedding::Host;
+use runjoin::embedding::SpillSpace;
 
 use super::Shared;
 

@@ -101,7 +101,9 @@ impl Run {
             waits: Mutex::default(),
             cause: Mutex::default(),
         });
-        let resources = JoinOptions { threads: Some(threads), memory: Some(share), ..JoinOptions::default() };
+        let mut resources = JoinOptions::default();
+        resources.threads = Some(threads);
+        resources.memory = Some(share);
         let request = Request::new(join, settings, resources, &shared)?;
         let work =
             Work { request, partition: (settings.mode == Mode::Partitioned).then_some(partition), context };

@@ -10,7 +10,8 @@ use datafusion::common::cast::as_boolean_array;
 use datafusion::common::{JoinSide, JoinType, NullEquality, Result};
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter, build_join_schema};
-use runjoin::spec::{Condition, OutputColumn};
+use runjoin::embedding::Condition;
+use runjoin::embedding::OutputColumn;
 use runjoin::{JoinKind, JoinOptions, Order, Side, Sides};
 
 use super::Shared;
@@ -52,28 +53,28 @@ impl Request {
         columns.extend(join.null_aware.then(|| OutputColumn::Of(Side::Left, inputs.left.keys[0])));
 
         let guaranteed_order = if let Mode::Sorted(nulls) = settings.mode { Some(nulls) } else { None };
-        let options = JoinOptions {
-            on: (0..join.on().len()).map(|key| Sides::from_fn(|side| inputs[side].key_name(key))).collect(),
-            kind,
-            strategy: settings.strategy,
-            nulls_equal: join.null_equality() == NullEquality::NullEqualsNull,
-            order: if guaranteed_order.and(ordering_side(join)).is_some() { Order::Key } else { Order::Any },
-            guaranteed_order,
-            condition: join.filter().map(|filter| {
-                let (filter, shared) = (filter.clone(), shared.clone());
-                Condition {
-                    columns: filter.column_indices().iter().filter_map(place).collect(),
-                    test: Arc::new(move |columns, pairs| {
-                        shared.queue.announce(false);
-                        evaluate(&filter, columns, pairs).map_err(|error| shared.fail(error))
-                    }),
-                }
-            }),
-            columns: Some(columns),
-            diagnose: false,
-            count_matched: false,
-            ..resources
-        };
+        let mut options = resources;
+        options.on =
+            (0..join.on().len()).map(|key| Sides::from_fn(|side| inputs[side].key_name(key))).collect();
+        options.kind = kind;
+        options.strategy = settings.strategy;
+        options.nulls_equal = join.null_equality() == NullEquality::NullEqualsNull;
+        options.order =
+            if guaranteed_order.and(ordering_side(join)).is_some() { Order::Key } else { Order::Any };
+        options.guaranteed_order = guaranteed_order;
+        options.condition = join.filter().map(|filter| {
+            let (filter, shared) = (filter.clone(), shared.clone());
+            Condition {
+                columns: filter.column_indices().iter().filter_map(place).collect(),
+                test: Arc::new(move |columns, pairs| {
+                    shared.queue.announce(false);
+                    evaluate(&filter, columns, pairs).map_err(|error| shared.fail(error))
+                }),
+            }
+        });
+        options.columns = Some(columns);
+        options.diagnose = false;
+        options.count_matched = false;
         Ok(Self { options, inputs })
     }
 }

@@ -8,6 +8,7 @@ use super::syntax::{Dialect, MAX_COMMENT_BYTES};
 
 /// How to read CSV files. The default finds out everything from the files themselves.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct CsvOptions {
     /// The separator between fields.
     pub delimiter: Option<u8>,

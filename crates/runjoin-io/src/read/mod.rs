@@ -8,13 +8,14 @@ mod files;
 mod folder;
 mod input;
 mod listing;
+mod options;
 mod range_index;
 mod rearrange;
 mod room;
 mod table;
 
 use std::panic::resume_unwind;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use runjoin::{Error, Result, Side, Sides, Source};
@@ -24,30 +25,14 @@ pub use self::listing::{Listed, Listing};
 use crate::ranged::Copies;
 
 use self::input::{Input, Unread, is_pipe};
+pub use self::options::{Consumer, ReadOptions};
 use self::room::Room;
-use crate::csv::CsvOptions;
 use crate::paths::Wrapper;
 
 /// A table of more files than this opens each only while it is being read.
 const MAX_HELD_OPEN: usize = 16;
 /// With fewer, threads finish unevenly.
 const PARTS_A_THREAD: usize = 3;
-
-/// How to read an input.
-#[derive(Clone, Debug, Default)]
-pub struct ReadOptions {
-    /// How CSV is read.
-    pub csv: CsvOptions,
-    /// Whether CSV columns are given types, as they are for any output but CSV.
-    pub typed: bool,
-    /// The folder for copies of pipes and compressed files; [`runjoin_runtime::disk::default_spill_dir`] if `None`.
-    pub spill_dir: Option<PathBuf>,
-    /// The memory limit. Opening reads footers, compressed files and rows of CSV, before any join knows of them.
-    pub row_limit: runjoin_runtime::limits::RowLimit,
-    /// Whether Parquet's row groups are cut where they are too few for the threads. That suits any output but
-    /// Parquet, into which only whole ones can be copied.
-    pub cut_row_groups: bool,
-}
 
 /// Opens a file, a folder, a glob, a pipe or `-` (standard input) as one table.
 ///

@@ -23,7 +23,7 @@ use crate::csv::CsvSink;
 use crate::format::{Compression, Destination, Format, write_failed};
 use crate::ipc::IpcSink;
 use crate::parquet::ParquetSink;
-use crate::paths::Wrapper;
+use crate::paths::{Wrapper, is_stream};
 
 /// Low levels: one thread compresses what all the lanes encode.
 const GZIP_LEVEL: u32 = 2;
@@ -31,6 +31,7 @@ const ZSTD_LEVEL: i32 = 1;
 
 /// How to write an output.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct WriteOptions {
     /// The format; [`Format::of_path`] if `None`.
     pub format: Option<Format>,

@@ -1,6 +1,7 @@
 //! Files as people save them, and their faults.
 
 use super::*;
+use runjoin_testkit::updated;
 
 fn fault(bytes: impl AsRef<[u8]>) -> String {
     open(bytes, false).and_then(|source| rows(&source)).unwrap_err().to_string()
@@ -61,7 +62,7 @@ fn skipped_lines_are_counted_once_however_often_they_are_read() {
 
 #[test]
 fn options_override_what_is_found() {
-    let options = CsvOptions {
+    let options = updated! {
         delimiter: Some(b':'),
         nulls: vec!["NA".into()],
         text_encoding: Some("latin-1".into()),

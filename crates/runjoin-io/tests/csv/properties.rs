@@ -3,6 +3,7 @@
 use arrow_array::StringArray;
 use rand::prelude::*;
 use runjoin_io::csv::Setting;
+use runjoin_testkit::updated;
 
 use super::*;
 
@@ -11,7 +12,7 @@ fn random_text(random: &mut StdRng, pieces: &[&str], most: usize) -> String {
 }
 
 fn with_commas() -> CsvOptions {
-    CsvOptions { delimiter: Some(b','), skip_rows: Some(0), ..CsvOptions::default() }
+    updated! { delimiter: Some(b','), skip_rows: Some(0), ..CsvOptions::default() }
 }
 
 #[test]
@@ -76,7 +77,7 @@ fn every_dialect_reads_back_and_is_copied_as_standard_csv() {
     for seed in 0..400 {
         let random = &mut StdRng::seed_from_u64(seed);
         let comment = *["", "#", "//"].choose(random).unwrap();
-        let options = CsvOptions {
+        let options = updated! {
             quote: *[Setting::Given(b'"'), Setting::Given(b'\''), Setting::Off].choose(random).unwrap(),
             escape: *[Setting::Given(b'\\'), Setting::Given(b'^'), Setting::Off].choose(random).unwrap(),
             comment: runjoin_io::csv::parse_comment(comment).unwrap(),

@@ -3,6 +3,7 @@
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::DataType::{self, *};
 use arrow_schema::TimeUnit::*;
+use runjoin_testkit::updated;
 
 use super::*;
 
@@ -89,7 +90,7 @@ fn the_empty_string_is_kept_where_null_is_written_otherwise() {
 
 #[test]
 fn a_word_for_null_may_follow_a_space() {
-    let options = CsvOptions { nulls: vec!["NA".into(), "-9".into()], ..CsvOptions::default() };
+    let options = updated! { nulls: vec!["NA".into(), "-9".into()], ..CsvOptions::default() };
     let source = open_with("v,w\n 1,x\n NA,x\n -9,x\n", &options, true, 16).unwrap();
     assert_eq!(read(&source, ReadAs::Declared), (Int64, "1|-|-".into()));
 }

@@ -3,6 +3,7 @@
 use arrow_array::types::{Int8Type, Int32Type};
 use arrow_array::*;
 use runjoin::{Build, Join, JoinKind, JoinOptions};
+use runjoin_testkit::updated;
 
 use super::*;
 
@@ -72,7 +73,7 @@ fn a_join_writes_the_same_lines_whichever_side_is_loaded() {
 
     for build in [Build::Left, Build::Right] {
         let source = |text: String| Arc::new(open_with(text, &CsvOptions::default(), false, 4096).unwrap());
-        let options = JoinOptions { kind: JoinKind::Full, build, ..JoinOptions::on(["k"]) };
+        let options = updated! { kind: JoinKind::Full, build, ..JoinOptions::on(["k"]) };
         let join =
             Join::new(source(format!("a,k,b\n{left}")), source(format!("c;k;d\n{right}")), options).unwrap();
         let written = Written::default();

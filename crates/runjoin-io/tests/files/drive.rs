@@ -11,6 +11,7 @@ use runjoin_io::{ReadOptions, WriteOptions};
 use runjoin_runtime::workers::Workers;
 use runjoin_table::sink::{Commit, Outbox, OutputInfo, Recipe, Sink};
 use runjoin_table::source::{Block, ScanColumn, ScanRequest};
+use runjoin_testkit::updated;
 
 struct AtOnce;
 
@@ -55,7 +56,7 @@ pub fn write(path: &Path, batches: &[RecordBatch]) {
 }
 
 pub fn open(path: &Path) -> Result<Arc<dyn Source>> {
-    runjoin_io::open(path, &ReadOptions { typed: true, ..ReadOptions::default() }, &Workers::default())
+    runjoin_io::open(path, &updated! { typed: true, ..ReadOptions::default() }, &Workers::default())
 }
 
 /// Every block of `source`, with all its columns.

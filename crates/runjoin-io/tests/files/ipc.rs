@@ -14,6 +14,7 @@ use runjoin_io::{Compression, WriteOptions};
 use runjoin_table::source::ScanColumn;
 use runjoin_testkit::generate::Gen;
 use runjoin_testkit::read::rows;
+use runjoin_testkit::updated;
 use runjoin_testkit::{ensure, seeds};
 
 use crate::drive::{batch, blocks, fill, open, read, write, write_with};
@@ -48,8 +49,7 @@ fn every_type_survives_in_any_slices() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join(random.pick(&["t.arrow", "t.arrows"]));
         let compression = random.pick(&[None, None, Some(Compression::Lz4), Some(Compression::Zstd)]);
-        let sink =
-            runjoin_io::create(&path, &WriteOptions { compression, ..WriteOptions::default() }).unwrap();
+        let sink = runjoin_io::create(&path, &updated! { compression, ..WriteOptions::default() }).unwrap();
         match fill(&*sink, &schema, &batches, 1 << 20).and_then(|()| sink.finish()) {
             Err(error) if error.to_string().contains("a dictionary of dictionaries") => return Ok(()),
             Err(error) if error.to_string().contains("more values than its codes") => return Ok(()),
@@ -122,7 +122,7 @@ fn facts_give_decoded_sizes_and_the_memory_for_buffers() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("zeros.arrow");
     let zeros = batch([("zero", Arc::new(Int64Array::from(vec![0; 1 << 20])))]);
-    let options = WriteOptions { compression: Some(Compression::Zstd), ..WriteOptions::default() };
+    let options = updated! { compression: Some(Compression::Zstd), ..WriteOptions::default() };
     write_with(&path, &[zeros.clone(), zeros], &options).unwrap();
     assert!(path.metadata().unwrap().len() < 100_000);
     let facts = open(&path).unwrap().facts(&[ScanColumn::declared(0)]).unwrap();

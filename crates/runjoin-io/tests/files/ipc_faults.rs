@@ -9,6 +9,7 @@ use runjoin::Error;
 use runjoin_arrays::check;
 use runjoin_io::{Compression, WriteOptions};
 use runjoin_testkit::generate::Gen;
+use runjoin_testkit::updated;
 
 use crate::drive::{batch, blocks, open, write_with};
 
@@ -29,7 +30,7 @@ fn sample() -> RecordBatch {
 fn encoded(table: RecordBatch, name: &str, compression: Option<Compression>) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(name);
-    write_with(&path, &[table], &WriteOptions { compression, ..WriteOptions::default() }).unwrap();
+    write_with(&path, &[table], &updated! { compression, ..WriteOptions::default() }).unwrap();
     fs::read(path).unwrap()
 }
 

@@ -7,6 +7,7 @@ use arrow_array::*;
 use arrow_schema::DataType;
 use arrow_select::concat::concat_batches;
 use runjoin_io::{Format, WriteOptions};
+use runjoin_testkit::updated;
 
 use crate::drive::{batch, open, read, write, write_with};
 
@@ -55,12 +56,8 @@ fn a_name_that_exists_is_no_glob_and_needs_no_extension() {
     let folder = tempfile::tempdir().unwrap();
     for format in [Format::Parquet, Format::Arrow, Format::ArrowStream] {
         let path = folder.path().join(format!("data[{format}]"));
-        write_with(
-            &path,
-            &[numbers(&[1])],
-            &WriteOptions { format: Some(format), ..WriteOptions::default() },
-        )
-        .unwrap();
+        write_with(&path, &[numbers(&[1])], &updated! { format: Some(format), ..WriteOptions::default() })
+            .unwrap();
         assert_eq!(whole(&path).columns(), numbers(&[1]).columns());
     }
 }

@@ -7,6 +7,7 @@ use runjoin_io::csv::{CsvFile, CsvOptions, CsvSource, Setting};
 use runjoin_io::ranged::LocalFile;
 use runjoin_runtime::workers::Workers;
 use runjoin_testkit::generate::Gen;
+use runjoin_testkit::updated;
 use runjoin_testkit::{Value, ensure, read};
 
 use crate::mutate::mutate;
@@ -135,7 +136,7 @@ pub fn against_reference(random: &mut Gen) -> Result<bool, String> {
         (Ok(_), Some(at)) => Err(vec![at]),
         (outcome, _) => outcome.map_err(|at| [at].into_iter().chain(not_utf8).collect()),
     };
-    let options = CsvOptions {
+    let options = updated! {
         delimiter: Some(b','),
         escape: Setting::Off,
         comment: Setting::Off,
@@ -174,7 +175,7 @@ pub fn undeclared(random: &mut Gen) -> Result<bool, String> {
     let mut text = [header.as_bytes(), &rows_of_text(random, width, delimiter)].concat();
     let all = 0..text.len();
     mutate(random, &mut text, all, SYNTAX, true);
-    let options = CsvOptions {
+    let options = updated! {
         no_header: random.one_in(8),
         pad_rows: random.one_in(4),
         quote: random.pick(&[Setting::Detect, Setting::Detect, Setting::Off]),

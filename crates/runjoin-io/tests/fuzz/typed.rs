@@ -18,6 +18,7 @@ use runjoin_io::parquet::ParquetSink;
 use runjoin_io::{Compression, ReadOptions};
 use runjoin_runtime::workers::Workers;
 use runjoin_testkit::generate::Gen;
+use runjoin_testkit::updated;
 
 use crate::MEMORY;
 use crate::mutate::{NUMBERS, mutate};
@@ -144,13 +145,12 @@ fn read(random: &mut Gen, bytes: &[u8], extension: &str, original: &RecordBatch)
         // A few keys, so that statistics and page indexes are consulted.
         let keys = original.project(&[0]).unwrap().slice(0, original.num_rows().min(2));
         let build = random.pick(&[Build::Right, Build::Right, Build::Left]);
-        let options =
-            JoinOptions { memory: Some(MEMORY), threads: Some(1), build, ..JoinOptions::on(["c0"]) };
+        let options = updated! { memory: Some(MEMORY), threads: Some(1), build, ..JoinOptions::on(["c0"]) };
         let joined = Join::new(source, Arc::new(TableSource::from(keys)), options);
         joined.and_then(|join| join.collect(&cancel)).map(|(batches, _)| batches)
     } else {
-        let resources = Resources { memory: Some(MEMORY), threads: Some(1), ..Resources::default() };
-        let options = ConvertOptions { encoding: Target::Keep, resources, ..ConvertOptions::default() };
+        let resources = updated! { memory: Some(MEMORY), threads: Some(1), ..Resources::default() };
+        let options = updated! { encoding: Target::Keep, resources, ..ConvertOptions::default() };
         let codec = random.pick(&[Compression::None, Compression::Snappy]);
         let sink = ParquetSink::new(Box::new(std::io::sink()), codec);
         Conversion::new(source, &options).and_then(|all| all.run(&sink, &cancel)).map(|_| Vec::new())

@@ -13,6 +13,7 @@ use runjoin_io::Compression;
 use runjoin_testkit::generate::Gen;
 use runjoin_testkit::read::rows;
 use runjoin_testkit::seeds;
+use runjoin_testkit::updated;
 
 use crate::files::*;
 use crate::writing::{check_statistics, random_selection};
@@ -180,7 +181,7 @@ fn joins_copy_the_streamed_side_and_encode_the_other() {
         (Strategy::Hash, JoinKind::Left, 6000, 2),
         (Strategy::Merge, JoinKind::Inner, 6000, 1),
     ] {
-        let options = JoinOptions { strategy, kind, build: runjoin::Build::Right, ..JoinOptions::on(["k"]) };
+        let options = updated! { strategy, kind, build: runjoin::Build::Right, ..JoinOptions::on(["k"]) };
         let join =
             Join::new(source.clone(), Arc::new(TableSource::from(lookup.slice(0, lookup_rows))), options)
                 .unwrap();
@@ -208,7 +209,7 @@ fn a_partition_column_and_one_that_some_files_lack_leave_the_others_copied() {
     }
     let left = runjoin_io::open(folder.path(), &Default::default(), &Default::default()).unwrap();
     let right = Arc::new(TableSource::from(table([("k", Arc::new(Int64Array::from(vec![0, 5])))])));
-    let options = JoinOptions { kind: JoinKind::Left, order: runjoin::Order::Left, ..JoinOptions::on(["k"]) };
+    let options = updated! { kind: JoinKind::Left, order: runjoin::Order::Left, ..JoinOptions::on(["k"]) };
     let output = Output::new(Compression::Snappy);
     Join::new(left, right, options).unwrap().run(&output.sink, &Cancel::default()).unwrap();
 

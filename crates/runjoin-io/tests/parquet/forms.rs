@@ -21,6 +21,7 @@ use parquet::schema::types::SchemaDescriptor;
 use runjoin::{Build, Cancel, Error, Join, JoinKind, JoinOptions, TableSource};
 use runjoin_testkit::generate::Gen;
 use runjoin_testkit::read::rows;
+use runjoin_testkit::updated;
 use runjoin_testkit::{Value, ensure, seeds};
 
 use crate::files::{read_by_crate, snappy, table};
@@ -103,7 +104,7 @@ fn check_join(random: &mut Gen, input: &Path, saved: &[Vec<Value>]) -> Result<bo
     random.shuffle(&mut ids);
     let ids = table([("id", Arc::new(Int64Array::from_iter_values(ids.iter().map(|&id| id as i64))))]);
     let build = random.pick(&[Build::Left, Build::Right]);
-    let options = JoinOptions { kind, build, ..JoinOptions::on(["id"]) };
+    let options = updated! { kind, build, ..JoinOptions::on(["id"]) };
     let join = match Join::new(source, Arc::new(TableSource::from(ids)), options).map_err(failure) {
         Err(message) if message.contains("a dictionary of fixed-size binary") => return Ok(false),
         outcome => outcome?,

@@ -11,6 +11,7 @@ use runjoin::{Cancel, Join, JoinKind, JoinOptions, Source, Strategy, TableSource
 use runjoin_io::Compression;
 use runjoin_io::parquet::ParquetSource;
 use runjoin_io::ranged::RangedRead;
+use runjoin_testkit::updated;
 
 use crate::files::*;
 
@@ -84,7 +85,7 @@ fn each_chunk_is_read_once_whether_it_is_copied_or_decoded() {
     for (has_indexes, kind) in [(false, JoinKind::Left), (true, JoinKind::Left), (false, JoinKind::Inner)] {
         let ((file, source), output) = (input(has_indexes), Output::new(Compression::Snappy));
         let options =
-            JoinOptions { kind, strategy: Strategy::Hash, memory: Some(1 << 30), ..JoinOptions::on(["k"]) };
+            updated! { kind, strategy: Strategy::Hash, memory: Some(1 << 30), ..JoinOptions::on(["k"]) };
         let join = Join::new(source, Arc::new(TableSource::from(odd.clone())), options).unwrap();
         let report = join.run(&output.sink, &Cancel::default()).unwrap();
         assert_eq!(report.left.matched_rows, ROWS as u64 / 2);

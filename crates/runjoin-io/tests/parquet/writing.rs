@@ -12,6 +12,7 @@ use runjoin_io::Compression;
 use runjoin_table::source::Block;
 use runjoin_testkit::generate::Gen;
 use runjoin_testkit::read::{rows, values};
+use runjoin_testkit::updated;
 use runjoin_testkit::{Value, seeds};
 
 use crate::files::*;
@@ -271,7 +272,7 @@ fn order_is_declared_only_when_the_join_promises_it() {
     let side = || Arc::new(TableSource::from(table([("k", Arc::new(Int64Array::from(vec![3, 1, 2])))])));
     for order in [Order::Any, Order::Key] {
         let output = Output::new(Compression::Snappy);
-        let join = Join::new(side(), side(), JoinOptions { order, ..JoinOptions::on(["k"]) }).unwrap();
+        let join = Join::new(side(), side(), updated! { order, ..JoinOptions::on(["k"]) }).unwrap();
         join.run(&output.sink, &Cancel::default()).unwrap();
         let sorted_by = open(&output.bytes()).unwrap().facts(&[]).unwrap().sorted_by;
         assert_eq!(sorted_by, if order == Order::Key { vec![0] } else { vec![] });

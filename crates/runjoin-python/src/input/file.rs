@@ -9,7 +9,7 @@ use runjoin_io::ReadOptions;
 use runjoin_io::csv::CsvOptions;
 use runjoin_io::ranged::FileVersion;
 
-use super::{Purpose, Reading};
+use super::ReadRequest;
 
 pub struct File {
     pub path: PathBuf,
@@ -45,9 +45,8 @@ impl File {
         self.is_pipe
     }
 
-    pub fn source(&self, reading: &Reading) -> Result<Arc<dyn Source>> {
-        let typed = reading.needs_types || matches!(reading.purpose, Purpose::Arrow | Purpose::TypedFile);
-        let cut_row_groups = reading.purpose != Purpose::TypedFile;
+    pub fn source(&self, reading: &ReadRequest) -> Result<Arc<dyn Source>> {
+        let ReadOptions { typed, cut_row_groups, .. } = reading.options;
         let file = self.path.metadata().ok().filter(|found| found.is_file());
         let version = file.as_ref().map(FileVersion::from);
         let serves = |opened: &&Opened| {
@@ -64,13 +63,7 @@ impl File {
         if let Some(opened) = latest.as_ref().filter(serves) {
             return Ok(opened.source.clone());
         }
-        let options = ReadOptions {
-            csv: self.csv.clone(),
-            typed,
-            cut_row_groups,
-            spill_dir: reading.spill_dir.clone(),
-            row_limit: reading.row_limit,
-        };
+        let options = reading.options.clone().with_csv(self.csv.clone());
         let source = runjoin_io::open(&self.path, &options, &reading.workers)?;
         *latest = Some(Opened { source: source.clone(), typed, cut_row_groups, version });
         Ok(source)

@@ -16,6 +16,8 @@ use runjoin_arrays::meaning;
 use runjoin_runtime::workers::{Workers, cores};
 use runjoin_table::sink::Staging;
 
+use runjoin_io::ReadOptions;
+
 use self::file::File;
 use self::stream::{Nested, Producer};
 use self::table::Table;
@@ -25,39 +27,16 @@ use crate::ffi::{ForeignStream, schema_in};
 use crate::options::{csv_options, resources};
 use crate::plan::Plan;
 
-/// What one read of a result asks of its inputs.
+/// What one read of a result asks of an input.
 #[derive(Clone)]
-pub struct Reading {
-    pub purpose: Purpose,
-    /// Whether CSV needs its types found, whatever the purpose.
-    pub needs_types: bool,
+pub struct ReadRequest {
+    pub options: ReadOptions,
+    /// Whether every value is checked, as for a file. An Arrow consumer gets unscanned what only passes through.
+    pub checks_every_value: bool,
     /// These carry the read's cancellation.
     pub workers: Workers,
     /// Where an input that is a join leaves its files.
     pub staging: Staging,
-    pub row_limit: runjoin_runtime::limits::RowLimit,
-    pub spill_dir: Option<PathBuf>,
-}
-
-/// Where the rows of a read go.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
-    /// Nowhere: only names and types are checked.
-    Check,
-    /// Nowhere: they are counted.
-    Count,
-    /// To an Arrow consumer, which gets unscanned what only passes through.
-    Arrow,
-    /// To a file of a typed format.
-    TypedFile,
-    /// To a CSV file, which gets the text of CSV inputs as it was.
-    TextFile,
-}
-
-impl Purpose {
-    fn checks_every_value(self) -> bool {
-        matches!(self, Self::TypedFile | Self::TextFile)
-    }
 }
 
 /// Why some columns, by name, cannot be read exactly.
@@ -128,7 +107,7 @@ impl Input {
 
 impl Input {
     /// The source for one read. No stream is started yet.
-    pub fn source(&self, reading: &Reading) -> Result<Arc<dyn Source>> {
+    pub fn source(&self, reading: &ReadRequest) -> Result<Arc<dyn Source>> {
         match &*self.0 {
             Kind::File(file) => file.source(reading),
             Kind::Table(table) => Ok(table.source(reading)),

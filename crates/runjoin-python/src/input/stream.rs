@@ -10,7 +10,9 @@ use runjoin_runtime::workers::Workers;
 use runjoin_table::sink::Staging;
 use runjoin_table::source::{Facts, Scan, ScanColumn, ScanRequest};
 
-use super::{Purpose, Reading};
+use runjoin_io::{Consumer, Format};
+
+use super::ReadRequest;
 use crate::error::from_python;
 use crate::exit::{call_input, new_cancel};
 use crate::export::Running;
@@ -36,7 +38,7 @@ pub struct Producer {
 }
 
 impl Producer {
-    pub fn source(self: &Arc<Self>, reading: &Reading) -> Arc<dyn Source> {
+    pub fn source(self: &Arc<Self>, reading: &ReadRequest) -> Arc<dyn Source> {
         Arc::new(Produced { producer: self.clone(), reading: reading.clone() })
     }
 
@@ -59,7 +61,7 @@ impl Producer {
 
 struct Produced {
     producer: Arc<Producer>,
-    reading: Reading,
+    reading: ReadRequest,
 }
 
 impl Source for Produced {
@@ -73,7 +75,7 @@ impl Source for Produced {
 
     fn scan(&self, request: &ScanRequest) -> Result<Box<dyn Scan>> {
         let (producer, reading) = (self.producer.clone(), self.reading.clone());
-        let in_full = request.columns.iter().filter(|_| reading.purpose.checks_every_value());
+        let in_full = request.columns.iter().filter(|_| reading.checks_every_value);
         let in_full: Vec<usize> = in_full.map(|column| column.index).collect();
         let (mut stream, mut full, mut rows) = (producer.open()?, FullCheck::default(), 0);
         scan_of(self.schema(), request, move || {
@@ -97,12 +99,13 @@ pub struct Nested {
 }
 
 impl Nested {
-    pub fn new(plan: &Plan, outer: &Reading) -> Result<Self> {
+    pub fn new(plan: &Plan, outer: &ReadRequest) -> Result<Self> {
         // A result has the same types wherever it goes.
-        let purpose = if outer.purpose.checks_every_value() { Purpose::TypedFile } else { Purpose::Arrow };
+        let consumer =
+            if outer.checks_every_value { Consumer::File(Format::Arrow) } else { Consumer::Batches };
         Ok(Self {
             plan: plan.clone(),
-            join: plan.join_on(purpose, &outer.workers, &outer.staging)?,
+            join: plan.join_for(consumer, &outer.workers, &outer.staging)?,
             workers: outer.workers.clone(),
             staging: outer.staging.clone(),
         })

@@ -8,7 +8,7 @@ use runjoin::{Result, Source, TableSource};
 use runjoin_runtime::workers::Workers;
 use runjoin_table::source::{Facts, Scan, ScanColumn, ScanRequest};
 
-use super::Reading;
+use super::ReadRequest;
 use crate::ffi::ForeignStream;
 use crate::import::{FullCheck, batch_of};
 
@@ -40,8 +40,8 @@ impl Table {
         Ok(Self { source: Arc::new(TableSource::new(schema, batches.clone())?), batches })
     }
 
-    pub fn source(self: &Arc<Self>, reading: &Reading) -> Arc<dyn Source> {
-        if !reading.purpose.checks_every_value() {
+    pub fn source(self: &Arc<Self>, reading: &ReadRequest) -> Arc<dyn Source> {
+        if !reading.checks_every_value {
             return self.source.clone();
         }
         Arc::new(Checked { table: self.clone(), workers: reading.workers.clone() })

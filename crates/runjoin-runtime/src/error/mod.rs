@@ -7,21 +7,24 @@ use std::io;
 
 use arrow_schema::ArrowError;
 
+use crate::interface::respell;
+
 pub(crate) use panics::Panic;
 pub use panics::{contain_bug, contain_panic, set_panic_hook, silence_contained_panics};
 
 /// Why a join could not be done. The message names the cause and, where there is one, the remedy.
+/// As it is displayed, it names options as the [`crate::interface`] of the process spells them.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The request is wrong: an unknown column or option, or keys that cannot compare.
-    #[error("{0}")]
+    #[error("{}", respell(.0))]
     Usage(String),
     /// An input is invalid.
-    #[error("{0}")]
+    #[error("{}", respell(.0))]
     Data(String),
     /// The operating system refused a read or a write.
-    #[error("{message}")]
+    #[error("{}", respell(.message))]
     Io {
         /// The system's reason.
         kind: io::ErrorKind,
@@ -29,10 +32,10 @@ pub enum Error {
         message: String,
     },
     /// Something that cannot be cut into pieces is too large for the memory limit.
-    #[error("{0}")]
+    #[error("{}", respell(.0))]
     Memory(String),
     /// One of a join's guards does not hold. No row has been given.
-    #[error("{0}")]
+    #[error("{}", respell(.0))]
     Guard(String),
     /// A fault in runjoin itself, rather than in what it was given.
     #[error("internal error, which is a bug in runjoin: {0}")]

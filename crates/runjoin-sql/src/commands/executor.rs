@@ -4,7 +4,8 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use clap::Args;
 use runjoin::{Cancel, Result};
-use runjoin_cli::args::{ResourceArgs, read_options};
+use runjoin_cli::args::ResourceArgs;
+use runjoin_io::{Consumer, ReadOptions};
 
 use crate::cluster::{Address, Worker};
 use crate::machine::{Share, Threads, WorkFolder, until_signal};
@@ -42,7 +43,7 @@ impl ExecutorArgs {
     pub fn run(self) -> Result<()> {
         let (limits, workers) = self.resources.claim(&Cancel::default());
         let folder = WorkFolder::create(limits.spill_dir.clone())?;
-        let tables = Reopener::new(read_options(&limits), workers);
+        let tables = Reopener::new(ReadOptions::new(&limits, Consumer::Batches), workers);
         Threads::start(NETWORK_THREADS)?.block_on(async {
             let worker = Worker::new(self.scheduler, Share::of(&limits), folder.path(), tables)?;
             let outcome = until_signal(worker.serve((self.bind, self.port).into(), self.advertise)).await;

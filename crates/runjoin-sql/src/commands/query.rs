@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use clap::Args;
 use datafusion::prelude::SessionConfig;
 use runjoin::{Cancel, Error, Result};
-use runjoin_cli::args::{OneCsvArgs, OutputArgs, ResourceArgs, read_options};
+use runjoin_cli::args::{OneCsvArgs, OutputArgs, ResourceArgs};
 use runjoin_datafusion::RunjoinConfig;
-use runjoin_io::{Format, ReadOptions};
+use runjoin_io::{Consumer, ReadOptions};
 
 use crate::cluster::{self, Address, Client};
 use crate::error::{from_datafusion, without_panic};
@@ -94,11 +94,11 @@ impl QueryArgs {
         let (limits, workers) = self.resources.claim(&Cancel::default());
         let share = Share::of(&limits);
         let config = self.config(share)?;
-        let reading = ReadOptions { csv: self.csv.options(), typed: true, ..read_options(&limits) };
         let folder = WorkFolder::create(limits.spill_dir.clone())?;
         let environment = share.environment(folder.path()).map_err(from_datafusion)?;
         let threads = Threads::start(limits.threads.unwrap_or(share.partitions))?;
-        let Self { sql, tables, quiet, output, cluster: ClusterArgs { cluster, retries, .. }, .. } = self;
+        let Self { sql, tables, csv, quiet, output, cluster: ClusterArgs { cluster, retries, .. }, .. } =
+            self;
 
         let tables: Vec<_> = tables.into_iter().map(|(name, path)| (name, PathBuf::from(path))).collect();
         let inputs: Vec<_> = tables.iter().map(|(_, path)| path.as_path()).collect();
@@ -109,9 +109,11 @@ impl QueryArgs {
         let work = async {
             let mut session = Session::new(config, environment, client.as_ref());
             let statements = session.parse(&sql)?;
-            let mut results = Results::new(output, statements.results(), limits, quiet)?;
-            let reading =
-                ReadOptions { cut_row_groups: results.format() != Some(Format::Parquet), ..reading };
+            let mut results = Results::new(output, statements.results(), limits.clone(), quiet)?;
+            let consumer = results.format().map_or(Consumer::Batches, Consumer::File);
+            let mut reading = ReadOptions::new(&limits, consumer).with_csv(csv.options());
+            // SQL computes with values, wherever they go.
+            reading.typed = true;
             session.add_tables(tables, &reading, &workers).await?;
             session.run(statements, &mut results).await?;
             results.tell(session.notes());

@@ -9,7 +9,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, NullEquality};
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::{self, Case, Expr, ExprSchemable, LogicalPlan, Sort};
-use runjoin::spec::OutputColumn;
+use runjoin::embedding::OutputColumn;
 use runjoin::{Join, JoinKind, JoinOptions, Order, Result, Side, Sides, Source, Strategy};
 use runjoin_arrays::runs::value_type;
 use runjoin_datafusion::{compares_as_stored, engine_kind};
@@ -140,17 +140,15 @@ impl DirectJoin {
     /// The join within `limits`. Its columns have yet to be named.
     pub fn prepare(self, limits: JoinOptions) -> Result<Join> {
         let Self { sources, keys, kind, nulls_equal, order, strategy, columns } = self;
-        let options = JoinOptions {
-            on: keys.iter().map(|key| Sides::from_fn(|side| key[side].to_string())).collect(),
-            kind,
-            nulls_equal,
-            order,
-            strategy,
-            columns: Some(columns),
-            diagnose: false,
-            count_matched: false,
-            ..limits
-        };
+        let mut options = limits;
+        options.on = keys.iter().map(|key| Sides::from_fn(|side| key[side].to_string())).collect();
+        options.kind = kind;
+        options.nulls_equal = nulls_equal;
+        options.order = order;
+        options.strategy = strategy;
+        options.columns = Some(columns);
+        options.diagnose = false;
+        options.count_matched = false;
         Join::new(sources.left, sources.right, options)
     }
 }

@@ -81,6 +81,7 @@ impl Location {
             skip_footer,
             no_header,
             pad_rows,
+            ..
         } = reading.csv.clone();
         Ok(Self {
             id: ballista_core::ids::new_instance_id(),
@@ -104,20 +105,20 @@ impl Location {
 
     /// Only the limits of `reading` count.
     pub fn open(&self, reading: &ReadOptions, workers: &Workers) -> Result<Arc<dyn Source>> {
-        let csv = CsvOptions {
-            delimiter: self.delimiter.map(|byte| byte as u8),
-            nulls: self.nulls.clone(),
-            text_encoding: self.text_encoding.clone(),
-            skip_rows: self.skip_rows.map(|rows| rows as usize),
-            no_header: self.no_header,
-            quote: self.quote.as_deref().map(parse_character).transpose()?.unwrap_or_default(),
-            escape: self.escape.as_deref().map(parse_character).transpose()?.unwrap_or_default(),
-            comment: self.comment.as_deref().map(parse_comment).transpose()?.unwrap_or_default(),
-            skip_footer: self.skip_footer.map(|lines| lines as usize),
-            pad_rows: self.pad_rows,
-        };
-        let source =
-            runjoin_io::open(&self.path(), &ReadOptions { csv, typed: true, ..reading.clone() }, workers)?;
+        let mut csv = CsvOptions::default();
+        csv.delimiter = self.delimiter.map(|byte| byte as u8);
+        csv.nulls = self.nulls.clone();
+        csv.text_encoding = self.text_encoding.clone();
+        csv.skip_rows = self.skip_rows.map(|rows| rows as usize);
+        csv.no_header = self.no_header;
+        csv.quote = self.quote.as_deref().map(parse_character).transpose()?.unwrap_or_default();
+        csv.escape = self.escape.as_deref().map(parse_character).transpose()?.unwrap_or_default();
+        csv.comment = self.comment.as_deref().map(parse_comment).transpose()?.unwrap_or_default();
+        csv.skip_footer = self.skip_footer.map(|lines| lines as usize);
+        csv.pad_rows = self.pad_rows;
+        let mut reading = reading.clone().with_csv(csv);
+        reading.typed = true;
+        let source = runjoin_io::open(&self.path(), &reading, workers)?;
         super::Relabelled::with_categories(source)
     }
 }

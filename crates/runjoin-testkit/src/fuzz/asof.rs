@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, RecordBatch};
 use arrow_schema::{DataType, Field, Schema, TimeUnit};
+use runjoin::Tolerance;
 use runjoin::report::SideReport;
-use runjoin::spec::Tolerance;
-use runjoin::{AsOf, Direction, JoinKind, JoinOptions, Sides};
+use runjoin::{AsOf, Direction, JoinKind, Sides};
 
 use super::{Case, Table};
 use crate::Value;
 use crate::generate::{Gen, run_end_encoded};
 use crate::oracle::{self, Answer, Pair};
+use crate::updated;
 
 /// A case, with each row's time in whole seconds, or units of a number, and the tolerance in the same.
 pub struct Timed {
@@ -65,8 +66,9 @@ pub fn case(random: &mut Gen) -> Timed {
         false => Tolerance::Number(format!("{whole}{}", random.pick(&["", ".5"]))),
     });
     options.on.truncate(if random.one_in(4) { 0 } else { usize::MAX });
-    let asof = Some(AsOf { direction: random.pick(Direction::ALL), tolerance: written, ..AsOf::on("time") });
-    let options = JoinOptions { asof, kind: JoinKind::Left, condition: None, ..options };
+    let asof =
+        Some(updated! { direction: random.pick(Direction::ALL), tolerance: written, ..AsOf::on("time") });
+    let options = updated! { asof, kind: JoinKind::Left, condition: None, ..options };
     Timed { case: Case { tables, options }, times, tolerance: tolerance.map(|whole| whole as i64) }
 }
 
@@ -112,11 +114,13 @@ impl Timed {
             unmatched: Sides::from_fn(|side| {
                 (0..keys[side].len()).filter(|row| !matched[side].contains(row)).collect()
             }),
-            counts: Sides::from_fn(|side| SideReport {
-                rows: keys[side].len() as u64,
-                matched_rows: matched[side].len() as u64,
-                null_keys: keys[side].iter().filter(|key| key.contains(&Value::Null)).count() as u64,
-                unreadable_keys: 0,
+            counts: Sides::from_fn(|side| {
+                updated! {
+                    rows: keys[side].len() as u64,
+                    matched_rows: matched[side].len() as u64,
+                    null_keys: keys[side].iter().filter(|key| key.contains(&Value::Null)).count() as u64,
+                    ..SideReport::default()
+                }
             }),
             ranks: oracle::ranks(&keys),
             pairs,

@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
-use runjoin::spec::Condition;
+use runjoin::embedding::Condition;
 use runjoin::{JoinKind, JoinOptions, Side, Sides};
 
 use crate::generate::{Gen, nearest, plain};
+use crate::updated;
 use crate::value::Grid;
 use crate::{Value, oracle, read};
 
@@ -89,7 +90,7 @@ impl Case {
             left: format!("k{key}"),
             right: format!("{}{key}", random.pick(&["k", "r"])),
         };
-        let mut options = JoinOptions {
+        let mut options = updated! {
             on: (0..types.len()).map(names).collect(),
             kind: random.pick(JoinKind::ALL),
             nulls_equal: random.one_in(3),

@@ -71,6 +71,7 @@ impl OutputColumn {
             Encoding::Plain if !has_layouts(kept) => given == kept,
             Encoding::Plain => same_values && !has_layouts(given),
             Encoding::Auto => same_values,
+            other => unimplemented!("the fuzzer does not know the encoding {other}"),
         };
         let same = found.name() == self.field.name() && right_type && same_metadata;
         ensure!(same, "the schema has {found} in place of {}", self.field);

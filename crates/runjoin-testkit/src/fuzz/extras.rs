@@ -8,6 +8,7 @@ use runjoin_table::sink::{Lane, Outbox, Recipe, Sink};
 
 use super::{Case, Setup};
 use crate::oracle::Answer;
+use crate::updated;
 use crate::{Value, ensure, read};
 
 /// A sink that keeps its rows.
@@ -87,11 +88,11 @@ pub fn check_counts(case: &Case, answer: &Answer, setup: &Setup) -> Result<(), S
     let repeats = |side: Side| rows_by_key[side].values().any(|&rows| rows > 1);
     let none = Guards::default();
     for (guards, fails) in [
-        (Guards { max_rows: Some(rows), min_match: Some(share), ..none }, false),
-        (Guards { max_rows: Some(rows.saturating_sub(1)), ..none }, rows > 0),
-        (Guards { min_match: Some(share.next_up().min(1.0)), ..none }, share < 1.0),
-        (Guards { validate: Validate::OneToMany, ..none }, repeats(Side::Left)),
-        (Guards { validate: Validate::ManyToOne, ..none }, repeats(Side::Right)),
+        (updated! { max_rows: Some(rows), min_match: Some(share), ..none }, false),
+        (updated! { max_rows: Some(rows.saturating_sub(1)), ..none }, rows > 0),
+        (updated! { min_match: Some(share.next_up().min(1.0)), ..none }, share < 1.0),
+        (updated! { validate: Validate::OneToMany, ..none }, repeats(Side::Left)),
+        (updated! { validate: Validate::ManyToOne, ..none }, repeats(Side::Right)),
     ] {
         let kept = Kept::default();
         let outcome = guarded(guards).and_then(|join| join.run(&kept, &Cancel::default()));

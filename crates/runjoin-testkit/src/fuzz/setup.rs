@@ -2,12 +2,14 @@
 
 use std::fmt;
 
-use runjoin::spec::{Nulls, Stress};
+use runjoin::Stress;
+use runjoin::embedding::Nulls;
 use runjoin::{Build, Encoding, Join, JoinOptions, Order, Sides, Strategy, Unmatched};
 
 use super::Case;
 use crate::generate::Gen;
 use crate::sources::Delivery;
+use crate::updated;
 
 /// Each strategy, and each side that a hash join can load.
 pub const PLANS: [(Strategy, Build); 4] = [
@@ -22,6 +24,8 @@ pub const PLANS: [(Strategy, Build); 4] = [
 pub struct Setup {
     /// The case's options, with those that choose how it is run.
     pub options: JoinOptions,
+    /// What drives it down the paths of a large join.
+    pub stress: Stress,
     /// How the tables are handed over.
     pub deliveries: Sides<Delivery>,
     /// Whether the result is read as a stream rather than collected.
@@ -36,7 +40,8 @@ impl Setup {
     /// Tables in memory, under no stress.
     pub fn plain(case: &Case, (strategy, build): (Strategy, Build), order: Order) -> Self {
         Self {
-            options: JoinOptions { strategy, build, order, ..case.options.clone() },
+            options: updated! { strategy, build, order, ..case.options.clone() },
+            stress: Stress::default(),
             deliveries: Sides::from_fn(|_| Delivery::Table),
             streamed: false,
             selection_seed: None,
@@ -60,7 +65,7 @@ impl Setup {
         // With no room at all every row gets files of its own, which only the smallest cases can afford.
         let least_bytes = if scale == 1 { 1 } else { 300 };
         if !random.one_in(4) {
-            options.stress = Stress {
+            setup.stress = Stress {
                 batch_rows: random
                     .pick(&[None, Some(1), Some(2), Some(7), Some(64)])
                     .map(|rows| rows * scale),
@@ -112,21 +117,21 @@ impl Setup {
         let Sides { left, right } = Sides::from_fn(|side| {
             self.deliveries[side].source(&case.tables[side].schema, &case.tables[side].batches)
         });
-        Join::with_unmatched(left, right, JoinOptions { select, ..self.options.clone() }, unmatched)
+        Join::with_unmatched(left, right, updated! { select, ..self.options.clone() }, unmatched)
+            .map(|join| join.under_stress(self.stress))
     }
 }
 
 impl fmt::Display for Setup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let JoinOptions { strategy, build, order, encoding, threads, sorted_hint, stress, .. } =
-            &self.options;
+        let JoinOptions { strategy, build, order, encoding, threads, sorted_hint, .. } = &self.options;
         write!(
             f,
             "encoding {encoding}, guaranteed {:?}, {:?}, aside {:?}, ",
             self.options.guaranteed_order, self.options.asof, self.sets_aside
         )?;
         write!(f, "{strategy}, build {build}, order {order}, threads {threads:?}, hints {sorted_hint:?}, ")?;
-        write!(f, "{stress:?}, streamed {}, selection {:?}", self.streamed, self.selection_seed)?;
+        write!(f, "{:?}, streamed {}, selection {:?}", self.stress, self.streamed, self.selection_seed)?;
         write!(f, "\n  {:?} with {:?}", self.deliveries.left, self.deliveries.right)
     }
 }

@@ -6,10 +6,11 @@ use runjoin::{JoinKind, JoinOptions, KeyType, Side, Sides};
 use super::case::{Case, with_payload};
 use crate::Value;
 use crate::generate::{Gen, run_end_encoded};
+use crate::updated;
 
 /// A case on one key. A side has text, or integers where a key type lets them compare with text.
 pub fn case(random: &mut Gen) -> Case {
-    let options = JoinOptions {
+    let options = updated! {
         kind: random.pick(JoinKind::ALL),
         nulls_equal: random.one_in(3),
         trim: random.one_in(2),

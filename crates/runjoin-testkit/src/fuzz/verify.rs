@@ -136,6 +136,7 @@ impl<'a> Expected<'a> {
                 let rank = |side: Side| pair[side].map(|row| self.answer.ranks[side][row]);
                 rank(Side::Left).or(rank(Side::Right)).expect("an output row has a row of some side")
             }
+            (other, _) => unimplemented!("the fuzzer does not know the order {other}"),
         };
         let mut expected: Vec<usize> = (0..self.rows.len()).collect();
         expected.sort_by_key(place);

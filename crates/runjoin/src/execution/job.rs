@@ -48,14 +48,14 @@ impl<'a> Job<'a> {
         Self {
             options,
             condition: None,
-            budget: match options.host.clone().filter(|_| options.stress.working_bytes.is_none()) {
+            budget: match options.host.clone().filter(|_| sizes.stress.working_bytes.is_none()) {
                 Some(host) => Budget::lent(host, sizes.fixed, sizes.working),
                 None => Budget::new(sizes.working),
             },
             idle: Idle::among(&workers),
             large_rows: Arc::new(LargeRows::new(&workers, sizes.block_bytes)),
             workers,
-            spill: SpillArea::new(options),
+            spill: SpillArea::new(options, sizes.stress),
             matched_rows: Sides::default(),
             sorted_rows: AtomicU64::new(0),
             decoding: Arc::default(),
@@ -92,7 +92,7 @@ impl<'a> Job<'a> {
 
     /// All ones, unless a test wants hashes to collide. Tables go by the high bits.
     pub fn hash_mask(&self) -> u64 {
-        self.options.stress.hash_bits.map_or(u64::MAX, |bits| !u64::MAX.unbounded_shr(bits))
+        self.sizes.stress.hash_bits.map_or(u64::MAX, |bits| !u64::MAX.unbounded_shr(bits))
     }
 
     /// The bytes of rows that the threads together can be reading or spilling, with two or three copies of each.

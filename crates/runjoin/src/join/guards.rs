@@ -24,15 +24,14 @@ pub struct Count {
 /// Returns the same rows, unread, and if a guard does not hold, what was counted until that was found.
 pub fn check(run: &Run, inputs: Sides<Input>) -> Result<(Sides<Input>, Option<Count>)> {
     let Guards { min_match, max_rows, .. } = run.job.options.guards;
-    let (inputs, failed_guard) = check_unique(run, inputs)?;
+    let (mut inputs, failed_guard) = check_unique(run, inputs)?;
     if failed_guard.is_some() {
         return Ok((inputs, Some(Count { failed_guard, ..Count::default() })));
     }
     if min_match.is_none() && max_rows.is_none() {
         return Ok((inputs, None));
     }
-    let Sides { left, right } = inputs;
-    let inputs = Sides { left: left.into_rereadable(&run.job)?, right: right.into_rereadable(&run.job)? };
+    Side::ALL.iter().try_for_each(|&side| inputs[side].make_rereadable(&run.job))?;
     let count = count(run, &inputs)?;
     Ok((inputs, count.failed_guard.is_some().then_some(count)))
 }
@@ -40,12 +39,12 @@ pub fn check(run: &Run, inputs: Sides<Input>) -> Result<(Sides<Input>, Option<Co
 /// Returns the same rows, unread, and the failure if a key repeats where it may not.
 pub fn check_unique(run: &Run, inputs: Sides<Input>) -> Result<(Sides<Input>, Option<FailedGuard>)> {
     let (validate, mut failed) = (run.job.options.guards.validate, None);
-    let mut check = |side: Side, input: Input| -> Result<Input> {
+    let mut check = |side: Side, mut input: Input| -> Result<Input> {
         if !validate.is_unique(side) || failed.is_some() {
             return Ok(input);
         }
         run.job.meter.begin(Stage::Counting, Sides::with(side, input.facts.rows, Some(0)));
-        let input = input.into_rereadable(&run.job)?;
+        input.make_rereadable(&run.job)?;
         let census = hash::count_repeats(&run.job, side, input.keys_only()?)?;
         let named = census.heaviest.iter().map(|key| {
             format!(
@@ -54,13 +53,15 @@ pub fn check_unique(run: &Run, inputs: Sides<Input>) -> Result<(Sides<Input>, Op
                 format_count(Sides { left: key.left_rows, right: key.right_rows }[side])
             )
         });
-        failed = (census.keys > 0).then(|| FailedGuard {
-            guard: Guard::Validate,
-            message: format!(
-                "--validate {validate} failed: the {side} side has {} more than once: {}",
-                count_of(census.keys, "key"),
-                list(named, census.keys)
-            ),
+        failed = (census.keys > 0).then(|| {
+            FailedGuard::new(
+                Guard::Validate,
+                &format!(
+                    "--validate {validate} failed: the {side} side has {} more than once: {}",
+                    count_of(census.keys, "key"),
+                    list(named, census.keys)
+                ),
+            )
         });
         Ok(input)
     };
@@ -104,7 +105,7 @@ pub fn count(run: &Run, inputs: &Sides<Input>) -> Result<Count> {
             0 => "the left side has no rows".into(),
             _ => format!("{matched} of {all} match ({percent}%){such_as}{hints}"),
         };
-        FailedGuard { guard: Guard::MinMatch, message: format!("--min-match {least} failed: {cause}") }
+        FailedGuard::new(Guard::MinMatch, &format!("--min-match {least} failed: {cause}"))
     });
     let too_many = max_rows.filter(|&most| output_rows > most).map(|most| {
         let cause = match kind == JoinKind::Anti || census.keys == 0 {
@@ -113,7 +114,7 @@ pub fn count(run: &Run, inputs: &Sides<Input>) -> Result<Count> {
         };
         let message =
             format!("--max-rows {most} failed: the join has {}{cause}", count_of(output_rows, "row"));
-        FailedGuard { guard: Guard::MaxRows, message }
+        FailedGuard::new(Guard::MaxRows, &message)
     });
     Ok(Count { census, output_rows, spelling, failed_guard: too_few.or(too_many) })
 }

@@ -18,9 +18,9 @@ use runjoin_table::source::Source;
 use super::bind::Bound;
 use crate::key::{Keys, gallop, scale};
 use crate::memory::Weight;
-use crate::plan::Situation;
 use crate::plan::sample::{MOST_THREADS, Output, Sample, WINDOW_ROWS, WINDOWS};
-use crate::spec::{Encoding, JoinOptions, Order, Side, Sides, Strategy};
+use crate::plan::{Plan, Situation, choose};
+use crate::spec::{Encoding, JoinOptions, Order, Side, Sides};
 
 /// A rehearsal takes one in this many of the streamed rows, so that it costs little beside the join.
 const ONE_IN: usize = 32;
@@ -118,24 +118,11 @@ impl Rehearsal {
         workers: &Workers,
     ) -> Result<Self> {
         let weights = Sides::try_from_fn(|side| Ok(Weight::of(&sources[side].facts(&bound.wanted[side])?)))?;
-        let situation = Situation {
-            options,
-            weights,
-            has_stream: false,
-            found: Sides::default(),
-            output_rows: None,
-            working_bytes: usize::MAX,
-            merge_gives_key_order: true,
-        };
-        let sorts = options.strategy == Strategy::Merge || options.order == Order::Key;
-        let streamed = match situation.required_build() {
-            _ if options.asof.is_some() || !options.kind.gives_pairs() || options.order == Order::Left => {
-                Side::Left
-            }
-            _ if sorts => situation.merge_streamed(None),
-            Some((build, _)) => build.other(),
-            None => situation.smaller().other(),
-        };
+        let plan = choose(&mut Situation::new(options, weights))?;
+        let sorts = matches!(plan, Plan::Merge { .. } | Plan::AsOfWalk) || options.order == Order::Key;
+        // The output follows the left's rows where it has no others, or is sorted into their order.
+        let follows_left = !options.kind.gives_pairs() || options.order == Order::Left;
+        let streamed = if follows_left { Side::Left } else { plan.probe_side() };
         let streamed_rows = weights[streamed].map_or(0, |weight| weight.rows as usize);
         let window_rows = (streamed_rows / ONE_IN / WINDOWS).clamp(LEAST_WINDOW_ROWS, WINDOW_ROWS);
         let samples = Sides::try_from_fn(|side| {

@@ -27,8 +27,8 @@ pub(crate) use names::{position, unknown_column};
 pub use stream::JoinStream;
 
 use crate::plan::Sizes;
-use crate::report::Report;
-use crate::spec::{Guards, JoinOptions, Side, Sides, Validate};
+use crate::report::{Report, spelled_notes};
+use crate::spec::{Guards, JoinOptions, Side, Sides, Stress, Validate};
 
 /// A join of two sources, checked but not yet run. Each run reads the sources again.
 ///
@@ -51,11 +51,13 @@ use crate::spec::{Guards, JoinOptions, Side, Sides, Validate};
 #[derive(Clone)]
 pub struct Join(Arc<Prepared>);
 
+#[derive(Clone)]
 pub struct Prepared {
     sources: Sides<Arc<dyn Source>>,
     options: JoinOptions,
     bound: bind::Bound,
     unmatched: Sides<Option<Unmatched>>,
+    stress: Stress,
 }
 
 impl Prepared {
@@ -65,7 +67,7 @@ impl Prepared {
             let (source, keys) = (&self.sources[side], self.bound.key_indices[side].iter());
             source.notes().into_iter().chain(keys.filter_map(|&key| source.note_on_key(key)))
         };
-        Side::ALL.iter().flat_map(of_side).collect()
+        spelled_notes(Side::ALL.iter().flat_map(of_side))
     }
 }
 
@@ -130,7 +132,7 @@ impl Join {
         bound.find_categories(&mut sources, RowLimit::new(options.memory))?;
         let types = layouts::output_types(Sides::from_fn(|side| &*sources[side]), &options, &bound)?;
         bound.layout = Arc::new(bound.layout.with_types(types));
-        Ok(Self(Arc::new(Prepared { sources, options, bound, unmatched })))
+        Ok(Self(Arc::new(Prepared { sources, options, bound, unmatched, stress: Stress::default() })))
     }
 
     /// The same join with each output column in the layout that `layout` gives for its position and type, such
@@ -148,14 +150,15 @@ impl Join {
     }
 
     fn with_columns(&self, columns: OutputColumns) -> Self {
-        let Prepared { sources, options, bound, unmatched } = &*self.0;
-        let bound = bind::Bound { layout: Arc::new(columns), ..bound.clone() };
-        Self(Arc::new(Prepared {
-            sources: sources.clone(),
-            options: options.clone(),
-            bound,
-            unmatched: unmatched.clone(),
-        }))
+        let mut prepared = Prepared::clone(&self.0);
+        prepared.bound.layout = Arc::new(columns);
+        Self(Arc::new(prepared))
+    }
+
+    /// The same join, run under `stress`.
+    #[doc(hidden)]
+    pub fn under_stress(&self, stress: Stress) -> Self {
+        Self(Arc::new(Prepared { stress, ..Prepared::clone(&self.0) }))
     }
 
     /// The output's columns.

@@ -1,4 +1,4 @@
-//! Measuring the inputs, choosing a plan, and changing it when a measurement says so.
+//! Measuring the inputs for [`choose`], and then following its plan.
 
 use runjoin_runtime::Result;
 
@@ -6,10 +6,9 @@ use super::Prepared;
 use crate::emit::Output;
 use crate::execution::input::Input;
 use crate::execution::job::Job;
-use crate::key::TimeScale;
 use crate::memory::Weight;
-use crate::plan::{Found, Method, Situation};
-use crate::spec::{Build, Direction, JoinKind, Order, Side, Sides, Strategy};
+use crate::plan::{Found, Measurements, Plan, Situation, choose};
+use crate::spec::{JoinKind, Order, Side, Sides};
 use crate::strategy::sort::{self, KeyOrder};
 use crate::strategy::{asof, hash, merge};
 
@@ -22,34 +21,107 @@ pub struct Planner<'a> {
     output_rows: Option<u64>,
 }
 
-/// How the rows will be matched.
-#[derive(Clone, Copy)]
-pub enum Plan {
-    Hash {
-        build: Side,
-    },
-    Merge {
-        streamed: Side,
-    },
-    /// A merge of sides whose order is guaranteed.
-    MergeAsTheyArrive {
-        streamed: Side,
-    },
-    AsOf {
-        /// Whether the right side is searched in memory, and not walked.
-        searches: bool,
-        scale: TimeScale,
-        direction: Direction,
-    },
+/// Measurements that read keys for their order, but load neither side.
+struct Forecast<'p, 'a> {
+    planner: &'p mut Planner<'a>,
+    smaller: Option<Side>,
 }
 
-impl Plan {
-    /// The strategy, and the side that is loaded.
-    pub fn described(self) -> (Strategy, Option<Side>) {
-        match self {
-            Self::Hash { build } => (Strategy::Hash, Some(build)),
-            Self::AsOf { searches: true, .. } => (Strategy::Hash, Some(Side::Right)),
-            _ => (Strategy::Merge, None),
+impl Measurements for Forecast<'_, '_> {
+    fn situation(&self) -> Situation<'_> {
+        self.planner.situation()
+    }
+
+    fn check_order(&mut self, side: Side) -> Result<()> {
+        self.planner.check_order(side)
+    }
+
+    fn estimate_output(&mut self) -> Result<()> {
+        self.planner.estimate_output()
+    }
+
+    fn find_smaller(&mut self) -> Result<Option<Side>> {
+        Ok(self.situation().known_smaller().or(self.smaller))
+    }
+
+    fn tell(&self, decision: String) {
+        self.planner.tell(decision);
+    }
+}
+
+impl Measurements for Planner<'_> {
+    fn situation(&self) -> Situation<'_> {
+        let (Job { options, sizes, .. }, bound) = (self.job, &self.prepared.bound);
+        let estimated = Situation::new(options, Sides::from_fn(|side| Weight::of(&self.inputs[side].facts)));
+        Situation {
+            has_stream: self.inputs.left.is_stream() || self.inputs.right.is_stream(),
+            found: Sides::from_fn(|side| match &self.orders[side] {
+                KeyOrder::Unchecked => Found::Unchecked,
+                KeyOrder::Unordered => Found::Unordered,
+                KeyOrder::Stretches(stretches) => Found::Stretches(stretches.len().max(1)),
+            }),
+            output_rows: self.output_rows,
+            working_bytes: sizes.working,
+            merge_gives_key_order: bound.merge_gives_key_order,
+            only_merge_gives_order: options.order == Order::Key && bound.sortable_layout.is_none(),
+            quick_sort_rows: if sizes.stress.batch_rows.is_some() { 0 } else { estimated.quick_sort_rows },
+            ..estimated
+        }
+    }
+
+    fn check_order(&mut self, side: Side) -> Result<()> {
+        self.survey(side).map(drop)
+    }
+
+    fn estimate_output(&mut self) -> Result<()> {
+        self.output_rows = Some(hash::estimate_rows(self.job, &self.inputs, self.situation().smaller())?);
+        Ok(())
+    }
+
+    fn find_smaller(&mut self) -> Result<Option<Side>> {
+        let smaller = hash::find_smaller(self.job, &mut self.inputs)?;
+        self.inputs[smaller.other()].rewind();
+        Ok(Some(smaller))
+    }
+
+    fn right_side_fits(&mut self) -> Result<bool> {
+        asof::load(self.job, &mut self.inputs.right)
+    }
+
+    fn overflows_in_order(&mut self, build: Side) -> Result<bool> {
+        if hash::load(self.job, &mut self.inputs[build])? {
+            return Ok(false);
+        }
+        for side in [build, build.other()] {
+            let sorted = match self.inputs[side].is_stream() {
+                true => self.job.options.sorted_hint[side] || sort::held_rows_ascend(&self.inputs[side])?,
+                false => self.survey(side)? != Found::Unordered,
+            };
+            if !sorted {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn find_repeating(&mut self) -> Result<Option<Side>> {
+        self.check_both_orders()?;
+        let small = self.situation().smaller();
+        let repeat = |side: Side| sort::keys_repeat(self.job, &self.inputs[side]);
+        let are_sorted = self.orders.left.is_sorted() && self.orders.right.is_sorted();
+        Ok((are_sorted && repeat(small)? && !repeat(small.other())?).then_some(small))
+    }
+
+    fn tell(&self, decision: String) {
+        self.job.decide(decision);
+    }
+
+    fn size_of(&self, side: Side) -> String {
+        match &self.inputs[side] {
+            input if input.has_ended() => input.weight().to_string(),
+            input if Weight::of(&input.facts).is_some() => format!("about {}", input.weight()),
+            input if input.read().rows > 0 => format!("over {}", input.weight()),
+            _ => "of unknown size".into(),
         }
     }
 }
@@ -59,20 +131,25 @@ impl<'a> Planner<'a> {
         Self { prepared, job, inputs, orders: Sides::default(), output_rows: None }
     }
 
-    fn situation(&self) -> Situation<'a> {
-        Situation {
-            options: self.job.options,
-            weights: Sides::from_fn(|side| Weight::of(&self.inputs[side].facts)),
-            has_stream: self.inputs.left.is_stream() || self.inputs.right.is_stream(),
-            found: Sides::from_fn(|side| match &self.orders[side] {
-                KeyOrder::Unchecked => Found::Unchecked,
-                KeyOrder::Unordered => Found::Unordered,
-                KeyOrder::Stretches(stretches) => Found::Stretches(stretches.len().max(1)),
-            }),
-            output_rows: self.output_rows,
-            working_bytes: self.job.sizes.working,
-            merge_gives_key_order: self.prepared.bound.merge_gives_key_order,
+    /// Chooses the plan, reading as much of the inputs as that takes.
+    pub fn plan(&mut self) -> Result<Plan> {
+        let plan = choose(self)?;
+        if plan == Plan::AsOfWalk {
+            self.check_both_orders()?;
         }
+        Ok(plan)
+    }
+
+    /// The plan as far as it is known without loading a side. `smaller` is the side that has been found so.
+    pub fn forecast(&mut self, smaller: Option<Side>) -> Result<Plan> {
+        let plan = choose(&mut Forecast { planner: self, smaller })?;
+        let situation = self.situation();
+        if let Plan::Hash { build } = plan
+            && situation.weights[build].is_some_and(|weight| weight.cost() > situation.working_bytes as u64)
+        {
+            self.job.decide("it is not expected to fit in memory, so part of both sides would go to disk");
+        }
+        Ok(plan)
     }
 
     /// Reads a side's keys for their order, once.
@@ -112,207 +189,65 @@ impl<'a> Planner<'a> {
             && options.asof.is_none()
     }
 
-    fn choose_strategy(&mut self) -> Result<Strategy> {
-        let must_merge =
-            self.job.options.order == Order::Key && self.prepared.bound.sortable_layout.is_none();
-        loop {
-            let (strategy, reason) = match self.situation().method() {
-                Method::Check(side) => {
-                    self.survey(side)?;
-                    continue;
-                }
-                Method::Estimate => {
-                    self.output_rows =
-                        Some(hash::estimate_rows(self.job, &self.inputs, self.situation().smaller())?);
-                    continue;
-                }
-                Method::Hash(_) if must_merge => (
-                    Strategy::Merge,
-                    "no output column holds the keys as they compare, so only a merge gives their order"
-                        .into(),
-                ),
-                Method::Hash(reason) => (Strategy::Hash, reason),
-                Method::Merge(reason) => (Strategy::Merge, reason),
-            };
-            self.job.decide(format!("{strategy} join: {reason}"));
-            return Ok(strategy);
-        }
-    }
-
-    fn tell_build(&self, side: Side, reason: &str) {
-        let size = |side: Side| match &self.inputs[side] {
-            input if input.has_ended() => format!("{}", input.weight()),
-            input if Weight::of(&input.facts).is_some() => format!("about {}", input.weight()),
-            input if input.read().rows > 0 => format!("over {}", input.weight()),
-            _ => "of unknown size".into(),
-        };
-        let other = side.other();
-        self.job.decide(format!(
-            "the {side} side ({}) is loaded, {reason}; the {other} ({}) streams past",
-            size(side),
-            size(other)
-        ));
-    }
-
-    pub fn plan(mut self) -> Result<(Self, Plan)> {
-        if let Some((asof, scale)) = self.job.options.asof.as_ref().zip(self.prepared.bound.time_scale) {
-            let searches = self.may_search() && asof::load(self.job, &mut self.inputs.right)?;
-            self.tell_asof(searches);
-            if !searches {
-                self.inputs.right.rewind();
-                self = self.with_orders_known()?;
-            }
-            return Ok((self, Plan::AsOf { searches, scale, direction: asof.direction }));
-        }
-        if self.choose_strategy()? == Strategy::Hash {
-            let (build, reason) = match self.situation().required_build() {
-                Some(required) => required,
-                None => (hash::find_smaller(self.job, &mut self.inputs)?, "as the smaller"),
-            };
-            self.inputs[build.other()].rewind();
-            if !self.streams_are_better_merged(build)? {
-                self.tell_build(build, reason);
-                return Ok((self, Plan::Hash { build }));
-            }
-            self.job
-                .decide("changed to a merge join: neither side fits in memory, and both are sorted so far");
-            self.inputs[build].rewind();
-        }
-        if self.job.options.guaranteed_order.is_some() {
-            let streamed = self.situation().merge_streamed(None);
-            return Ok((self, Plan::MergeAsTheyArrive { streamed }));
-        }
-        self = self.with_orders_known()?;
-        let situation = self.situation();
-        let (small, large) = (situation.smaller(), situation.smaller().other());
-        let repeat = |side: Side| sort::keys_repeat(self.job, &self.inputs[side]);
-        let are_sorted = situation.found == Sides::from_fn(|_| Found::Stretches(1));
-        let streamed =
-            situation.merge_streamed((are_sorted && repeat(small)? && !repeat(large)?).then_some(small));
-        Ok((self, Plan::Merge { streamed }))
-    }
-
-    /// Makes both sides ready for a merge: readable again, and checked.
-    fn with_orders_known(mut self) -> Result<Self> {
-        if self.inputs.left.is_stream() || self.inputs.right.is_stream() {
+    /// Makes both sides ready for a merge: readable again from the start, and checked for their order.
+    fn check_both_orders(&mut self) -> Result<()> {
+        if self.situation().has_stream {
             self.job.decide(
                 "a stream is set aside whole, so that its order is verified before any output depends on it",
             );
         }
-        let Sides { left, right } = self.inputs;
-        self.inputs =
-            Sides { left: left.into_rereadable(self.job)?, right: right.into_rereadable(self.job)? };
-        self.survey(Side::Left)?;
-        self.survey(Side::Right)?;
-        Ok(self)
-    }
-
-    /// Whether an as-of join is free to search its right side in memory.
-    fn may_search(&self) -> bool {
-        self.job.options.strategy != Strategy::Merge && self.job.options.order != Order::Key
-    }
-
-    fn tell_asof(&self, searches: bool) {
-        self.job.decide(match (searches, self.may_search()) {
-            (true, _) => "as-of join: the right side is held in order of group and time, and each left row searches it",
-            (false, true) => "as-of join: the right side does not fit in memory, so both are walked in order of group and time",
-            (false, false) => "as-of join: both sides are walked in order of group and time, as the strategy or order asks",
-        });
-    }
-
-    /// Tells the plan as far as it is known without loading a side. `smaller` is the side that has been found so.
-    pub fn forecast(&mut self, smaller: Option<Side>) -> Result<(Strategy, Option<Side>)> {
-        if self.job.options.asof.is_some() {
-            let fits = self
-                .situation()
-                .weights
-                .right
-                .is_none_or(|right| 3 * right.cost() <= self.job.sizes.working as u64);
-            let searches = self.may_search() && fits;
-            self.tell_asof(searches);
-            return Ok(if searches { (Strategy::Hash, Some(Side::Right)) } else { (Strategy::Merge, None) });
-        }
-        if self.choose_strategy()? == Strategy::Merge {
-            return Ok((Strategy::Merge, None));
-        }
-        let situation = self.situation();
-        let smaller =
-            situation.weights.left.and(situation.weights.right).map(|_| situation.smaller()).or(smaller);
-        let build = situation.required_build().or(smaller.map(|side| (side, "as the smaller")));
-        match build {
-            Some((side, reason)) => self.tell_build(side, reason),
-            None => self
-                .job
-                .decide("both sides are read until one shows itself the smaller, and that one is loaded"),
-        }
-        if build
-            .and_then(|(side, _)| situation.weights[side])
-            .is_some_and(|weight| weight.cost() > self.job.sizes.working as u64)
-        {
-            self.job.decide("it is not expected to fit in memory, so part of both sides would go to disk");
-        }
-        Ok((Strategy::Hash, build.map(|(side, _)| side)))
+        Side::ALL.iter().for_each(|&side| self.inputs[side].rewind());
+        Side::ALL.iter().try_for_each(|&side| self.inputs[side].make_rereadable(self.job))?;
+        Side::ALL.iter().try_for_each(|&side| self.check_order(side))
     }
 
     /// Matches the rows as `plan` says.
     pub fn follow(self, plan: Plan, out: &Output) -> Result<()> {
-        let Self { job, inputs, orders, .. } = self;
+        let Self { prepared, job, inputs, orders, .. } = self;
+        let asof = || {
+            let direction = job.options.asof.as_ref().map(|asof| asof.direction);
+            prepared.bound.time_scale.zip(direction).expect("only an as-of join has such a plan")
+        };
         match plan {
             Plan::Hash { build } => hash::join(job, out, inputs, build),
-            Plan::Merge { streamed } => {
-                merge::join(job, out, merge::order_both(job, inputs, orders)?, streamed)
-            }
-            Plan::MergeAsTheyArrive { streamed } => merge::join_as_they_arrive(job, out, inputs, streamed),
-            Plan::AsOf { searches: true, scale, direction } => {
+            Plan::Merge { probe } => merge::join(job, out, merge::order_both(job, inputs, orders)?, probe),
+            Plan::MergeAsTheyArrive { probe } => merge::join_as_they_arrive(job, out, inputs, probe),
+            Plan::AsOfSearch => {
+                let (scale, direction) = asof();
                 asof::look_up(job, out, inputs, scale, direction)
             }
-            Plan::AsOf { searches: false, scale, direction } => {
+            Plan::AsOfWalk => {
+                let (scale, direction) = asof();
                 asof::walk(job, out, inputs, orders, scale, direction)
             }
         }
     }
 
-    fn streams_are_better_merged(&mut self, build: Side) -> Result<bool> {
-        let is_free = self.job.options.strategy == Strategy::Auto && self.job.options.build == Build::Auto;
-        let has_stream = self.inputs.left.is_stream() || self.inputs.right.is_stream();
-        if !is_free || !has_stream || hash::load(self.job, &mut self.inputs[build])? {
-            return Ok(false);
-        }
-        for side in [build, build.other()] {
-            let sorted = match self.inputs[side].is_stream() {
-                true => self.job.options.sorted_hint[side] || sort::held_rows_ascend(&self.inputs[side])?,
-                false => self.survey(side)? != Found::Unordered,
-            };
-            if !sorted {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-
     /// Whether `plan` gives the order wanted by itself.
     pub fn gives_order(&mut self, plan: Plan) -> Result<bool> {
-        let (situation, kind) = (self.situation(), self.job.options.kind);
+        let (Situation { found, merge_gives_key_order, .. }, kind) =
+            (self.situation(), self.job.options.kind);
+        let merge_keeps_left_order = self.situation().merge_keeps_left_order();
         let sorted = Found::Stretches(1);
         Ok(match (self.job.options.order, plan) {
             (Order::Any, _) => true,
             // A row fails a condition only once all its pairs have gone by, and those of later rows with them.
             _ if self.job.condition.is_some() && kind.gives_pairs() && kind != JoinKind::Inner => false,
-            (Order::Left, Plan::AsOf { searches, .. }) => searches || situation.found.left == sorted,
-            (Order::Left, Plan::MergeAsTheyArrive { .. }) => situation.merge_keeps_left_order(),
-            (Order::Key, Plan::Merge { .. } | Plan::MergeAsTheyArrive { .. } | Plan::AsOf { .. }) => {
-                situation.merge_gives_key_order
-            }
-            (Order::Left, Plan::Merge { .. }) => {
-                situation.merge_keeps_left_order() && situation.found.left == sorted
-            }
+            (Order::Left, Plan::AsOfSearch) => true,
+            (Order::Left, Plan::AsOfWalk) => found.left == sorted,
+            (Order::Left, Plan::MergeAsTheyArrive { .. }) => merge_keeps_left_order,
+            (
+                Order::Key,
+                Plan::Merge { .. } | Plan::MergeAsTheyArrive { .. } | Plan::AsOfSearch | Plan::AsOfWalk,
+            ) => merge_gives_key_order,
+            (Order::Left, Plan::Merge { .. }) => merge_keeps_left_order && found.left == sorted,
             (Order::Left, Plan::Hash { build }) => {
                 (build == Side::Right || !kind.gives_pairs())
                     && hash::load(self.job, &mut self.inputs[build])?
             }
             (Order::Key, Plan::Hash { build }) => {
                 let leading = if kind.gives_pairs() { build.other() } else { Side::Left };
-                situation.merge_gives_key_order
+                merge_gives_key_order
                     && !kind.keeps_unmatched(leading.other())
                     && !self.inputs[leading].is_stream()
                     && self.survey(leading)? == sorted

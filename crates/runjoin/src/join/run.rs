@@ -49,6 +49,7 @@ impl<'a> Run<'a> {
             lane_bytes,
             category_bytes: bound.layout.category_bytes(),
             cores: cores(),
+            stress: prepared.stress,
         };
         let mut job = Job::new(options, Sizes::new(options, &demands)?, cancel);
         job.condition = bound.condition.clone();
@@ -108,7 +109,7 @@ pub fn count(prepared: &Prepared, cancel: &Cancel) -> Result<Report> {
     let rows = Sides::from_fn(|side| run.tallies[side].total(0).rows);
     let smaller = if rows.left < rows.right { Side::Left } else { Side::Right };
     let plan = Planner::new(prepared, &run.job, inputs).forecast(Some(smaller))?;
-    Ok(Report { dry_run: true, ..run.report_of_count(plan, count) })
+    Ok(Report { dry_run: true, ..run.report_of_count(plan.described(), count) })
 }
 
 pub fn stage(prepared: &Prepared, sink: &dyn Sink, staging: &Staging, cancel: &Cancel) -> Result<Report> {
@@ -140,7 +141,8 @@ pub fn stage(prepared: &Prepared, sink: &dyn Sink, staging: &Staging, cancel: &C
     }
 
     run.begin(Stage::Joining, &inputs);
-    let (mut planner, plan) = Planner::new(prepared, job, inputs).plan()?;
+    let mut planner = Planner::new(prepared, job, inputs);
+    let plan = planner.plan()?;
     let output_rows = match (planner.gives_order(plan)?, &bound.sortable_layout) {
         (true, _) => {
             let out = Output::new(job, sink, bound.layout.clone(), options.order != Order::Any)

@@ -14,7 +14,7 @@ use runjoin_runtime::limits::{MIN_LIMIT, RowLimit, default_limit, too_large};
 use runjoin_runtime::{Error, Result};
 use runjoin_table::source::Facts;
 
-use crate::spec::{JoinOptions, Sides};
+use crate::spec::{JoinOptions, Sides, Stress};
 
 /// Blocks that one thread may have at once: read, being matched, being made, buffered for spill, or queued.
 const BLOCKS_PER_THREAD: usize = 10;
@@ -48,6 +48,7 @@ pub struct Demands<'a> {
     /// The categories of the output's ordered columns, which cannot be cut.
     pub category_bytes: usize,
     pub cores: usize,
+    pub stress: Stress,
 }
 
 /// How large things may be.
@@ -68,6 +69,7 @@ pub struct Sizes {
     pub working: usize,
     /// Why fewer threads run than were asked for, if memory is the reason.
     pub remark: Option<String>,
+    pub stress: Stress,
 }
 
 impl Sizes {
@@ -128,7 +130,7 @@ impl Sizes {
             .map_or(u64::MAX, |(left, right)| left.saturating_add(right));
         let useful = usize::try_from(rows / ROWS_PER_THREAD).unwrap_or(usize::MAX).max(1);
         let asked = options.threads.unwrap_or(demands.cores);
-        let wanted = if options.stress.batch_rows.is_some() { asked } else { asked.min(useful) };
+        let wanted = if demands.stress.batch_rows.is_some() { asked } else { asked.min(useful) };
         // Threads beyond the cores only take turns, so they are not worth a smaller table.
         let comfortable = per_thread(least_block.max(8 * BLOCK_BYTES.start()), least_lane);
         let extra_wanted = left.extra_part_bytes + right.extra_part_bytes;
@@ -149,14 +151,15 @@ impl Sizes {
         let fixed = held + threads * (per_thread(block_bytes, lane_bytes) + extra);
         Ok(Self {
             row_limit,
+            stress: demands.stress,
             threads,
             spare_threads: asked - wanted,
-            block_rows: options.stress.batch_rows.unwrap_or(BLOCK_ROWS.min(block_bytes / 32)).max(1),
+            block_rows: demands.stress.batch_rows.unwrap_or(BLOCK_ROWS.min(block_bytes / 32)).max(1),
             block_bytes,
             lane_bytes,
             extra_part_share: extra as f64 / extra_wanted.max(1) as f64,
             fixed,
-            working: options.stress.working_bytes.unwrap_or(usable - fixed),
+            working: demands.stress.working_bytes.unwrap_or(usable - fixed),
             remark: (threads < wanted)
                 .then(|| format!("{threads} of {wanted} threads work: more would not fit in memory")),
         })

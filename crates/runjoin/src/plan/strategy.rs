@@ -34,7 +34,7 @@ pub enum Method {
 }
 
 /// Everything that the choice depends on.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Situation<'a> {
     pub options: &'a JoinOptions,
     /// `None` where a source cannot tell.
@@ -46,9 +46,38 @@ pub struct Situation<'a> {
     pub working_bytes: usize,
     /// Whether walking the keys in order gives the order of `--order key`.
     pub merge_gives_key_order: bool,
+    /// Whether that order is wanted, and sorting the output cannot give it.
+    pub only_merge_gives_order: bool,
+    /// A side with fewer rows is sorted without asking whether it need be.
+    pub quick_sort_rows: u64,
 }
 
-impl Situation<'_> {
+impl<'a> Situation<'a> {
+    /// Sides that can be read again, of which only `weights` are known, and memory enough for anything.
+    pub fn new(options: &'a JoinOptions, weights: Sides<Option<Weight>>) -> Self {
+        Self {
+            options,
+            weights,
+            has_stream: false,
+            found: Sides::default(),
+            output_rows: None,
+            working_bytes: usize::MAX,
+            merge_gives_key_order: true,
+            only_merge_gives_order: false,
+            quick_sort_rows: QUICK_SORT_ROWS,
+        }
+    }
+
+    /// [`Self::smaller`], if both sides have told their sizes.
+    pub fn known_smaller(&self) -> Option<Side> {
+        self.weights.left.and(self.weights.right).map(|_| self.smaller())
+    }
+
+    /// Whether an as-of join is likely to have room for its right side, and for sorting it.
+    pub fn right_side_seems_to_fit(&self) -> bool {
+        self.weights.right.is_none_or(|right| 3 * right.cost() <= self.working_bytes as u64)
+    }
+
     /// The side that seems cheaper to load; the right, if that is unknown.
     pub fn smaller(&self) -> Side {
         match (self.weights.left, self.weights.right) {
@@ -118,7 +147,7 @@ impl Situation<'_> {
         else {
             return merge();
         };
-        let is_quick = heavier.rows < QUICK_SORT_ROWS && self.options.stress.batch_rows.is_none();
+        let is_quick = heavier.rows < self.quick_sort_rows;
         let keeps_large = self.options.kind.keeps_unmatched(large) && self.options.kind != JoinKind::Anti;
         if is_quick || keeps_large || lighter.cost() > self.working_bytes as u64 / 2 {
             return merge();
@@ -194,15 +223,8 @@ mod tests {
     /// Sides of 16 bytes a row, with 1 GiB to work in.
     fn situation(options: &JoinOptions, left_rows: u64, right_rows: u64) -> Situation<'_> {
         let weight = |rows| Some(Weight { rows, bytes: 16 * rows });
-        Situation {
-            options,
-            weights: Sides { left: weight(left_rows), right: weight(right_rows) },
-            has_stream: false,
-            found: Sides::default(),
-            output_rows: None,
-            working_bytes: 1 << 30,
-            merge_gives_key_order: true,
-        }
+        let weights = Sides { left: weight(left_rows), right: weight(right_rows) };
+        Situation { working_bytes: 1 << 30, ..Situation::new(options, weights) }
     }
 
     /// The strategy that is chosen where the sides turn out to be in `order`, and the sides that were read to tell.

@@ -39,6 +39,7 @@ impl fmt::Display for Key {
 
 /// A key and its rows.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct HeavyKey {
     /// As one of its rows has it.
     pub key: Key,
@@ -64,6 +65,7 @@ impl fmt::Display for HeavyKey {
 
 /// Rows that match nothing only because of how their keys are written.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Misspelling {
     /// The side that has them.
     pub side: Side,
@@ -87,7 +89,7 @@ pub struct Misspelling {
 
 impl fmt::Display for Misspelling {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { option, example, .. } = self;
+        let (option, example) = (runjoin_runtime::interface::respell(&self.option), &self.example);
         let rows = count_of(self.rows, &format!("unmatched {} row", self.side));
         f.write_str(if self.exact { "" } else { "about " })?;
         let proviso = if self.is_asof { ", if their times do" } else { "" };

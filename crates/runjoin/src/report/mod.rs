@@ -6,8 +6,10 @@ use std::fmt;
 
 use runjoin_runtime::Error;
 use runjoin_runtime::figures::{count_of, format_count, format_size};
+use runjoin_runtime::interface::respell;
 use serde::Serialize;
 
+pub use crate::spec::{Progress, Stage, Watcher};
 pub use keys::{Diagnosis, HeavyKey, Key, Misspelling};
 pub use runjoin_table::sink::Decoded;
 
@@ -15,6 +17,7 @@ use crate::spec::{Order, Side, Strategy};
 
 /// The counts of one input.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct SideReport {
     /// Rows read.
     pub rows: u64,
@@ -28,6 +31,7 @@ pub struct SideReport {
 
 /// The guard that stopped a join.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct FailedGuard {
     /// Which one.
     pub guard: Guard,
@@ -38,6 +42,7 @@ pub struct FailedGuard {
 /// One of the [`crate::Guards`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Guard {
     /// A key repeats. This is found before any rows are matched.
     Validate,
@@ -142,4 +147,15 @@ impl fmt::Display for Report {
         self.notes.iter().try_for_each(|note| write!(f, "\nnote:    {note}"))?;
         self.spelling.findings().iter().try_for_each(|finding| write!(f, "\nhint:    {finding}"))
     }
+}
+
+impl FailedGuard {
+    pub(crate) fn new(guard: Guard, message: &str) -> Self {
+        Self { guard, message: respell(message).into() }
+    }
+}
+
+/// What sources have to say, with any options as the caller spells them.
+pub(crate) fn spelled_notes(notes: impl IntoIterator<Item = String>) -> Vec<String> {
+    notes.into_iter().map(|note| respell(&note).into()).collect()
 }

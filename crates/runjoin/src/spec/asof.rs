@@ -21,6 +21,7 @@ word_option! {
 
 /// Each left row matches the one right row that is nearest in time.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct AsOf {
     /// The time columns: timestamps, dates, times, durations or numbers.
     pub on: KeyNames,
@@ -39,6 +40,7 @@ impl AsOf {
 
 /// A distance. As text: a number such as `2.5`, or a length of time such as `90s`, `1h30m` or `2d`.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Tolerance {
     /// Between times.
     Time(Duration),

@@ -31,6 +31,7 @@ impl Debug for Condition {
 
 /// One of [`super::JoinOptions::columns`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum OutputColumn {
     /// The column at this position in a source.
     Of(Side, usize),

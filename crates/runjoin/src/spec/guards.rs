@@ -30,6 +30,7 @@ impl Validate {
 
 /// They are checked by a pass over the keys before the join, which fails with [`Error::Guard`].
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Guards {
     /// The sides on which no key may repeat.
     pub validate: Validate,
@@ -39,13 +40,17 @@ pub struct Guards {
     pub max_rows: Option<u64>,
 }
 
-/// Reads a share, such as `0.95` or `95%`.
-pub fn parse_share(text: &str) -> Result<f64> {
-    // As an exponent, so that 95.1% is the very number that 0.951 is.
-    let number =
-        text.trim().strip_suffix('%').map_or(text.trim().into(), |percent| format!("{}e-2", percent.trim()));
-    let share = number.parse().ok().filter(|share| (0.0..=1.0).contains(share));
-    share.ok_or_else(|| {
-        Error::Usage(format!("{text:?} is not a share; write one from 0 to 1, such as 0.95, or 95%"))
-    })
+impl Guards {
+    /// Reads a share, such as `0.95` or `95%`.
+    pub fn parse_share(text: &str) -> Result<f64> {
+        // As an exponent, so that 95.1% is the very number that 0.951 is.
+        let number = text
+            .trim()
+            .strip_suffix('%')
+            .map_or(text.trim().into(), |percent| format!("{}e-2", percent.trim()));
+        let share = number.parse().ok().filter(|share| (0.0..=1.0).contains(share));
+        share.ok_or_else(|| {
+            Error::Usage(format!("{text:?} is not a share; write one from 0 to 1, such as 0.95, or 95%"))
+        })
+    }
 }

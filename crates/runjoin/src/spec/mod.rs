@@ -1,22 +1,24 @@
 //! What to join and how: the options, their defaults and their spelling as text.
 
 mod asof;
-mod embedding;
+pub mod embedding;
 mod guards;
 mod key_types;
 mod progress;
 mod sides;
+mod stress;
 mod words;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use asof::{AsOf, Direction, Tolerance};
-pub use embedding::{Condition, Host, Nulls, OutputColumn, SpillSpace, Test};
-pub use guards::{Guards, Validate, parse_share};
+pub use embedding::{Condition, Host, Nulls, OutputColumn, SpillSpace};
+pub use guards::{Guards, Validate};
 pub use key_types::KeyTypes;
 pub use progress::{Progress, Stage, Watcher};
 pub use sides::{KeyNames, Side, Sides};
+pub use stress::Stress;
 pub use words::{Build, Encoding, JoinKind, KeyType, Order, Strategy};
 
 /// Everything that describes a join, apart from its inputs.
@@ -24,10 +26,12 @@ pub use words::{Build, Encoding, JoinKind, KeyType, Order, Strategy};
 /// ```
 /// use runjoin::{JoinKind, JoinOptions};
 ///
-/// let options = JoinOptions { kind: JoinKind::Left, ..JoinOptions::on(["id"]) };
+/// let mut options = JoinOptions::on(["id"]);
+/// options.kind = JoinKind::Left;
 /// assert_eq!(options.suffix, "_right");
 /// ```
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct JoinOptions {
     /// The key columns.
     pub on: Vec<KeyNames>,
@@ -94,9 +98,6 @@ pub struct JoinOptions {
     /// A program that shares out memory and disk itself. `memory` is then this join's fair share, which
     /// sizes its batches; its tables grow as far as the host allows.
     pub host: Option<Arc<dyn Host>>,
-    /// Settings that drive small inputs down the paths of large ones.
-    #[doc(hidden)]
-    pub stress: Stress,
 }
 
 impl JoinOptions {
@@ -145,21 +146,6 @@ impl Default for JoinOptions {
             condition: None,
             columns: None,
             host: None,
-            stress: Stress::default(),
         }
     }
-}
-
-/// For tests. None of these changes a join's answer.
-#[doc(hidden)]
-#[derive(Clone, Debug, Default)]
-pub struct Stress {
-    /// The most rows in a batch, read or emitted.
-    pub batch_rows: Option<usize>,
-    /// Keeps only this many bits of each hash, so that keys collide.
-    pub hash_bits: Option<u32>,
-    /// The bytes available to tables, sorts and spools, in place of their share of the limit.
-    pub working_bytes: Option<usize>,
-    /// Fails the spill operation with this number, counted from 0.
-    pub fail_spill_operation: Option<usize>,
 }

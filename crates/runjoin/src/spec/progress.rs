@@ -7,6 +7,7 @@ use runjoin_runtime::word_option;
 
 word_option! {
     /// What a join is doing.
+    #[non_exhaustive]
     Stage, "stage" {
         /// Nothing has been read yet.
         Opening = "opening",

@@ -6,6 +6,7 @@ use super::{Side, Sides};
 
 word_option! {
     /// Which rows a join gives.
+    #[non_exhaustive]
     JoinKind, "how" {
         /// Matching pairs.
         Inner = "inner",
@@ -55,6 +56,7 @@ impl JoinKind {
 
 word_option! {
     /// How rows are matched.
+    #[non_exhaustive]
     Strategy, "strategy" {
         /// Chosen from the inputs' size and order.
         Auto = "auto",
@@ -79,6 +81,7 @@ word_option! {
 
 word_option! {
     /// The order of the output's rows.
+    #[non_exhaustive]
     Order, "order" {
         /// Whatever is fastest.
         Any = "any",
@@ -91,6 +94,7 @@ word_option! {
 
 word_option! {
     /// The layout of the output's columns.
+    #[non_exhaustive]
     Encoding, "encoding" {
         /// As they came in.
         Keep = "keep",
@@ -103,6 +107,7 @@ word_option! {
 
 word_option! {
     /// What keys are compared as. It never changes the values written.
+    #[non_exhaustive]
     KeyType, "key type" {
         /// Their own types; untyped text as the other side's type.
         Auto = "auto",

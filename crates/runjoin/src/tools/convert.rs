@@ -26,6 +26,7 @@ use crate::report::Decoded;
 
 runjoin_runtime::word_option! {
     /// The layout that a conversion gives each column.
+    #[non_exhaustive]
     Target, "encoding" {
         /// The smallest for each, measured on a sample. A source that can be read only once keeps its own.
         Auto = "auto",
@@ -42,6 +43,7 @@ runjoin_runtime::word_option! {
 
 /// How to convert.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct ConvertOptions {
     /// The layout of the output's columns.
     pub encoding: Target,
@@ -156,8 +158,13 @@ impl Conversion {
         let sink = if merges { &merging } else { sink };
         let as_runs = types().all(has_runs) || self.layout.kept_types.iter().all(has_runs);
         let input = pass::open(&self.source, &self.wanted, as_runs)?;
-        let sizes =
-            pass::sizes(&options, &input, None, sink.lane_bytes(&schema), self.layout.category_bytes())?;
+        let sizes = pass::sizes(
+            &self.options.resources,
+            &input,
+            None,
+            sink.lane_bytes(&schema),
+            self.layout.category_bytes(),
+        )?;
         let (lanes, lane_bytes, spill_dir) = (sizes.threads, sizes.lane_bytes, options.spill_dir.clone());
         sink.start(&OutputInfo {
             schema: schema.clone(),
@@ -181,7 +188,12 @@ impl Conversion {
         let mut digest = Digest::default();
         digests.into_iter().for_each(|part| digest.append(part));
         let decoded = job.decoding.entries(&schema);
-        Ok(Converted { rows: digest.rows, hash: digest.finish(&schema), decoded, notes: self.source.notes() })
+        Ok(Converted {
+            rows: digest.rows,
+            hash: digest.finish(&schema),
+            decoded,
+            notes: crate::report::spelled_notes(self.source.notes()),
+        })
     }
 }
 

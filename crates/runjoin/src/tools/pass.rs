@@ -19,6 +19,7 @@ use crate::spec::{JoinOptions, Side, Sides, Stress};
 
 /// What a tool may use. The fields are those of [`JoinOptions`].
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Resources {
     /// The most threads; all cores if `None`.
     pub threads: Option<usize>,
@@ -34,24 +35,23 @@ pub struct Resources {
 }
 
 impl From<JoinOptions> for Resources {
-    fn from(JoinOptions { threads, memory, memory_held_back, spill_dir, stress, .. }: JoinOptions) -> Self {
-        Self { threads, memory, memory_held_back, spill_dir, stress }
+    fn from(JoinOptions { threads, memory, memory_held_back, spill_dir, .. }: JoinOptions) -> Self {
+        Self { threads, memory, memory_held_back, spill_dir, stress: Stress::default() }
     }
 }
 
 impl Resources {
     /// The options for a [`Job`].
     pub(super) fn options(&self) -> Result<JoinOptions> {
-        let Self { threads, memory, memory_held_back, spill_dir, stress } = self.clone();
-        let options =
-            JoinOptions { threads, memory, memory_held_back, spill_dir, stress, ..Default::default() };
+        let Self { threads, memory, memory_held_back, spill_dir, .. } = self.clone();
+        let options = JoinOptions { threads, memory, memory_held_back, spill_dir, ..Default::default() };
         Sizes::check(&options).map(|()| options)
     }
 }
 
 /// The sizes for reading `first`, and perhaps `second` beside it.
 pub fn sizes(
-    options: &JoinOptions,
+    resources: &Resources,
     first: &Input,
     second: Option<&Input>,
     lane_bytes: RangeInclusive<usize>,
@@ -61,8 +61,15 @@ pub fn sizes(
     let inputs = Sides { left: &first.facts, right: second.map_or(&nothing, |input| &input.facts) };
     let cores = runjoin_runtime::workers::cores();
     Sizes::new(
-        options,
-        &Demands { inputs, columns: first.columns.schema.fields().len(), lane_bytes, category_bytes, cores },
+        &resources.options()?,
+        &Demands {
+            inputs,
+            columns: first.columns.schema.fields().len(),
+            lane_bytes,
+            category_bytes,
+            cores,
+            stress: resources.stress,
+        },
     )
 }
 

@@ -6,6 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, RecordBatch, StringArray};
 use runjoin::{Build, Cancel, Join, JoinKind, JoinOptions, Order, Strategy, TableSource};
+use runjoin_testkit::updated;
 
 use crate::{array, ints};
 
@@ -46,7 +47,7 @@ fn wide_table(rows: i64) -> (Arc<TableSource>, ArrayRef) {
 fn wide_small_batches_pass_through_without_a_copy() {
     let (left, given) = wide_table(20_000);
     let right = table([("k", ints([3, 19_999])), ("w", ints([1, 2]))], 2);
-    let options = JoinOptions { kind: JoinKind::Left, order: Order::Left, ..JoinOptions::on(["k"]) };
+    let options = updated! { kind: JoinKind::Left, order: Order::Left, ..JoinOptions::on(["k"]) };
     let batches = join(left, right, options);
     assert_eq!(numbers(&batches, 0), Vec::from_iter(0..20_000));
     assert_eq!(texts(&batches), Vec::from_iter((0..20_000).map(long_text)));
@@ -60,7 +61,7 @@ fn few_rows_of_many_small_batches_make_few_batches() {
     for (strategy, build) in
         [(Strategy::Hash, Build::Right), (Strategy::Hash, Build::Left), (Strategy::Merge, Build::Auto)]
     {
-        let options = JoinOptions { strategy, build, order: Order::Key, ..JoinOptions::on(["k"]) };
+        let options = updated! { strategy, build, order: Order::Key, ..JoinOptions::on(["k"]) };
         let batches = join(wide_table(100_000).0, table([("k", ints(wanted()))], 1000), options);
         assert_eq!(texts(&batches), Vec::from_iter(wanted().map(long_text)));
         assert!(batches.len() <= 100_000 / BATCH_ROWS / 10, "{} batches", batches.len());
@@ -72,7 +73,7 @@ fn a_key_across_two_blocks_is_not_given_a_row_at_a_time_in_left_order() {
     let left = table([("k", ints([1; 1000])), ("v", ints(0..1000))], 1000);
     let right_keys = (0..10_000).map(|row| i64::from(row >= 4990) + i64::from(row >= 5010));
     let right = table([("k", ints(right_keys)), ("w", ints(0..10_000))], 5000);
-    let options = JoinOptions { strategy: Strategy::Merge, order: Order::Left, ..JoinOptions::on(["k"]) };
+    let options = updated! { strategy: Strategy::Merge, order: Order::Left, ..JoinOptions::on(["k"]) };
     let batches = join(left, right, options);
     let pairs: Vec<_> = numbers(&batches, 1).into_iter().zip(numbers(&batches, 2)).collect();
     assert_eq!(pairs, Vec::from_iter((0..1000).flat_map(|v| (4990..5010).map(move |w| (v, w)))));
@@ -84,7 +85,7 @@ fn a_short_side_that_leads_a_merge_is_shared_out_by_the_keys_of_the_other() {
     let (own, theirs) = (|| (1000..250_000).step_by(77), || (0..300_000).map(|row| row / 3 * 2));
     let (left, right) = (table([("k", ints(own()))], 1 << 16), table([("k", ints(theirs()))], 1 << 16));
     for kind in [JoinKind::Left, JoinKind::Semi, JoinKind::Anti, JoinKind::Full] {
-        let options = JoinOptions {
+        let options = updated! {
             kind,
             strategy: Strategy::Merge,
             order: Order::Key,
@@ -120,7 +121,7 @@ fn every_key_is_found_however_its_repeats_look_in_a_sample() {
         let sparse = |key: i64| key << 30;
         let left = table([("k", ints((0..ROWS).map(sparse)))], 1 << 16);
         let right = table([("k", ints((0..ROWS).map(key_of).map(sparse)))], 1 << 16);
-        let options = JoinOptions { build: Build::Right, ..JoinOptions::on(["k"]) };
+        let options = updated! { build: Build::Right, ..JoinOptions::on(["k"]) };
         let (mut found, mut expected) =
             (numbers(&join(left, right, options), 0), Vec::from_iter((0..ROWS).map(key_of).map(sparse)));
         found.sort_unstable();

@@ -9,6 +9,7 @@ use runjoin::{Cancel, Encoding, Join, JoinKind, JoinOptions, Source, Strategy};
 use runjoin_arrays::encoding::Layout::{self, *};
 use runjoin_arrays::runs::Runs;
 use runjoin_testkit::sources::Delivery;
+use runjoin_testkit::updated;
 use runjoin_testkit::{Value, read};
 
 use crate::{array, ints};
@@ -32,7 +33,7 @@ fn runs(ends: &[i64], values: ArrayRef) -> ArrayRef {
 }
 
 fn options(encoding: Encoding) -> JoinOptions {
-    JoinOptions { encoding, ..JoinOptions::on(["k"]) }
+    updated! { encoding, ..JoinOptions::on(["k"]) }
 }
 
 fn auto_layouts(left: Arc<dyn Source>, right: Arc<dyn Source>) -> Vec<Layout> {
@@ -133,7 +134,7 @@ fn five_billion_rows_join_by_runs() {
             };
             let short = given(&Delivery::Table, columns.map(kept));
             let (left, right) = if long_is_left { (long, short) } else { (short, long) };
-            let options = JoinOptions { kind, strategy, memory: Some(64 << 20), ..options(encoding) };
+            let options = updated! { kind, strategy, memory: Some(64 << 20), ..options(encoding) };
             let join = Join::new(left, right, options).unwrap();
             let batches: Vec<RecordBatch> =
                 join.stream(&Cancel::default()).take(200).map(Result::unwrap).collect();

@@ -9,6 +9,7 @@ use runjoin::{
 };
 use runjoin_testkit::fuzz::{Expected, PLANS, Setup, Table};
 use runjoin_testkit::sources::Delivery;
+use runjoin_testkit::updated;
 
 use crate::{ints, of_keys};
 
@@ -21,7 +22,7 @@ fn long_join((strategy, build): (Strategy, Build), mut on_batch: impl FnMut() + 
     let schema = batch.schema();
     let batches = std::iter::repeat_n(batch, LONG_INPUT_BATCHES).inspect(move |_| on_batch()).map(Ok);
     let left = StreamSource::new(RecordBatchIterator::new(batches, schema));
-    let options = JoinOptions { strategy, build, threads: Some(2), ..JoinOptions::on(["k"]) };
+    let options = updated! { strategy, build, threads: Some(2), ..JoinOptions::on(["k"]) };
     Join::new(Arc::new(left), Arc::new(right), options).unwrap()
 }
 
@@ -92,10 +93,10 @@ fn a_failure_at_any_spill_operation_names_the_folder_and_leaves_no_file() {
         setup.deliveries.right = Delivery::Stream;
         setup.options.spill_dir = Some(folder.path().into());
         setup.options.threads = Some(2);
-        setup.options.stress.batch_rows = Some(4);
-        setup.options.stress.working_bytes = Some(1000);
+        setup.stress.batch_rows = Some(4);
+        setup.stress.working_bytes = Some(1000);
         for operation in 0.. {
-            setup.options.stress.fail_spill_operation = Some(operation);
+            setup.stress.fail_spill_operation = Some(operation);
             let outcome = setup.join(&case, None).unwrap().collect(&Cancel::default());
             assert_eq!(folder.path().read_dir().unwrap().count(), 0);
             match outcome {

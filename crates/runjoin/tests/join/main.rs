@@ -15,6 +15,7 @@ use arrow_array::{Array, ArrayRef, Int64Array};
 use runjoin::{JoinKind, JoinOptions, Order, Sides};
 use runjoin_testkit::Value;
 use runjoin_testkit::fuzz::{Case, Expected, PLANS, Setup, Table};
+use runjoin_testkit::updated;
 
 fn array(array: impl Array + 'static) -> ArrayRef {
     Arc::new(array)
@@ -26,7 +27,7 @@ fn ints(numbers: impl IntoIterator<Item = i64>) -> ArrayRef {
 
 /// A join on the column `k`.
 fn case(left: Table, right: Table, kind: JoinKind) -> Case {
-    Case { tables: Sides { left, right }, options: JoinOptions { kind, ..JoinOptions::on(["k"]) } }
+    Case { tables: Sides { left, right }, options: updated! { kind, ..JoinOptions::on(["k"]) } }
 }
 
 /// A join of two key columns. The right has the payload `row`, its row numbers.

@@ -6,6 +6,7 @@ use arrow_array::StringArray;
 use runjoin::{Build, Cancel, Join, JoinKind, JoinOptions, Order, Sides, Strategy, TableSource};
 use runjoin_testkit::fuzz::{Expected, PLANS, Setup, Table};
 use runjoin_testkit::sources::Delivery;
+use runjoin_testkit::updated;
 use runjoin_testkit::{Value, read};
 
 use crate::{array, ints, of_keys, rows};
@@ -30,7 +31,7 @@ fn a_false_claim_of_order_changes_nothing() {
                 let mut setup = Setup::plain(&case, plan, order);
                 setup.deliveries = Sides::from_fn(|_| delivery.clone());
                 setup.options.sorted_hint = Sides::from_fn(|_| true);
-                setup.options.stress.batch_rows = Some(16);
+                setup.stress.batch_rows = Some(16);
                 assert_eq!(expected.check(&setup), Ok(()), "{setup}");
             }
         }
@@ -54,7 +55,7 @@ fn a_second_join_on_a_key_ordered_result_sorts_nothing() {
         for strategy in [Strategy::Merge, Strategy::Auto] {
             let left = TableSource::new(first.schema().clone(), batches.clone()).unwrap();
             let right = TableSource::from(Table::of([("k", ints(0..500))]).batches.remove(0));
-            let options = JoinOptions { strategy, order: Order::Key, ..JoinOptions::on(["k"]) };
+            let options = updated! { strategy, order: Order::Key, ..JoinOptions::on(["k"]) };
             let second = Join::new(Arc::new(left), Arc::new(right), options).unwrap();
             let (_, report) = second.collect(&Cancel::default()).unwrap();
             assert_eq!((report.output_rows, report.sorted_rows, report.output_order), (500, 0, Order::Key));

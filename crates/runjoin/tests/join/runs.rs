@@ -55,8 +55,7 @@ fn assert_spills(payload: ArrayRef) {
     let case = case(side("v"), side("w"), JoinKind::Inner);
     for plan in PLANS {
         let mut setup = Setup::plain(&case, plan, Order::Any);
-        (setup.deliveries, setup.options.stress.working_bytes) =
-            (Sides::from_fn(|_| Delivery::Stream), Some(1));
+        (setup.deliveries, setup.stress.working_bytes) = (Sides::from_fn(|_| Delivery::Stream), Some(1));
         assert_eq!(Expected::of(&case).unwrap().check(&setup), Ok(()), "{setup}");
     }
 }

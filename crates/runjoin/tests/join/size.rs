@@ -18,8 +18,8 @@ fn assert_keys_under_a_budget(case: &Case, must_spill: bool, keys: impl Iterator
     for plan in PLANS {
         let mut setup = Setup::plain(case, plan, Order::Any);
         (setup.deliveries.left, setup.deliveries.right) = (Delivery::Stream, Delivery::Stream);
-        setup.options.stress.working_bytes = Some(WORKING_BYTES);
-        setup.options.stress.batch_rows = Some(1024);
+        setup.stress.working_bytes = Some(WORKING_BYTES);
+        setup.stress.batch_rows = Some(1024);
         let (batches, report) = setup.join(case, None).unwrap().collect(&Cancel::default()).unwrap();
         let mut found: Vec<Value> = batches.iter().flat_map(|batch| read::values(batch.column(0))).collect();
         found.sort();

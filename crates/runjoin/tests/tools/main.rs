@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use arrow_array::{Int64Array, RecordBatch, StringArray, record_batch};
 use arrow_schema::{Schema, SchemaRef};
-use runjoin::spec::Stress;
+use runjoin::Stress;
 use runjoin::tools::{
     self, Conversion, ConvertOptions, Difference, Resources, Target, ValueOrder, Verdict, VerifyOptions,
 };
 use runjoin::{Cancel, Sides, Source, TableSource};
 use runjoin_testkit::generate::Gen;
 use runjoin_testkit::sources::Delivery;
+use runjoin_testkit::updated;
 use runjoin_testkit::{Value, ensure, read, seeds};
 
 fn random_table(random: &mut Gen) -> (SchemaRef, Vec<Vec<Value>>) {
@@ -39,11 +40,11 @@ fn resources(random: &mut Gen) -> Resources {
     let (batch_rows, working_bytes) =
         (random.pick(&[None, Some(3), Some(40)]), random.pick(&[None, Some(8000)]));
     let stress = Stress { batch_rows, working_bytes, ..Stress::default() };
-    Resources { threads: Some(1 + random.below(4)), stress, ..Resources::default() }
+    updated! { threads: Some(1 + random.below(4)), stress, ..Resources::default() }
 }
 
 fn verify(random: &mut Gen, first: Arc<dyn Source>, second: Arc<dyn Source>, ignore_order: bool) -> Verdict {
-    let options = VerifyOptions { ignore_order, resources: resources(random) };
+    let options = updated! { ignore_order, resources: resources(random), ..VerifyOptions::default() };
     let verdict = tools::verify(first, second, &options, &Cancel::default()).unwrap();
     assert_eq!(verdict.hashes.left == verdict.hashes.right, verdict.difference.is_none(), "{verdict:?}");
     verdict
@@ -64,10 +65,10 @@ fn conversions_keep_the_content() {
     seeds::check_each(seeds::chosen(0..120), |seed| {
         let random = &mut Gen::new(seed);
         let (schema, rows) = random_table(random);
-        let options = ConvertOptions {
+        let options = updated! {
             encoding: random.pick(Target::ALL),
             resources: resources(random),
-            ..Default::default()
+            ..ConvertOptions::default()
         };
         let conversion = Conversion::new(source(random, &schema, &rows), &options).unwrap();
         let batches = conversion.collect(&Cancel::default()).unwrap();

@@ -260,10 +260,10 @@ impl Input {
         })
     }
 
-    /// The same rows in a form that can be read again.
-    pub fn into_rereadable(self, job: &Job) -> Result<Self> {
+    /// Spools a stream, so that it can be read again.
+    pub fn make_rereadable(&mut self, job: &Job) -> Result<()> {
         if !self.is_stream() {
-            return Ok(self);
+            return Ok(());
         }
         let columns = self.columns.clone();
         let mut spool =
@@ -278,9 +278,11 @@ impl Input {
             }
             Ok(pieces)
         };
-        absorb_in_order(&job.workers, self.into_parts(job, Vec::new())?, write, |pieces| {
+        let stream = std::mem::replace(self, Self::of_spool(&columns, spool.take())?);
+        absorb_in_order(&job.workers, stream.into_parts(job, Vec::new())?, write, |pieces| {
             spool.extend(pieces)
         })?;
-        Self::of_spool(&columns, spool)
+        *self = Self::of_spool(&columns, spool)?;
+        Ok(())
     }
 }

@@ -10,7 +10,7 @@ use parking_lot::RwLock;
 use runjoin_runtime::disk::{GrowingFile, default_spill_dir, private_file};
 use runjoin_runtime::{Error, Result};
 
-use crate::spec::{Host, JoinOptions, SpillSpace};
+use crate::spec::{Host, JoinOptions, SpillSpace, Stress};
 
 /// The folder that a join spills to, and the count of what it wrote there.
 #[derive(Debug)]
@@ -23,13 +23,13 @@ pub struct SpillArea {
 }
 
 impl SpillArea {
-    pub fn new(options: &JoinOptions) -> Arc<Self> {
+    pub fn new(options: &JoinOptions, stress: Stress) -> Arc<Self> {
         Arc::new(Self {
             folder: options.spill_dir.clone().map_or_else(OnceLock::new, OnceLock::from),
             host: options.host.clone(),
             written: AtomicU64::new(0),
             operations: AtomicUsize::new(0),
-            failing_operation: options.stress.fail_spill_operation,
+            failing_operation: stress.fail_spill_operation,
         })
     }
 

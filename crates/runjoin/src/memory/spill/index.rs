@@ -70,7 +70,7 @@ mod tests {
 
     #[test]
     fn every_extent_is_found_while_few_stay_in_memory() {
-        let area = SpillArea::new(&JoinOptions::default());
+        let area = SpillArea::new(&JoinOptions::default(), Default::default());
         let writer = SpoolWriter::new(&Arc::new(Schema::empty()), &area, &Budget::new(0), 0, 0);
         let (mut index, count) = (Index::default(), 2 * PAGE_EXTENTS.pow(2) + 3 * PAGE_EXTENTS + 5);
         for number in 0..count {

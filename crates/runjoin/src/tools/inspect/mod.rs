@@ -49,7 +49,7 @@ pub fn inspect(source: Arc<dyn Source>, resources: &Resources, cancel: &Cancel) 
     let (options, schema) = (resources.options()?, source.schema());
     let wanted: Vec<_> = (0..schema.fields().len()).map(ScanColumn::declared).collect();
     let input = pass::open(&source, &wanted, true)?;
-    let job = Job::new(&options, pass::sizes(&options, &input, None, 0..=0, 0)?, cancel);
+    let job = Job::new(&options, pass::sizes(resources, &input, None, 0..=0, 0)?, cancel);
     let distinct_bytes = job.sizes.working / 2 / wanted.len().max(1);
     let survey = Arc::new(Survey {
         types: schema.fields().iter().map(|field| field.data_type().clone()).collect(),
@@ -64,7 +64,7 @@ pub fn inspect(source: Arc<dyn Source>, resources: &Resources, cancel: &Cancel) 
     let layout = OutputColumns::of_block(schema.clone()).with_types(survey.types.iter().map(runs_type));
     let shared = survey.clone();
     pass::visit(&job, input, layout, move |recipe, out| shared.observe(recipe, out))?;
-    survey.conclude(&schema, source.notes())
+    survey.conclude(&schema, crate::report::spelled_notes(source.notes()))
 }
 
 struct Survey {

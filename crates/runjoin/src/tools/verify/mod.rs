@@ -20,6 +20,7 @@ use crate::spec::{Side, Sides};
 
 /// How to compare.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct VerifyOptions {
     /// Whether the same rows, each as often, in another order are the same content. Both tables are then sorted.
     pub ignore_order: bool,
@@ -102,7 +103,7 @@ pub fn verify(
     let (sources, job_options) = (Sides { left: first, right: second }, options.resources.options()?);
     let schemas = Sides::from_fn(|side| sources[side].schema());
     let readings = Sides::try_from_fn(|side| Reading::new(&sources[side], &*sources[side.other()]))?;
-    let sizes = pass::sizes(&job_options, &readings.left.input, Some(&readings.right.input), 0..=0, 0)?;
+    let sizes = pass::sizes(&options.resources, &readings.left.input, Some(&readings.right.input), 0..=0, 0)?;
     let compare = if options.ignore_order { unordered::compare } else { ordered::compare };
     let (digests, difference) = compare(readings, &job_options, sizes, cancel)?;
 

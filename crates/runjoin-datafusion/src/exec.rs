@@ -19,7 +19,7 @@ use runjoin::embedding::Nulls;
 use runjoin::{Report, Side, Strategy};
 
 use crate::properties::{self, key_order};
-use crate::run::{Findings, Run};
+use crate::run::{Findings, RunningJoin};
 
 /// How the inputs' partitions become the output's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,7 +55,7 @@ pub struct RunjoinExec {
     properties: Arc<PlanProperties>,
     pub(crate) findings: Arc<Findings>,
     /// Where partitions share a run, it is here for each partition that has yet to ask. It stops when nobody holds it.
-    waiting: Mutex<Vec<Option<Arc<Run>>>>,
+    waiting: Mutex<Vec<Option<Arc<RunningJoin>>>>,
 }
 
 impl RunjoinExec {
@@ -82,8 +82,8 @@ impl RunjoinExec {
         self.findings.reports()
     }
 
-    fn run_for(&self, partition: usize, context: Arc<TaskContext>) -> Result<Arc<Run>> {
-        let new_run = || Run::new(self, partition, context).map(Arc::new);
+    fn run_for(&self, partition: usize, context: Arc<TaskContext>) -> Result<Arc<RunningJoin>> {
+        let new_run = || RunningJoin::new(self, partition, context).map(Arc::new);
         if self.settings.mode == Mode::Partitioned {
             return new_run();
         }

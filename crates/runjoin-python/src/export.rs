@@ -8,18 +8,18 @@ use runjoin_table::sink::{Publication, Staging};
 
 use crate::conform;
 use crate::interpreter::{SIGNAL_INTERVAL, check_signals, without_gil};
-use crate::plan::Plan;
+use crate::plan::PyPlan;
 
 /// A join's stream, which stages its report along with its files when it ends.
 pub struct Running {
-    plan: Plan,
+    plan: PyPlan,
     stream: JoinStream,
     staging: Staging,
 }
 
 impl Running {
     /// Nothing starts until the first [`Self::next`].
-    pub fn new(plan: &Plan, join: &Join, staging: &Staging, cancel: &Cancel) -> Self {
+    pub fn new(plan: &PyPlan, join: &Join, staging: &Staging, cancel: &Cancel) -> Self {
         Self { plan: plan.clone(), stream: join.staged_stream(staging, cancel), staging: staging.clone() }
     }
 

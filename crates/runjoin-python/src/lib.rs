@@ -28,8 +28,8 @@ mod _native {
     #[pymodule_export]
     use crate::{
         exit::shut_down,
-        input::Input,
-        plan::Plan,
+        input::PyInput,
+        plan::PyPlan,
         tools::{convert, inspect},
     };
 

@@ -20,17 +20,17 @@ use crate::error::to_python;
 use crate::exit::new_cancel;
 use crate::export::{Exported, Running};
 use crate::ffi::{schema_in, stream_capsule};
-use crate::input::{Input, ReadRequest};
+use crate::input::{PyInput, ReadRequest};
 use crate::interpreter::{interruptibly, publish, watching_signals, write_to_stderr};
 use crate::options::{Extras, extras, join_options, write_options};
 
 /// What `runjoin.Result` wraps. Clones share the latest report.
-#[pyclass(frozen, from_py_object, module = "runjoin._native")]
+#[pyclass(frozen, from_py_object, name = "Plan", module = "runjoin._native")]
 #[derive(Clone)]
-pub struct Plan(Arc<Described>);
+pub struct PyPlan(Arc<Described>);
 
 struct Described {
-    inputs: Sides<Input>,
+    inputs: Sides<PyInput>,
     options: JoinOptions,
     extras: Extras,
     /// The output's columns when they were checked.
@@ -50,7 +50,7 @@ struct History {
 
 /// A read's report, which appears together with its files.
 struct StagedReport {
-    plan: Plan,
+    plan: PyPlan,
     /// Changes places with the plan's.
     history: History,
 }
@@ -69,10 +69,10 @@ impl Staged for StagedReport {
 }
 
 #[pymethods]
-impl Plan {
+impl PyPlan {
     /// Checks names and types, unless that would use up a pipe.
     #[new]
-    fn new(left: Input, right: Input, keywords: &Bound<'_, PyDict>) -> PyResult<Self> {
+    fn new(left: PyInput, right: PyInput, keywords: &Bound<'_, PyDict>) -> PyResult<Self> {
         let (inputs, options, extras) = (Sides { left, right }, join_options(keywords)?, extras(keywords)?);
         let plan = Self(Arc::new(Described {
             inputs,
@@ -209,7 +209,7 @@ impl Plan {
     }
 }
 
-impl Plan {
+impl PyPlan {
     /// The join for one read. `workers` do whatever opening its inputs takes, and the files of any joins among those
     /// inputs will wait in `staging`.
     pub fn join_for(&self, consumer: Consumer, workers: &Workers, staging: &Staging) -> Result<Join> {

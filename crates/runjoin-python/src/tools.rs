@@ -14,14 +14,14 @@ use runjoin_table::sink::{Publication, Staging};
 
 use crate::error::to_python;
 use crate::ffi::stream_capsule;
-use crate::input::{Input, ReadRequest};
+use crate::input::{PyInput, ReadRequest};
 use crate::interpreter::{interruptibly, publish};
 use crate::options::resources;
 
 /// A stream of the finished batches of `input`, in the layouts that `encoding` names.
 #[pyfunction]
 pub fn convert<'py>(
-    input: Input,
+    input: PyInput,
     encoding: &str,
     keywords: &Bound<'py, PyDict>,
 ) -> PyResult<Bound<'py, PyCapsule>> {
@@ -41,7 +41,7 @@ pub fn convert<'py>(
 
 /// The findings, as JSON.
 #[pyfunction]
-pub fn inspect(input: Input, keywords: &Bound<'_, PyDict>) -> PyResult<String> {
+pub fn inspect(input: PyInput, keywords: &Bound<'_, PyDict>) -> PyResult<String> {
     let resources = resources(keywords)?;
     let outputs = Publication::default();
     let staging = outputs.staging();
@@ -54,7 +54,7 @@ pub fn inspect(input: Input, keywords: &Bound<'_, PyDict>) -> PyResult<String> {
 
 /// Every value will be read, so it is checked as for a file.
 fn source_of(
-    input: &Input,
+    input: &PyInput,
     resources: &Resources,
     staging: Staging,
     cancel: &Cancel,

@@ -13,5 +13,5 @@ mod tables;
 
 fn main() -> std::process::ExitCode {
     env_logger::Builder::from_env(env_logger::Env::new().filter_or("RUNJOIN_LOG", "off")).init();
-    runjoin_cli::run_command(std::env::args_os(), commands::Cli::run).into()
+    runjoin_cli::run_command(std::env::args_os(), commands::SqlCli::run).into()
 }

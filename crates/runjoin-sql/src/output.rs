@@ -11,7 +11,7 @@ use datafusion::execution::SendableRecordBatchStream;
 use futures::{TryStreamExt, stream};
 use runjoin::tools::{Conversion, ConvertOptions, Target};
 use runjoin::{Cancel, Error, Join, JoinOptions, Result, StreamSource};
-use runjoin_cli::args::{Output, OutputArgs};
+use runjoin_cli::args::{OpenOutput, OutputArgs};
 use runjoin_cli::terminal;
 use runjoin_io::Format;
 use runjoin_runtime::figures::format_count;
@@ -28,12 +28,12 @@ const WRITER_DIVISOR: usize = 4;
 const QUEUED_BATCHES: usize = 2;
 
 /// A query's result. Its rows have an order only if there is one partition.
-pub struct Rows {
+pub struct QueryRows {
     pub schema: SchemaRef,
     pub partitions: Vec<SendableRecordBatchStream>,
 }
 
-impl Rows {
+impl QueryRows {
     /// The same rows, with the metadata that each column has in `meant`.
     pub fn meaning(self, meant: &Schema) -> Self {
         let fields = self.schema.fields().iter().zip(meant.fields());
@@ -42,7 +42,7 @@ impl Rows {
     }
 }
 
-impl From<SendableRecordBatchStream> for Rows {
+impl From<SendableRecordBatchStream> for QueryRows {
     fn from(rows: SendableRecordBatchStream) -> Self {
         Self { schema: rows.schema(), partitions: vec![rows] }
     }
@@ -51,7 +51,7 @@ impl From<SendableRecordBatchStream> for Rows {
 pub struct Results {
     args: OutputArgs,
     /// The first result's, made early so that a query does not run only to find that it cannot be written.
-    first: Option<Output>,
+    first: Option<OpenOutput>,
     limits: JoinOptions,
     quiet: bool,
 }
@@ -72,7 +72,7 @@ impl Results {
         self.first.as_ref().map(|output| output.format)
     }
 
-    fn next_output(&mut self) -> Result<Output> {
+    fn next_output(&mut self) -> Result<OpenOutput> {
         self.first.take().map_or_else(|| self.args.create(), Ok)
     }
 
@@ -97,7 +97,7 @@ impl Results {
     }
 
     /// Unless `keep_views`, the view types that DataFusion reads text as are given as plain ones.
-    pub async fn write_rows(&mut self, rows: Rows, keep_views: bool) -> Result<()> {
+    pub async fn write_rows(&mut self, rows: QueryRows, keep_views: bool) -> Result<()> {
         let output = self.next_output()?;
         let (schema, mut open) = (output_schema(&rows.schema, keep_views), rows.partitions.len());
         let is_ordered = open == 1;
@@ -153,7 +153,7 @@ impl Results {
     }
 
     /// Prints what EXPLAIN gives as text, since a table would cut it short. A file gets its rows.
-    pub async fn write_plans(&mut self, plans: Rows, remark: Option<&str>) -> Result<()> {
+    pub async fn write_plans(&mut self, plans: QueryRows, remark: Option<&str>) -> Result<()> {
         self.tell(remark.map(|remark| format!("note: {remark}")));
         if self.args.output.is_some() {
             return self.write_rows(plans, false).await;

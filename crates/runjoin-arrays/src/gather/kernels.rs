@@ -230,23 +230,23 @@ pub fn run_lasts<T: Copy + PartialEq>(values: &[T]) -> Option<Vec<u32>> {
     (lasts.count_set_bits() < values.len()).then(|| set_positions(&lasts, 0))
 }
 
-/// Takes `steps` steps in each of several merges of `own` with `theirs`, which ascend. A lane is a position in
-/// both. Each value of `own` that a lane passes gets in `places` the first of `theirs` that is not less.
-/// Every lane must have `steps` values of both ahead of it.
+/// Takes `steps` steps in each of several merges of `own` with `theirs`, which ascend. A track is a position in
+/// both. Each value of `own` that a track passes gets in `places` the first of `theirs` that is not less.
+/// Every track must have `steps` values of both ahead of it.
 #[inline(never)]
-pub fn merge_lanes<T: Copy + Ord, const LANES: usize>(
+pub fn merge_interleaved<T: Copy + Ord, const TRACKS: usize>(
     own: &[T],
     theirs: &[T],
-    mut lanes: [(usize, usize); LANES],
+    mut tracks: [(usize, usize); TRACKS],
     steps: usize,
     places: &mut [u32],
-) -> [(usize, usize); LANES] {
+) -> [(usize, usize); TRACKS] {
     let fits = |&(at, place): &(usize, usize)| {
         at.saturating_add(steps) <= own.len() && place.saturating_add(steps) <= theirs.len()
     };
-    assert!(lanes.iter().all(fits) && places.len() == own.len());
+    assert!(tracks.iter().all(fits) && places.len() == own.len());
     for _ in 0..steps {
-        for (at, place) in &mut lanes {
+        for (at, place) in &mut tracks {
             // SAFETY: a step moves a position by one at most, and there is room for `steps` of them.
             let behind = unsafe {
                 *places.get_unchecked_mut(*at) = *place as u32;
@@ -256,5 +256,5 @@ pub fn merge_lanes<T: Copy + Ord, const LANES: usize>(
             *at += usize::from(!behind);
         }
     }
-    lanes
+    tracks
 }

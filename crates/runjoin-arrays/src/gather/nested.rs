@@ -29,31 +29,31 @@ pub(super) fn store(data_type: &DataType, chunks: &[ArrayRef], workers: &Workers
 }
 
 /// Where a list's items start and end.
-pub type Span = [u32; 2];
+pub type ItemSpan = [u32; 2];
 
 fn too_many(items: usize) -> Error {
     Error::Data(format!("{items} list items are too many to hold at once; set a lower --memory"))
 }
 
 /// The items of any kind of list array, trimmed to those it uses, and each row's span among them.
-pub fn list_items(array: &dyn Array) -> Result<(ArrayRef, Vec<Span>)> {
+pub fn list_items(array: &dyn Array) -> Result<(ArrayRef, Vec<ItemSpan>)> {
     /// `spans` lie within `used`.
     fn trimmed(
         items: &dyn Array,
         used: Range<usize>,
         spans: impl Iterator<Item = [usize; 2]>,
-    ) -> Result<(ArrayRef, Vec<Span>)> {
+    ) -> Result<(ArrayRef, Vec<ItemSpan>)> {
         if used.len() >= NO_ROW as usize {
             return Err(too_many(used.len()));
         }
         let spans = spans.map(|[start, end]| [(start - used.start) as u32, (end - used.start) as u32]);
         Ok((items.slice(used.start, used.len()), spans.collect()))
     }
-    fn between<O: OffsetSizeTrait>(items: &dyn Array, offsets: &[O]) -> Result<(ArrayRef, Vec<Span>)> {
+    fn between<O: OffsetSizeTrait>(items: &dyn Array, offsets: &[O]) -> Result<(ArrayRef, Vec<ItemSpan>)> {
         let spans = offsets.iter().zip(&offsets[1..]).map(|(start, end)| [start.as_usize(), end.as_usize()]);
         trimmed(items, offsets[0].as_usize()..offsets[offsets.len() - 1].as_usize(), spans)
     }
-    fn viewed<O: OffsetSizeTrait>(array: &dyn Array) -> Result<(ArrayRef, Vec<Span>)> {
+    fn viewed<O: OffsetSizeTrait>(array: &dyn Array) -> Result<(ArrayRef, Vec<ItemSpan>)> {
         let list = array.as_list_view::<O>();
         let spans = list
             .offsets()
@@ -78,7 +78,7 @@ pub fn list_items(array: &dyn Array) -> Result<(ArrayRef, Vec<Span>)> {
 }
 
 /// The positions in a span.
-pub fn items_in([start, end]: Span) -> Range<usize> {
+pub fn items_in([start, end]: ItemSpan) -> Range<usize> {
     start as usize..end as usize
 }
 
@@ -122,7 +122,7 @@ impl Values for Structs {
 #[derive(Debug)]
 struct Lists {
     data_type: DataType,
-    spans: Vec<Span>,
+    spans: Vec<ItemSpan>,
     items: Column,
 }
 
@@ -148,7 +148,11 @@ impl Lists {
     }
 
     /// `spans` have `total` items.
-    fn buffers<O: OffsetSizeTrait>(spans: &[Span], total: usize, as_views: bool) -> Gathered<Vec<Buffer>> {
+    fn buffers<O: OffsetSizeTrait>(
+        spans: &[ItemSpan],
+        total: usize,
+        as_views: bool,
+    ) -> Gathered<Vec<Buffer>> {
         O::from_usize(total).ok_or(Refusal::TooLarge)?;
         let sizes = spans.iter().map(|[start, end]| O::usize_as((end - start) as usize));
         let (mut offsets, mut end) = (Vec::with_capacity(spans.len() + 1), O::usize_as(0));
@@ -165,7 +169,7 @@ impl Lists {
 }
 
 /// `spans`, joined without a branch where one continues another.
-fn joined(spans: &[Span]) -> Vec<Range<u32>> {
+fn joined(spans: &[ItemSpan]) -> Vec<Range<u32>> {
     let (mut ranges, mut last, [mut start, mut end]) = (vec![0..0; spans.len()], 0, spans[0]);
     for &[next_start, next_end] in &spans[1..] {
         ranges[last] = start..end;

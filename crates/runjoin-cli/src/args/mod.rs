@@ -8,7 +8,7 @@ mod resources;
 
 pub use csv::{CsvArgs, OneCsvArgs};
 pub use keys::{KeyArgs, split_names};
-pub use output::{Output, OutputArgs};
+pub use output::{OpenOutput, OutputArgs};
 pub use report::ReportArgs;
 pub use resources::ResourceArgs;
 

@@ -31,14 +31,14 @@ pub struct OutputArgs {
     pub overwrite: bool,
 }
 
-pub struct Output {
+pub struct OpenOutput {
     pub sink: Box<dyn Sink>,
     pub format: Format,
 }
 
 impl OutputArgs {
     /// Fails at once if the output cannot be written.
-    pub fn create(&self) -> Result<Output> {
+    pub fn create(&self) -> Result<OpenOutput> {
         self.create_among(false)
     }
 
@@ -61,14 +61,14 @@ impl OutputArgs {
     }
 
     /// Like [`Self::create`]. If `others` are due, a reader that closes this output's pipe does not end the run.
-    pub fn create_among(&self, others: bool) -> Result<Output> {
+    pub fn create_among(&self, others: bool) -> Result<OpenOutput> {
         let format = self.format()?;
         if self.is_preview() {
-            return Ok(Output { sink: Box::new(Preview::default()), format });
+            return Ok(OpenOutput { sink: Box::new(Preview::default()), format });
         }
         let mut options = WriteOptions::default();
         (options.format, options.compression) = (Some(format), self.compression);
         (options.overwrite, options.outlast_reader) = (self.overwrite, others);
-        Ok(Output { sink: runjoin_io::create(self.path(), &options)?, format })
+        Ok(OpenOutput { sink: runjoin_io::create(self.path(), &options)?, format })
     }
 }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use runjoin::Result;
 use runjoin_table::sink::{Lane, Outbox, OutputInfo, Recipe, Sink};
 
-use super::table::{Cell, Style, Table};
+use super::table::{Cell, Style, TextTable};
 
 const ROWS: usize = 20;
 /// More of a value than any cell shows.
@@ -18,7 +18,7 @@ const VALUE_BYTES: usize = 1 << 10;
 const USUAL_WIDTH: usize = 80;
 
 #[derive(Default)]
-pub struct Preview(Arc<Mutex<Table>>);
+pub struct Preview(Arc<Mutex<TextTable>>);
 
 impl Sink for Preview {
     fn start(&self, info: &OutputInfo) -> Result<()> {
@@ -41,7 +41,7 @@ impl Sink for Preview {
 }
 
 struct PreviewLane {
-    table: Arc<Mutex<Table>>,
+    table: Arc<Mutex<TextTable>>,
     /// A lane's rows keep their order, so only its first can be among the output's first.
     sent: usize,
 }

@@ -17,7 +17,7 @@ pub type Cell = Option<String>;
 
 /// The first rows of a table.
 #[derive(Default)]
-pub struct Table {
+pub struct TextTable {
     pub names: Vec<String>,
     pub rows: Vec<Vec<Cell>>,
     /// The rows of the whole table.
@@ -36,7 +36,7 @@ impl Style {
     }
 }
 
-impl Table {
+impl TextTable {
     pub fn render(&self, style: Style) -> String {
         let cells = |column: usize| self.rows.iter().map(move |row| row[column].as_deref());
         let natural = self.names.iter().enumerate().map(|(column, name)| {
@@ -103,12 +103,12 @@ fn cut(mut text: String, width: usize) -> String {
 mod tests {
     use super::*;
 
-    fn table() -> Table {
+    fn table() -> TextTable {
         let row = |id: &str, name: Option<&str>| {
             vec![Some(id.into()), name.map(String::from), Some("x".repeat(30))]
         };
         let rows = vec![row("7", Some("a\x1b[2J\n")), row("1.25", None), row("10", Some(&"東京".repeat(20)))];
-        Table { names: vec!["id".into(), "na\tme".into(), "rest".into()], rows, row_count: 1234 }
+        TextTable { names: vec!["id".into(), "na\tme".into(), "rest".into()], rows, row_count: 1234 }
     }
 
     #[test]

@@ -145,7 +145,7 @@ impl Seen {
 }
 
 /// One side of a run.
-pub struct Input {
+pub struct PartitionedInput {
     plan: KeyedPlan,
     partition: Option<usize>,
     pub seen: Arc<Seen>,
@@ -156,7 +156,7 @@ pub struct Input {
     runtime: Handle,
 }
 
-impl Input {
+impl PartitionedInput {
     pub(super) fn both(
         plans: Sides<KeyedPlan>,
         kind: JoinKind,
@@ -207,13 +207,13 @@ impl Input {
 
 /// One partition.
 struct Reader {
-    input: Arc<Input>,
+    input: Arc<PartitionedInput>,
     stream: Peekable<Abortable<SendableRecordBatchStream>>,
 }
 
 impl Reader {
     /// Polls it once, which sets its reads and its own joins going while the other side is loaded.
-    async fn start(input: Arc<Input>, partition: usize) -> Result<Self> {
+    async fn start(input: Arc<PartitionedInput>, partition: usize) -> Result<Self> {
         let (stream, wait) =
             futures::stream::abortable(input.plan.plan.execute(partition, input.context.clone())?);
         input.shared.waits.lock().push(wait);
@@ -225,7 +225,8 @@ impl Reader {
     }
 
     async fn read(&mut self) -> Result<Option<RecordBatch>> {
-        let (Input { plan, seen, depends_on, shared, .. }, stream) = (&*self.input, &mut self.stream);
+        let (PartitionedInput { plan, seen, depends_on, shared, .. }, stream) =
+            (&*self.input, &mut self.stream);
         if depends_on.as_ref().is_some_and(|other| other.ended_empty()) || shared.cancel.check().is_err() {
             return Ok(None);
         }

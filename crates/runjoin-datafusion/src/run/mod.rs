@@ -28,7 +28,7 @@ use tokio::runtime::Handle;
 
 pub use findings::Findings;
 use host::PoolHost;
-use input::Input;
+use input::PartitionedInput;
 pub use input::{compares_as_stored, rows};
 use options::Request;
 pub use options::engine_kind;
@@ -42,7 +42,7 @@ const QUEUED_BYTES: usize = 4 << 20;
 
 /// A join, which starts when its first batch is asked for and stops when this is dropped.
 #[derive(Debug)]
-pub struct Run {
+pub struct RunningJoin {
     shared: Arc<Shared>,
     unstarted: Mutex<Option<Work>>,
     join: Arc<HashJoinExec>,
@@ -83,7 +83,7 @@ struct Work {
     context: Arc<TaskContext>,
 }
 
-impl Run {
+impl RunningJoin {
     pub fn new(exec: &RunjoinExec, partition: usize, context: Arc<TaskContext>) -> Result<Self> {
         let (join, settings, findings) = (&exec.join, exec.settings, &exec.findings);
         let cores = context.session_config().target_partitions();
@@ -155,7 +155,7 @@ impl Run {
     }
 }
 
-impl Drop for Run {
+impl Drop for RunningJoin {
     fn drop(&mut self) {
         self.shared.stop();
         self.shared.queue.abandon();
@@ -173,7 +173,7 @@ impl Work {
         let Self { request: Request { mut options, inputs }, partition, context } = self;
         let host = Arc::new(PoolHost::new(&context, shared));
         options.host = Some(host.clone());
-        let inputs = Input::both(inputs, options.kind, partition, &context, shared, runtime);
+        let inputs = PartitionedInput::both(inputs, options.kind, partition, &context, shared, runtime);
         let sink =
             QueueSink::new(join, &inputs.right, options.order, context.session_config().batch_size(), shared);
         let (left, right) = (inputs.left.source()?, inputs.right.source()?);

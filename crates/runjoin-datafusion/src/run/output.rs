@@ -14,7 +14,7 @@ use runjoin_arrays::size::rough_bytes;
 use runjoin_table::sink::{Lane, Outbox, Recipe, Sink};
 
 use super::Shared;
-use super::input::{Input, Seen};
+use super::input::{PartitionedInput, Seen};
 
 /// Small batches are copied together only up to this size, however few their rows.
 const MOST_GATHERED_BYTES: usize = 1 << 20;
@@ -32,7 +32,7 @@ pub struct QueueSink {
 impl QueueSink {
     pub(super) fn new(
         join: &HashJoinExec,
-        right: &Input,
+        right: &PartitionedInput,
         order: Order,
         batch_rows: usize,
         shared: &Arc<Shared>,

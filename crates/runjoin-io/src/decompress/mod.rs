@@ -8,7 +8,7 @@ pub use zstandard::{FRAME_HEADER_BYTES, ZstdReader, zstd_window};
 
 /// Why a decompressor stopped. It reports all of these as I/O errors.
 #[derive(Debug)]
-pub enum Failure {
+pub enum DecompressFailure {
     /// Its [`Compressed`] input could not be read.
     Unreadable(io::Error),
     /// Its window does not fit in memory.
@@ -17,7 +17,7 @@ pub enum Failure {
     Corrupt(io::Error),
 }
 
-impl From<io::Error> for Failure {
+impl From<io::Error> for DecompressFailure {
     fn from(cause: io::Error) -> Self {
         match cause.downcast::<Unreadable>() {
             Ok(Unreadable(cause)) => Self::Unreadable(cause),
@@ -86,9 +86,13 @@ mod tests {
         ];
         for (bytes, decoder) in cases {
             let half = || io::Cursor::new(bytes[..bytes.len() / 2].to_vec());
-            let failure = |input| Failure::from(io::copy(&mut decoder(input), &mut io::sink()).unwrap_err());
-            assert!(matches!(failure(Box::new(Compressed(half()))), Failure::Corrupt(_)));
-            assert!(matches!(failure(Box::new(Compressed(half().chain(Broken)))), Failure::Unreadable(_)));
+            let failure =
+                |input| DecompressFailure::from(io::copy(&mut decoder(input), &mut io::sink()).unwrap_err());
+            assert!(matches!(failure(Box::new(Compressed(half()))), DecompressFailure::Corrupt(_)));
+            assert!(matches!(
+                failure(Box::new(Compressed(half().chain(Broken)))),
+                DecompressFailure::Unreadable(_)
+            ));
         }
     }
 }

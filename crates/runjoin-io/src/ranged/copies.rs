@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use runjoin::{Error, Result};
 use runjoin_runtime::workers::Workers;
 
-use crate::decompress::Failure;
+use crate::decompress::DecompressFailure;
 use crate::ranged::{Contents, Temporary};
 
 const COPY_BYTES: usize = 256 << 10;
@@ -56,14 +56,14 @@ impl Copies {
         let mut buffer = vec![0; COPY_BYTES];
         loop {
             workers.check()?;
-            let count = match reader.read(&mut buffer).map_err(Failure::from) {
+            let count = match reader.read(&mut buffer).map_err(DecompressFailure::from) {
                 Ok(0) => return Ok(end),
                 Ok(count) => count,
-                Err(Failure::Unreadable(cause)) => {
+                Err(DecompressFailure::Unreadable(cause)) => {
                     return Err(Error::io(format_args!("cannot read {name}"), &cause));
                 }
-                Err(Failure::Refused(error)) => return Err(error),
-                Err(Failure::Corrupt(cause)) => {
+                Err(DecompressFailure::Refused(error)) => return Err(error),
+                Err(DecompressFailure::Corrupt(cause)) => {
                     return Err(Error::Data(format!("{name} is corrupt or cut short: {cause}")));
                 }
             };

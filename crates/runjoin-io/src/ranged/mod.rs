@@ -94,8 +94,8 @@ impl dyn RangedRead {
     }
 
     /// Everything from `position` on, as a stream.
-    pub fn stream_from(self: &Arc<Self>, position: u64) -> Stream {
-        Stream { contents: self.clone(), position }
+    pub fn stream_from(self: &Arc<Self>, position: u64) -> ContentsReader {
+        ContentsReader { contents: self.clone(), position }
     }
 }
 
@@ -163,12 +163,12 @@ impl RangedRead for Prefetched {
 
 /// The rest of some [`Contents`].
 #[derive(Debug)]
-pub struct Stream {
+pub struct ContentsReader {
     contents: Contents,
     position: u64,
 }
 
-impl Read for Stream {
+impl Read for ContentsReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.contents.len().saturating_sub(self.position).min(buffer.len() as u64) as usize;
         if count > 0 {

@@ -16,26 +16,26 @@ use runjoin_table::source::{Access, Block, Content, Facts, Part, Scan, ScanColum
 use super::MAX_HELD_OPEN;
 use super::columns::unify;
 use super::folder::FileSet;
-use super::input::Input;
+use super::input::InputFile;
 use super::range_index::with_range_index;
 use super::rearrange::{Rearrangement, Supply};
 
 /// The memory for the footers of files that no part is reading.
 const IDLE_BYTES: usize = 1 << 20;
 
-pub struct Files(Arc<Table>);
+pub struct Files(Arc<MemberFiles>);
 
-struct Table {
+struct MemberFiles {
     schema: SchemaRef,
     members: Vec<Member>,
-    shapes: Vec<Shape>,
+    shapes: Vec<FileShape>,
     /// The files opened last, kept for their other parts.
     recent: Mutex<VecDeque<Arc<dyn Source>>>,
     most_recent: usize,
 }
 
 struct Member {
-    input: Input,
+    input: InputFile,
     shape: usize,
     /// The numbers of its parts in the table.
     parts: Range<usize>,
@@ -43,7 +43,7 @@ struct Member {
 }
 
 /// What is known of all the files that have the same columns.
-struct Shape {
+struct FileShape {
     schema: SchemaRef,
     /// For each column of the table, its place in these files.
     places: Vec<Option<usize>>,
@@ -64,7 +64,7 @@ fn add(sum: &mut Facts, more: &Facts) {
 /// The shapes found so far, and the place of each by its columns.
 #[derive(Default)]
 struct Shapes {
-    all: Vec<Shape>,
+    all: Vec<FileShape>,
     places: HashMap<Fields, usize>,
 }
 
@@ -86,7 +86,7 @@ fn survey(source: &dyn Source, shapes: &Mutex<Shapes>) -> Result<(usize, usize)>
             add(&mut known.whole, &whole);
             known.columns.iter_mut().zip(&columns).for_each(|(sum, more)| add(sum, more));
         }
-        None => all.push(Shape { schema, places: Vec::new(), whole, columns }),
+        None => all.push(FileShape { schema, places: Vec::new(), whole, columns }),
     }
     Ok((place, parts))
 }
@@ -105,12 +105,12 @@ fn content_of(files: &[&Member], place: usize, workers: &Workers) -> Result<Cont
 }
 
 /// One Parquet or Arrow file, with all the columns that its writer sees in it.
-pub fn open_file(input: &Input) -> Result<Arc<dyn Source>> {
+pub fn open_file(input: &InputFile) -> Result<Arc<dyn Source>> {
     input.open_typed().map(with_range_index)
 }
 
 impl Files {
-    pub fn open(inputs: Vec<Input>, workers: &Workers) -> Result<Self> {
+    pub fn open(inputs: Vec<InputFile>, workers: &Workers) -> Result<Self> {
         let shapes = Mutex::default();
         let surveys = workers.map(&inputs, |input| survey(&*open_file(input)?, &shapes))?;
         let mut shapes = shapes.into_inner().all;
@@ -134,7 +134,7 @@ impl Files {
         let largest = shapes.iter().map(|shape| shape.whole.held_bytes).fold(1, usize::max);
         let most_recent = (IDLE_BYTES / largest).clamp(1, MAX_HELD_OPEN);
         let schema = Arc::new(Schema::new(fields));
-        Ok(Self(Arc::new(Table { schema, members, shapes, recent: Mutex::default(), most_recent })))
+        Ok(Self(Arc::new(MemberFiles { schema, members, shapes, recent: Mutex::default(), most_recent })))
     }
 }
 
@@ -148,7 +148,7 @@ impl FileSet for Files {
     }
 }
 
-impl Table {
+impl MemberFiles {
     fn file_of_part(&self, part: usize) -> Option<usize> {
         Some(self.members.partition_point(|member| member.parts.end <= part))
             .filter(|&at| at < self.members.len())
@@ -181,7 +181,7 @@ impl Source for Files {
     }
 
     fn facts(&self, columns: &[ScanColumn]) -> Result<Facts> {
-        let of_shape = |shape: &Shape| {
+        let of_shape = |shape: &FileShape| {
             let own =
                 || columns.iter().filter_map(|column| Some(&shape.columns[shape.places[column.index]?]));
             let in_table = |&place: &usize| shape.places.iter().position(|&own| own == Some(place));
@@ -215,7 +215,7 @@ impl Source for Files {
 
 /// What the parts of one scan share.
 struct Pass {
-    table: Arc<Table>,
+    table: Arc<MemberFiles>,
     request: ScanRequest,
     skipped: Mutex<Skipped>,
 }

@@ -47,7 +47,7 @@ pub fn is_pipe(path: &Path) -> bool {
     path == Path::new("-") || path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
 }
 
-pub struct Input {
+pub struct InputFile {
     pub name: String,
     pub format: Format,
     pub bytes: Contents,
@@ -59,7 +59,7 @@ pub struct Input {
     pub parts: usize,
 }
 
-impl Input {
+impl InputFile {
     pub fn new(unread: Unread, copies: &Copies, room: &Room, workers: &Workers) -> Result<Self> {
         let Unread { path, name, file } = unread;
         let unreadable = |cause| unreadable(&name, cause);

@@ -24,7 +24,7 @@ use runjoin_runtime::workers::Workers;
 pub use self::listing::{Listed, Listing};
 use crate::ranged::Copies;
 
-use self::input::{Input, Unread, is_pipe};
+use self::input::{InputFile, Unread, is_pipe};
 pub use self::options::{Consumer, ReadOptions};
 use self::room::Room;
 use crate::paths::Wrapper;
@@ -39,7 +39,7 @@ const PARTS_A_THREAD: usize = 3;
 /// A file's format follows from its extension, or else from its first bytes. Reading fails once a file has changed.
 pub fn open(path: &Path, options: &ReadOptions, workers: &Workers) -> Result<Arc<dyn Source>> {
     let room = Room::new(options.row_limit, workers.threads(), 0);
-    let found = Found::at(path, options, &room, workers)?;
+    let found = FoundFiles::at(path, options, &room, workers)?;
     let threads = room.threads_for_footers(&[found.footers()])?;
     found.open(options, threads, workers)
 }
@@ -56,7 +56,7 @@ pub fn open_both(
     }
     let pipes = Side::ALL.iter().filter(|&&side| is_pipe(paths[side])).count();
     let room = Room::new(options.left.row_limit, workers.threads(), pipes);
-    let find = |side: Side| Found::at(paths[side], &options[side], &room, workers);
+    let find = |side: Side| FoundFiles::at(paths[side], &options[side], &room, workers);
     let mut found = if pipes == 2 {
         // One writer may feed both, and waits on whichever is full. So this takes two threads, however few may work.
         std::thread::scope(|scope| {
@@ -76,12 +76,12 @@ pub fn open_both(
 }
 
 /// The files of a table, ready to be read.
-struct Found {
-    inputs: Vec<Input>,
+struct FoundFiles {
+    inputs: Vec<InputFile>,
     listing: Option<Listing>,
 }
 
-impl Found {
+impl FoundFiles {
     fn at(path: &Path, options: &ReadOptions, room: &Room, workers: &Workers) -> Result<Self> {
         let (copies, listing) = (Copies::new(options.spill_dir.clone()), Listing::of(path)?);
         let paths: Vec<&Path> = match &listing {
@@ -93,7 +93,7 @@ impl Found {
         let unread = workers.map(paths, |path| Unread::at(path, hold_open))?;
         let inputs = workers
             .at_most(room.threads())
-            .map(unread, |unread| Input::new(unread, &copies, room, workers))?;
+            .map(unread, |unread| InputFile::new(unread, &copies, room, workers))?;
         let first = &inputs[0];
         if let Some(other) = inputs.iter().find(|input| input.format.is_text() != first.format.is_text()) {
             return Err(Error::Usage(format!(

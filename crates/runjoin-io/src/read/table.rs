@@ -7,12 +7,12 @@ use runjoin_runtime::workers::Workers;
 
 use super::files::{Files, open_file};
 use super::folder::{FileSet, Folder};
-use super::input::Input;
+use super::input::InputFile;
 use super::{Listing, ReadOptions};
 use crate::csv::{CsvFile, CsvSource};
 
 pub fn open(
-    inputs: Vec<Input>,
+    inputs: Vec<InputFile>,
     listing: Option<Listing>,
     options: &ReadOptions,
     workers: &Workers,

@@ -43,7 +43,7 @@ pub fn pieces(random: &mut Gen) -> Result<bool, String> {
         ensure!(lengths.as_ref().is_none_or(|lengths| lengths.len() <= values.len()), "too many lengths");
         is_read = lengths.is_some();
 
-        thrift::Reader(&damaged(random, &file[4..], true)).skip(thrift::code::STRUCT);
+        thrift::ThriftReader(&damaged(random, &file[4..], true)).skip(thrift::code::STRUCT);
         let contents: Contents = std::sync::Arc::new(damaged(random, &file, false));
         if let Ok(pages) = Pages::read(&contents, &chunk, values.len()) {
             let rows: usize = (0..pages.data.len()).map(|page| pages.rows_of(page).len()).sum();

@@ -20,12 +20,12 @@ use runjoin_io::ReadOptions;
 
 use self::file::File;
 use self::stream::{Nested, Producer};
-use self::table::Table;
+use self::table::ImportedTable;
 use crate::error::to_python;
 use crate::exit::new_cancel;
 use crate::ffi::{ForeignStream, schema_in};
 use crate::options::{csv_options, resources};
-use crate::plan::Plan;
+use crate::plan::PyPlan;
 
 /// What one read of a result asks of an input.
 #[derive(Clone)]
@@ -51,19 +51,19 @@ fn with_refusals(schema: &Schema, refusals: &Refusals) -> Schema {
 }
 
 /// One side of a join.
-#[pyclass(frozen, from_py_object, module = "runjoin._native")]
+#[pyclass(frozen, from_py_object, name = "Input", module = "runjoin._native")]
 #[derive(Clone)]
-pub struct Input(Arc<Kind>);
+pub struct PyInput(Arc<Kind>);
 
 enum Kind {
     File(Box<File>),
-    Table(Arc<Table>),
+    Table(Arc<ImportedTable>),
     Stream(Arc<Producer>),
-    Result(Plan),
+    Result(PyPlan),
 }
 
 #[pymethods]
-impl Input {
+impl PyInput {
     /// A path, read with the CSV options that `keywords` give for `side`.
     #[staticmethod]
     fn file(path: PathBuf, side: &str, keywords: &Bound<'_, PyDict>) -> PyResult<Self> {
@@ -86,7 +86,8 @@ impl Input {
             let schema = with_refusals(schema, &refusals);
             if keeps_metadata { schema } else { Schema::new(schema.fields) }
         };
-        let table = stream.py().detach(|| Table::import(foreign, describe, &workers)).map_err(to_python)?;
+        let table =
+            stream.py().detach(|| ImportedTable::import(foreign, describe, &workers)).map_err(to_python)?;
         Ok(Self(Arc::new(Kind::Table(Arc::new(table)))))
     }
 
@@ -100,12 +101,12 @@ impl Input {
 
     /// The result of another join.
     #[staticmethod]
-    fn result(plan: Plan) -> Self {
+    fn result(plan: PyPlan) -> Self {
         Self(Arc::new(Kind::Result(plan)))
     }
 }
 
-impl Input {
+impl PyInput {
     /// The source for one read. No stream is started yet.
     pub fn source(&self, reading: &ReadRequest) -> Result<Arc<dyn Source>> {
         match &*self.0 {

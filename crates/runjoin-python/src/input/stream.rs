@@ -18,7 +18,7 @@ use crate::exit::{call_input, new_cancel};
 use crate::export::Running;
 use crate::ffi::ForeignStream;
 use crate::import::{FullCheck, next_batch};
-use crate::plan::Plan;
+use crate::plan::PyPlan;
 
 fn scan_of(
     schema: SchemaRef,
@@ -92,14 +92,14 @@ impl Source for Produced {
 
 /// Another join, which runs while this one reads it.
 pub struct Nested {
-    plan: Plan,
+    plan: PyPlan,
     join: Join,
     workers: Workers,
     staging: Staging,
 }
 
 impl Nested {
-    pub fn new(plan: &Plan, outer: &ReadRequest) -> Result<Self> {
+    pub fn new(plan: &PyPlan, outer: &ReadRequest) -> Result<Self> {
         // A result has the same types wherever it goes.
         let consumer =
             if outer.checks_every_value { Consumer::File(Format::Arrow) } else { Consumer::Batches };

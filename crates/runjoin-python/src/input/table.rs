@@ -17,12 +17,12 @@ const ARRAYS_ALONE: usize = 64;
 /// The producer gives one batch at a time, and cannot keep more busy.
 const MOST_THREADS: usize = 4;
 
-pub struct Table {
+pub struct ImportedTable {
     batches: Vec<RecordBatch>,
     source: Arc<TableSource>,
 }
 
-impl Table {
+impl ImportedTable {
     pub fn import(
         mut stream: ForeignStream,
         describe: impl FnOnce(&Schema) -> Schema,
@@ -50,7 +50,7 @@ impl Table {
 
 /// A table whose columns are checked in full before they are scanned.
 struct Checked {
-    table: Arc<Table>,
+    table: Arc<ImportedTable>,
     workers: Workers,
 }
 

@@ -15,7 +15,7 @@ use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary};
 use datafusion::prelude::SessionConfig;
 
-type Plan = Arc<dyn ExecutionPlan>;
+type PhysicalPlan = Arc<dyn ExecutionPlan>;
 
 /// The client submits a finished physical plan, so Ballista's adaptive planner never sees it.
 pub fn planning_config(partitions: usize) -> SessionConfig {
@@ -32,7 +32,7 @@ pub fn planning_config(partitions: usize) -> SessionConfig {
 pub struct FitForTasks;
 
 impl PhysicalOptimizerRule for FitForTasks {
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+    fn optimize(&self, plan: PhysicalPlan, _: &ConfigOptions) -> Result<PhysicalPlan> {
         plan.transform_up(gather_for_nested_loop).data()
     }
 
@@ -49,7 +49,7 @@ impl PhysicalOptimizerRule for FitForTasks {
 ///
 /// Its partitions share that knowledge through memory, so as separate tasks each would give the rows that it
 /// alone did not match.
-fn gather_for_nested_loop(node: Plan) -> Result<Transformed<Plan>> {
+fn gather_for_nested_loop(node: PhysicalPlan) -> Result<Transformed<PhysicalPlan>> {
     use JoinType::{Full, Left, LeftAnti, LeftMark, LeftSemi};
     match node.downcast_ref::<NestedLoopJoinExec>() {
         Some(join)

@@ -22,7 +22,7 @@ use super::compact::compact_writes;
 use super::failure::Failure;
 use super::shuffle::stream_remote_reads;
 use crate::error::{from_datafusion, to_datafusion};
-use crate::machine::{Share, Threads};
+use crate::machine::{MachineShare, Threads};
 
 /// How often a task asks whether it is still wanted. Under the pull policy nothing tells it.
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
@@ -37,11 +37,11 @@ pub async fn is_over(scheduler: &Scheduler, job: &str) -> bool {
 pub struct Tasks {
     scheduler: Scheduler,
     /// Each task's.
-    share: Share,
+    share: MachineShare,
 }
 
 impl Tasks {
-    pub fn new(scheduler: Scheduler, share: Share) -> Self {
+    pub fn new(scheduler: Scheduler, share: MachineShare) -> Self {
         Self { scheduler, share }
     }
 }
@@ -82,7 +82,7 @@ struct Task {
     job: JobId,
     is_analyzed: bool,
     scheduler: Scheduler,
-    share: Share,
+    share: MachineShare,
 }
 
 impl fmt::Display for Task {

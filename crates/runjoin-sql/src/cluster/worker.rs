@@ -32,7 +32,7 @@ use tonic::transport::server::TcpIncoming;
 
 use super::address::{Address, Scheduler, listen};
 use super::task::{Tasks, is_over};
-use crate::machine::Share;
+use crate::machine::MachineShare;
 use crate::tables::Reopener;
 
 /// How often a busy executor tells the scheduler that it lives, and looks for files to remove.
@@ -44,7 +44,7 @@ const LEAVE_PATIENCE: Duration = Duration::from_secs(2);
 pub struct Worker {
     address: Address,
     scheduler: Scheduler,
-    share: Share,
+    share: MachineShare,
     folder: String,
     tables: Arc<Reopener>,
     /// As the scheduler knows this executor, while it does.
@@ -52,7 +52,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(address: Address, share: Share, folder: &Path, tables: Arc<Reopener>) -> Result<Self> {
+    pub fn new(address: Address, share: MachineShare, folder: &Path, tables: Arc<Reopener>) -> Result<Self> {
         let folder = folder.to_str().ok_or_else(|| Error::Usage("--spill-dir must be UTF-8".into()))?.into();
         Ok(Self {
             scheduler: address.scheduler(),

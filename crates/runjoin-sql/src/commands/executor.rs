@@ -8,7 +8,7 @@ use runjoin_cli::args::ResourceArgs;
 use runjoin_io::{Consumer, ReadOptions};
 
 use crate::cluster::{Address, Worker};
-use crate::machine::{Share, Threads, WorkFolder, until_signal};
+use crate::machine::{MachineShare, Threads, WorkFolder, until_signal};
 use crate::tables::Reopener;
 
 /// Tasks have threads of their own. These only answer the network, and so stay prompt.
@@ -45,7 +45,7 @@ impl ExecutorArgs {
         let folder = WorkFolder::create(limits.spill_dir.clone())?;
         let tables = Reopener::new(ReadOptions::new(&limits, Consumer::Batches), workers);
         Threads::start(NETWORK_THREADS)?.block_on(async {
-            let worker = Worker::new(self.scheduler, Share::of(&limits), folder.path(), tables)?;
+            let worker = Worker::new(self.scheduler, MachineShare::of(&limits), folder.path(), tables)?;
             let outcome = until_signal(worker.serve((self.bind, self.port).into(), self.advertise)).await;
             worker.leave().await;
             outcome.map(drop)

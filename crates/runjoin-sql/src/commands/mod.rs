@@ -12,7 +12,7 @@ use runjoin::Result;
 #[command(name = "runjoin-sql", bin_name = "runjoin-sql", version, max_term_width = 110)]
 #[command(after_help = "Example:
   runjoin-sql query 'SELECT * FROM o JOIN c USING (customer_id)' --table o=orders.csv --table c=customers.csv")]
-pub struct Cli {
+pub struct SqlCli {
     #[command(subcommand)]
     command: Command,
 }
@@ -24,7 +24,7 @@ enum Command {
     Executor(Box<executor::ExecutorArgs>),
 }
 
-impl Cli {
+impl SqlCli {
     pub fn run(self) -> Result<()> {
         match self.command {
             Command::Query(args) => args.run(),

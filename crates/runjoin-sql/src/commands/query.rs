@@ -12,7 +12,7 @@ use runjoin_io::{Consumer, ReadOptions};
 
 use crate::cluster::{self, Address, Client};
 use crate::error::{from_datafusion, without_panic};
-use crate::machine::{Share, Threads, WorkFolder, until_signal};
+use crate::machine::{MachineShare, Threads, WorkFolder, until_signal};
 use crate::output::Results;
 use crate::session::Session;
 
@@ -92,7 +92,7 @@ impl QueryArgs {
         // They are reported as errors.
         runjoin_runtime::error::set_panic_hook(|panic| log::error!("{panic}"));
         let (limits, workers) = self.resources.claim(&Cancel::default());
-        let share = Share::of(&limits);
+        let share = MachineShare::of(&limits);
         let config = self.config(share)?;
         let folder = WorkFolder::create(limits.spill_dir.clone())?;
         let environment = share.environment(folder.path()).map_err(from_datafusion)?;
@@ -130,7 +130,7 @@ impl QueryArgs {
         signal.map_or(Ok(()), |signal| std::process::exit(128 + signal))
     }
 
-    fn config(&self, share: Share) -> Result<SessionConfig> {
+    fn config(&self, share: MachineShare) -> Result<SessionConfig> {
         let config = match self.cluster.cluster {
             Some(_) => cluster::planning_config(self.cluster.partitions.get()),
             None => SessionConfig::new().with_target_partitions(share.partitions),

@@ -23,12 +23,12 @@ const STACK_BYTES: usize = 8 << 20;
 
 /// The memory of DataFusion's pool, and how many partitions share it.
 #[derive(Clone, Copy, Debug)]
-pub struct Share {
+pub struct MachineShare {
     pub memory: usize,
     pub partitions: usize,
 }
 
-impl Share {
+impl MachineShare {
     pub fn of(limits: &JoinOptions) -> Self {
         let memory = limits.memory.unwrap_or_else(runjoin_runtime::limits::default_limit);
         let threads = limits.threads.unwrap_or_else(runjoin_runtime::workers::cores);

@@ -7,7 +7,7 @@ use datafusion::execution::memory_pool::{
     FairSpillPool, MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
 };
 
-use super::Share;
+use super::MachineShare;
 
 /// An operator that cannot spill may always have one part in this many of a partition's memory.
 const FLOOR_DIVISOR: usize = 2;
@@ -20,11 +20,11 @@ const FLOOR_DIVISOR: usize = 2;
 #[derive(Debug)]
 pub struct Pool {
     fair: FairSpillPool,
-    share: Share,
+    share: MachineShare,
 }
 
 impl Pool {
-    pub fn new(share: Share) -> Self {
+    pub fn new(share: MachineShare) -> Self {
         Self { fair: FairSpillPool::new(share.memory), share }
     }
 

@@ -14,7 +14,7 @@ use runjoin::{Join, JoinKind, JoinOptions, Order, Result, Side, Sides, Source, S
 use runjoin_arrays::runs::value_type;
 use runjoin_datafusion::{compares_as_stored, engine_kind};
 
-use crate::tables::{Relabelled, Table};
+use crate::tables::{NamedTable, Relabelled};
 
 pub const REMARK: &str =
     "this is only a join of two tables, so runjoin runs it on the files without this plan";
@@ -34,7 +34,7 @@ pub struct DirectJoin {
 impl DirectJoin {
     /// `None` unless the optimised `plan` is an equi-join of two of `tables`, of which it chooses and names columns, and
     /// that it perhaps sorts by its keys.
-    pub fn of(plan: &LogicalPlan, tables: &[Table], strategy: Strategy) -> Option<Self> {
+    pub fn of(plan: &LogicalPlan, tables: &[NamedTable], strategy: Strategy) -> Option<Self> {
         let join = match plan {
             LogicalPlan::Join(join) => Self::of_join(join, tables, strategy)?,
             LogicalPlan::SubqueryAlias(alias) => Self::of(&alias.input, tables, strategy)?,
@@ -50,7 +50,7 @@ impl DirectJoin {
         (!join.columns.is_empty()).then_some(join)
     }
 
-    fn of_join(join: &logical_expr::Join, tables: &[Table], strategy: Strategy) -> Option<Self> {
+    fn of_join(join: &logical_expr::Join, tables: &[NamedTable], strategy: Strategy) -> Option<Self> {
         let (kind, swapped) = engine_kind(join.join_type);
         if join.filter.is_some() || join.null_aware || join.on.is_empty() || kind == JoinKind::Mark {
             return None;
@@ -154,11 +154,12 @@ impl DirectJoin {
 }
 
 /// The table of which `plan` gives all rows, and the position there of each of its columns.
-fn scanned<'a>(plan: &LogicalPlan, tables: &'a [Table]) -> Option<(&'a Arc<dyn Source>, Vec<usize>)> {
+fn scanned<'a>(plan: &LogicalPlan, tables: &'a [NamedTable]) -> Option<(&'a Arc<dyn Source>, Vec<usize>)> {
     match plan {
         LogicalPlan::TableScan(scan) if scan.filters.is_empty() && scan.fetch.is_none() => {
             let provider = source_as_provider(&scan.source).ok()?;
-            let Table { source, .. } = tables.iter().find(|table| Arc::ptr_eq(&table.provider, &provider))?;
+            let NamedTable { source, .. } =
+                tables.iter().find(|table| Arc::ptr_eq(&table.provider, &provider))?;
             Some((
                 source,
                 scan.projection.clone().unwrap_or_else(|| (0..source.schema().fields().len()).collect()),

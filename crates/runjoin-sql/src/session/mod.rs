@@ -27,8 +27,8 @@ use direct::DirectJoin;
 
 use crate::cluster::{Client, FitForTasks};
 use crate::error::from_datafusion;
-use crate::output::{Results, Rows, is_view};
-use crate::tables::{self, Table};
+use crate::output::{QueryRows, Results, is_view};
+use crate::tables::{self, NamedTable};
 
 /// Statements that have been parsed and not yet run.
 pub struct Statements(Vec<Statement>);
@@ -79,7 +79,7 @@ fn explained(plan: &LogicalPlan) -> &LogicalPlan {
 pub struct Session<'a> {
     context: SessionContext,
     cluster: Option<&'a Client>,
-    tables: Vec<Table>,
+    tables: Vec<NamedTable>,
 }
 
 impl<'a> Session<'a> {
@@ -117,7 +117,7 @@ impl<'a> Session<'a> {
             if tables[..at].iter().any(|(earlier, _)| earlier == name) {
                 return Err(Error::Usage(format!("the table {name:?} is given twice")));
             }
-            let location = tables::Location::new(path, reading, self.cluster.is_some())?;
+            let location = tables::TableLocation::new(path, reading, self.cluster.is_some())?;
             let table = tables::open(location, reading, workers, &self.context.state()).await?;
             let lower = name.to_lowercase();
             let is_free = tables.iter().filter(|(other, _)| other.to_lowercase() == lower).count() == 1;
@@ -173,9 +173,9 @@ impl<'a> Session<'a> {
     }
 
     /// `rows`, which fail if a file that DataFusion reads has changed.
-    fn guarded(&self, Rows { schema, partitions }: Rows) -> Rows {
+    fn guarded(&self, QueryRows { schema, partitions }: QueryRows) -> QueryRows {
         let guard = |rows| self.tables.iter().fold(rows, |rows, table| table.versions.guard(rows));
-        Rows { schema, partitions: partitions.into_iter().map(guard).collect() }
+        QueryRows { schema, partitions: partitions.into_iter().map(guard).collect() }
     }
 
     /// SQL folds unquoted names to lower case. Where that finds no column, they are taken as written.
@@ -200,7 +200,7 @@ impl<'a> Session<'a> {
     }
 
     /// Runs a `plan` that has been optimised.
-    async fn execute(&self, plan: &LogicalPlan) -> Result<Rows> {
+    async fn execute(&self, plan: &LogicalPlan) -> Result<QueryRows> {
         let mut state = self.context.state();
         if let Some(runjoin) = state.config_mut().options_mut().extensions.get_mut::<RunjoinConfig>() {
             // Whatever was set: tasks cannot share one join.
@@ -217,15 +217,15 @@ impl<'a> Session<'a> {
         };
         match (self.cluster, plan) {
             (Some(cluster), LogicalPlan::Analyze(analyze)) => {
-                cluster.analyze(physical(&analyze.input).await?, state.config()).await.map(Rows::from)
+                cluster.analyze(physical(&analyze.input).await?, state.config()).await.map(QueryRows::from)
             }
             (Some(cluster), _) if !is_local()? => {
-                cluster.run(physical(plan).await?, state.config()).await.map(Rows::from)
+                cluster.run(physical(plan).await?, state.config()).await.map(QueryRows::from)
             }
             _ => {
                 let plan = physical(plan).await?;
                 let schema = plan.schema();
-                Ok(Rows {
+                Ok(QueryRows {
                     schema,
                     partitions: execute_stream_partitioned(plan, state.task_ctx())
                         .map_err(from_datafusion)?,

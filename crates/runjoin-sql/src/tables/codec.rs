@@ -14,8 +14,8 @@ use datafusion_proto::protobuf;
 use prost::Message;
 use runjoin::Error;
 
-use super::source::{Opener, Reading, SourceScanExec};
-use super::{Location, Reopener};
+use super::source::{Opener, ScanSpec, SourceScanExec};
+use super::{Reopener, TableLocation};
 
 /// No Protocol Buffers message, and so none of Ballista's, begins with a zero byte.
 const MARK: &[u8] = b"\0scan";
@@ -23,7 +23,7 @@ const MARK: &[u8] = b"\0scan";
 #[derive(Message)]
 struct EncodedScan {
     #[prost(message, required, tag = "1")]
-    reading: Reading,
+    reading: ScanSpec,
     #[prost(message, required, tag = "2")]
     schema: protobuf::Schema,
 }
@@ -42,7 +42,7 @@ impl ScanCodec {
 
     fn opener(&self) -> Opener {
         let tables = self.tables.clone();
-        Arc::new(move |location: &Location| {
+        Arc::new(move |location: &TableLocation| {
             tables
                 .as_ref()
                 .ok_or_else(|| Error::Usage("only an executor reads tables".into()))?

@@ -17,7 +17,7 @@ const OPEN_TABLES: usize = 32;
 
 /// A path and how its CSV is read.
 #[derive(Clone, PartialEq, prost::Message)]
-pub struct Location {
+pub struct TableLocation {
     /// New for each command, so that no query sees what an earlier one found at the path.
     #[prost(string, tag = "1")]
     id: String,
@@ -54,7 +54,7 @@ fn spelled<T>(setting: Setting<T>, text: fn(T) -> String) -> Option<String> {
     }
 }
 
-impl Location {
+impl TableLocation {
     /// With `is_shared`, executors are to open it too.
     pub fn new(path: &Path, reading: &ReadOptions, is_shared: bool) -> Result<Self> {
         runjoin_io::check_local(path)?;
@@ -129,7 +129,7 @@ type Opening = Arc<OnceLock<Result<Arc<dyn Source>>>>;
 pub struct Reopener {
     reading: ReadOptions,
     workers: Workers,
-    recent: Mutex<VecDeque<(Location, Opening)>>,
+    recent: Mutex<VecDeque<(TableLocation, Opening)>>,
 }
 
 impl Reopener {
@@ -137,7 +137,7 @@ impl Reopener {
         Arc::new(Self { reading, workers, recent: Mutex::default() })
     }
 
-    pub fn open(&self, location: &Location) -> Result<Arc<dyn Source>> {
+    pub fn open(&self, location: &TableLocation) -> Result<Arc<dyn Source>> {
         let opening = {
             let mut recent = self.recent.lock();
             let known =

@@ -20,13 +20,13 @@ use runjoin_io::ReadOptions;
 use runjoin_runtime::workers::Workers;
 
 pub use codec::ScanCodec;
-pub use location::{Location, Reopener};
+pub use location::{Reopener, TableLocation};
 pub use relabelled::Relabelled;
 pub use versions::Versions;
 
 use crate::machine::blocking;
 
-pub struct Table {
+pub struct NamedTable {
     pub provider: Arc<dyn TableProvider>,
     /// What it was opened as. It has the provider's columns, though not as views.
     pub source: Arc<dyn Source>,
@@ -35,11 +35,11 @@ pub struct Table {
 }
 
 pub async fn open(
-    location: Location,
+    location: TableLocation,
     reading: &ReadOptions,
     workers: &Workers,
     state: &SessionState,
-) -> Result<Table> {
+) -> Result<NamedTable> {
     // These come first, so that any change after the columns were found is noticed.
     let listed = parquet::files_at(&location.path());
     let versions = Versions::of(listed.iter().flatten().map(|file| &*file.path));
@@ -47,7 +47,7 @@ pub async fn open(
     let source = blocking(move || place.open(&reading, &workers)).await?;
     let fallback = source::SourceTable::new(location, source.clone());
     let Some(listed) = listed.filter(|_| !source.is_text()) else {
-        return Ok(Table { provider: Arc::new(fallback), source, versions: Versions::default() });
+        return Ok(NamedTable { provider: Arc::new(fallback), source, versions: Versions::default() });
     };
-    Ok(Table { provider: parquet::table(listed, fallback, state), source, versions })
+    Ok(NamedTable { provider: parquet::table(listed, fallback, state), source, versions })
 }

@@ -28,7 +28,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use runjoin::{Error, Source};
 use runjoin_table::source::{Part, Scan, ScanColumn, ScanRequest};
 
-use super::Location;
+use super::TableLocation;
 use crate::error::to_datafusion;
 use crate::machine::blocking;
 
@@ -36,20 +36,20 @@ const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: usize = 2 << 20;
 
 /// Gives the source, which on an executor may take opening it.
-pub type Opener = Arc<dyn Fn(&Location) -> runjoin::Result<Arc<dyn Source>> + Send + Sync>;
+pub type Opener = Arc<dyn Fn(&TableLocation) -> runjoin::Result<Arc<dyn Source>> + Send + Sync>;
 
 pub struct SourceTable {
-    location: Location,
+    location: TableLocation,
     source: Arc<dyn Source>,
 }
 
 impl SourceTable {
-    pub fn new(location: Location, source: Arc<dyn Source>) -> Self {
+    pub fn new(location: TableLocation, source: Arc<dyn Source>) -> Self {
         Self { location, source }
     }
 
     /// The scan of `columns`, for at most `partitions`, and how many it has parts for.
-    fn describe(&self, columns: Vec<u64>, partitions: usize) -> runjoin::Result<Reading> {
+    fn describe(&self, columns: Vec<u64>, partitions: usize) -> runjoin::Result<ScanSpec> {
         let request = request(&columns);
         let (facts, scan) = (self.source.facts(&request.columns)?, self.source.scan(&request)?);
         let mut shares = 1;
@@ -57,7 +57,7 @@ impl SourceTable {
             shares += 1;
         }
         let location = self.location.clone();
-        Ok(Reading { location, columns, shares: shares as u64, rows: facts.rows, bytes: facts.bytes })
+        Ok(ScanSpec { location, columns, shares: shares as u64, rows: facts.rows, bytes: facts.bytes })
     }
 }
 
@@ -101,9 +101,9 @@ impl TableProvider for SourceTable {
 
 /// What a scan reads. Share `i` is the source's parts `i`, `i + shares`, and so on.
 #[derive(Clone, PartialEq, prost::Message)]
-pub struct Reading {
+pub struct ScanSpec {
     #[prost(message, required, tag = "1")]
-    location: Location,
+    location: TableLocation,
     #[prost(uint64, repeated, tag = "2")]
     columns: Vec<u64>,
     #[prost(uint64, tag = "3")]
@@ -131,7 +131,7 @@ fn request(columns: &[u64]) -> ScanRequest {
 /// does know a table in memory, which is why the numbers come from one.
 #[derive(Clone)]
 pub struct SourceScanExec {
-    pub(super) reading: Reading,
+    pub(super) reading: ScanSpec,
     shares: Arc<dyn ExecutionPlan>,
     opener: Opener,
     properties: Arc<PlanProperties>,
@@ -139,7 +139,7 @@ pub struct SourceScanExec {
 }
 
 impl SourceScanExec {
-    pub fn new(reading: Reading, schema: SchemaRef, shares: Arc<dyn ExecutionPlan>, opener: Opener) -> Self {
+    pub fn new(reading: ScanSpec, schema: SchemaRef, shares: Arc<dyn ExecutionPlan>, opener: Opener) -> Self {
         let properties = Arc::new(PlanProperties::new(
             EquivalenceProperties::new(schema),
             Partitioning::UnknownPartitioning(shares.output_partitioning().partition_count()),
@@ -150,7 +150,7 @@ impl SourceScanExec {
     }
 
     fn open(&self, share: u64) -> runjoin::Result<Cursor> {
-        let Reading { location, columns, shares, .. } = &self.reading;
+        let ScanSpec { location, columns, shares, .. } = &self.reading;
         let (source, schema) = ((self.opener)(location)?, self.schema());
         let found = source.schema();
         let found = columns.iter().map(|&column| found.fields().get(column as usize));

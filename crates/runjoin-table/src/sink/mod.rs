@@ -67,10 +67,10 @@ pub trait Sink: Send + Sync {
 
 /// One thread's way into a [`Sink`]. Lanes encode in parallel, and write through an [`Outbox`].
 pub trait Lane: Send {
-    /// Takes the next rows. Within a part of the streamed side, recipes come in the order of its blocks.
+    /// Takes the next rows. Within a part of the probe side, recipes come in the order of its blocks.
     fn push(&mut self, recipe: Recipe, out: &mut dyn Outbox) -> Result<()>;
 
-    /// The recipes for a part of the streamed side are complete. The lane may keep collecting rows.
+    /// The recipes for a part of the probe side are complete. The lane may keep collecting rows.
     fn end_part(&mut self, _out: &mut dyn Outbox) -> Result<()> {
         Ok(())
     }

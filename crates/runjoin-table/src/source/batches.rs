@@ -67,18 +67,18 @@ pub(super) fn into_parts<'a>(
 
 /// Batches, cut or put together into blocks of the size requested.
 pub(super) struct BatchPart {
-    pieces: VecDeque<Piece>,
+    pieces: VecDeque<BatchSlice>,
     request: Arc<ScanRequest>,
 }
 
 /// The wanted columns of a batch.
-struct Piece {
+struct BatchSlice {
     rows: usize,
     arrays: Vec<ArrayRef>,
     bytes: OnceCell<usize>,
 }
 
-impl Piece {
+impl BatchSlice {
     fn new(rows: usize, arrays: impl Iterator<Item = ArrayRef>) -> Self {
         Self { rows, arrays: arrays.collect(), bytes: OnceCell::new() }
     }
@@ -91,7 +91,7 @@ impl Piece {
 impl BatchPart {
     pub(super) fn boxed(batches: &[RecordBatch], request: &Arc<ScanRequest>) -> Box<dyn Part> {
         let piece = |batch: &RecordBatch| {
-            Piece::new(
+            BatchSlice::new(
                 batch.num_rows(),
                 request.columns.iter().map(|column| batch.column(column.index).clone()),
             )
@@ -103,7 +103,7 @@ impl BatchPart {
     /// How many of the next pieces are small, and fit one block.
     fn count_small(&self) -> usize {
         let (mut rows, mut bytes) = (0, 0);
-        let fits = |piece: &&Piece| {
+        let fits = |piece: &&BatchSlice| {
             (rows, bytes) = (rows + piece.rows, bytes + piece.bytes());
             rows <= self.request.block_rows && bytes <= self.request.block_bytes.min(i32::MAX as usize)
         };
@@ -125,7 +125,7 @@ impl BatchPart {
             column.take(&Selection::range(0..rows), &mut Allowance::unlimited()).map(Column::new)
         };
         let block = Block::of_columns(rows, (0..width).map(column).collect::<Gathered<Vec<_>>>()?);
-        if pieces().map(Piece::bytes).sum::<usize>() < SMALL_COLUMN_BYTES * width * count {
+        if pieces().map(BatchSlice::bytes).sum::<usize>() < SMALL_COLUMN_BYTES * width * count {
             return Ok(block);
         }
         let ends = pieces().scan(0, |end, piece| {
@@ -153,7 +153,7 @@ impl Part for BatchPart {
             }
             for rows in cut(piece.rows, count).collect::<Vec<_>>().into_iter().rev() {
                 let sliced = piece.arrays.iter().map(|array| array.slice(rows.start, rows.len()));
-                self.pieces.push_front(Piece::new(rows.len(), sliced));
+                self.pieces.push_front(BatchSlice::new(rows.len(), sliced));
             }
         }
         Ok(None)

@@ -10,7 +10,7 @@ use unicode_normalization::char::is_combining_mark;
 
 use super::origins::{KeyOrigins, hashes, texts};
 use super::overlap::{Hashes, Overlap};
-use super::sampler::{Piece, Sample, Samples};
+use super::sampler::{KeySample, SampledKeys, Samples};
 use super::terms::Terms;
 use crate::key::{mix, normalized, show};
 use crate::report::Misspelling;
@@ -109,7 +109,7 @@ fn alike(
 ) -> Result<Overlap> {
     let others: Vec<usize> = (0..origins.keys.len()).filter(|&other| other != key).collect();
     let (readers, hasher) = (origins.readers(terms, &others)?, foldhash::fast::FixedState::default());
-    Overlap::find(samples, explained, |side, piece: &Piece| {
+    Overlap::find(samples, explained, |side, piece: &SampledKeys| {
         let arrays: Vec<ArrayRef> = others.iter().map(|&other| piece.arrays[other].clone()).collect();
         let rest: Hashes = if others.is_empty() {
             vec![Some(0); piece.rows.len()]
@@ -157,7 +157,7 @@ pub fn rounded_ids(origins: &KeyOrigins, samples: &Samples) -> Vec<Option<Misspe
     (0..origins.keys.len()).map(|key| Side::ALL.iter().find_map(|&side| of_side(side, key))).collect()
 }
 
-fn values(samples: [&Sample; 2], key: usize) -> Vec<arrow_array::StringArray> {
+fn values(samples: [&KeySample; 2], key: usize) -> Vec<arrow_array::StringArray> {
     samples
         .iter()
         .flat_map(|sample| &sample.pieces)

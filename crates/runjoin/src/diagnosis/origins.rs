@@ -11,7 +11,7 @@ use runjoin_runtime::Result;
 use runjoin_table::source::Source;
 
 use super::overlap::{Hashes, Overlap};
-use super::sampler::{Piece, Samples};
+use super::sampler::{SampledKeys, Samples};
 use super::terms::Terms;
 use crate::key::{KeyPair, KeyReader, NullRule, normalized};
 use crate::spec::{JoinOptions, KeyNames, KeyType, Side, Sides};
@@ -114,7 +114,7 @@ impl KeyOrigins {
     /// The unmatched keys that match under `terms`, besides those that are `explained`.
     pub(super) fn overlap(&self, samples: &Samples, terms: &Terms, explained: &Overlap) -> Result<Overlap> {
         let readers = self.readers(terms, &Vec::from_iter(0..self.keys.len()))?;
-        Overlap::find(samples, explained, |side, piece: &Piece| hashes(&readers[side], &piece.arrays))
+        Overlap::find(samples, explained, |side, piece: &SampledKeys| hashes(&readers[side], &piece.arrays))
     }
 
     /// How well a few values of a key can be read as `key_type`; 0 if a whole side's cannot.

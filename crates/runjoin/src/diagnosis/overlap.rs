@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use runjoin_runtime::Result;
 
-use super::sampler::{Piece, Sample, Samples};
+use super::sampler::{KeySample, SampledKeys, Samples};
 use crate::key::show;
 use crate::report::Misspelling;
 use crate::spec::{Side, Sides};
@@ -40,10 +40,11 @@ impl Overlap {
     pub fn find(
         samples: &Samples,
         explained: &Self,
-        hash: impl Fn(Side, &Piece) -> Result<Hashes>,
+        hash: impl Fn(Side, &SampledKeys) -> Result<Hashes>,
     ) -> Result<Self> {
         let hashed = Sides::try_from_fn(|side| {
-            let of_sample = |sample: &Sample| sample.pieces.iter().map(|piece| hash(side, piece)).collect();
+            let of_sample =
+                |sample: &KeySample| sample.pieces.iter().map(|piece| hash(side, piece)).collect();
             let [unmatched, matched]: [Result<Vec<Hashes>>; 2] = samples.of(side).map(of_sample);
             Ok::<_, runjoin_runtime::Error>([unmatched?, matched?])
         })?;
@@ -86,7 +87,7 @@ impl Overlap {
     pub fn findings(&self, samples: &Samples, option: &str, cause: Option<&str>) -> Vec<Misspelling> {
         let finding = |&side: &Side| {
             let (own, theirs, hits) = (&samples.unmatched[side], samples.of(side.other()), &self.hits[side]);
-            let key = |sample: &Sample, (piece, row): Place| show(&sample.pieces[piece].arrays, row).ok();
+            let key = |sample: &KeySample, (piece, row): Place| show(&sample.pieces[piece].arrays, row).ok();
             let (&place, counterpart) = hits.first_key_value()?;
             let rows = hits.iter().map(|(&(piece, row), seen)| {
                 u64::from(own.pieces[piece].rows[row]).saturating_mul(seen.one_in)

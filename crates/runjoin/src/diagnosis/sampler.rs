@@ -25,7 +25,7 @@ const MOST_BYTES: usize = 2 << 20;
 const PIECE_BYTES: usize = 256;
 
 /// Some keys, as the input has them.
-pub struct Piece {
+pub struct SampledKeys {
     pub arrays: Vec<ArrayRef>,
     /// How many rows each stands for: the length of its run.
     pub rows: Vec<u32>,
@@ -33,8 +33,8 @@ pub struct Piece {
 
 /// Each key was taken with a chance of one in 2^`level`.
 #[derive(Default)]
-pub struct Sample {
-    pub pieces: Vec<Piece>,
+pub struct KeySample {
+    pub pieces: Vec<SampledKeys>,
     pub level: u32,
     /// The rows that it is a sample of.
     pub of_rows: u64,
@@ -47,13 +47,13 @@ pub struct Sample {
 
 #[derive(Default)]
 pub struct Samples {
-    pub matched: Sides<Sample>,
-    pub unmatched: Sides<Sample>,
+    pub matched: Sides<KeySample>,
+    pub unmatched: Sides<KeySample>,
 }
 
 impl Samples {
     /// A side's unmatched and matched keys.
-    pub fn of(&self, side: Side) -> [&Sample; 2] {
+    pub fn of(&self, side: Side) -> [&KeySample; 2] {
         [&self.unmatched[side], &self.matched[side]]
     }
 }
@@ -63,7 +63,7 @@ pub struct Sampler {
     positions: Sides<Vec<usize>>,
     most_bytes: usize,
     /// Of the unmatched, then the matched.
-    samples: [Sides<Mutex<Sample>>; 2],
+    samples: [Sides<Mutex<KeySample>>; 2],
 }
 
 impl Sampler {
@@ -107,7 +107,7 @@ impl Sampler {
     }
 }
 
-impl Sample {
+impl KeySample {
     pub fn is_complete(&self) -> bool {
         self.level == 0 && !self.has_gaps
     }
@@ -164,14 +164,14 @@ impl Sample {
         let arrays =
             positions.iter().map(|&position| rows.block.column(position)?.pick(&firsts, &mut allowance));
         match arrays.collect::<Gathered<_>>() {
-            Ok(arrays) => self.keep(Piece { arrays, rows: lengths }),
+            Ok(arrays) => self.keep(SampledKeys { arrays, rows: lengths }),
             Err(Refusal::TooLarge) => self.has_gaps = true,
             Err(Refusal::Failed(error)) => return Err(error),
         }
         Ok(())
     }
 
-    fn keep(&mut self, piece: Piece) {
+    fn keep(&mut self, piece: SampledKeys) {
         self.keys += piece.rows.len();
         self.bytes += piece.arrays.iter().map(|array| PIECE_BYTES + physical_bytes(array)).sum::<usize>();
         self.pieces.push(piece);
@@ -186,7 +186,7 @@ impl Sample {
             let compact = || Allowance { compact: true, ..Allowance::unlimited() };
             let arrays = piece.arrays.into_iter().map(|array| Column::new(array).take(&kept, &mut compact()));
             if !kept.is_empty() {
-                self.keep(Piece { arrays: arrays.collect::<Gathered<_>>()?, rows });
+                self.keep(SampledKeys { arrays: arrays.collect::<Gathered<_>>()?, rows });
             }
         }
         Ok(())

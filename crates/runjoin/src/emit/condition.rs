@@ -16,7 +16,7 @@ use crate::execution::job::BoundCondition;
 use crate::key::matches::{Entries, Matches, Settled};
 use crate::spec::Sides;
 
-/// Which of some streamed rows have been in a pair that passed.
+/// Which of some probe rows have been in a pair that passed.
 pub struct Passed {
     rows: Range<u32>,
     words: Vec<u64>,
@@ -44,16 +44,15 @@ impl Emitter<'_> {
     pub fn test_pairs(
         self,
         out: &mut Outlet,
-        streamed: &Arc<Block>,
-        loaded: &Arc<Block>,
+        probe: &Arc<Block>,
+        build: &Arc<Block>,
         matches: &Matches,
         passed: &mut Passed,
-        mut passed_loaded: impl FnMut(&[u32]),
+        mut passed_build: impl FnMut(&[u32]),
     ) -> Result<()> {
         let entries = matches.entries();
         let mut test = |out: &mut Outlet, passed: &mut Passed, own: Selection, theirs: Selection| {
-            let bits =
-                self.evaluate(out, Sides::with(self.streamed, (&**streamed, &own), (&**loaded, &theirs)))?;
+            let bits = self.evaluate(out, Sides::with(self.probe, (&**probe, &own), (&**build, &theirs)))?;
             let (own, theirs) = match (bits.has_true(), bits.has_false()) {
                 (false, _) => return Ok(()),
                 (true, false) => (own, theirs),
@@ -65,13 +64,13 @@ impl Emitter<'_> {
                     )
                 }
             };
-            if self.needs_lone(self.streamed) {
+            if self.needs_lone(self.probe) {
                 passed.set(own.indices());
             }
-            if self.needs_lone(self.streamed.other()) {
-                passed_loaded(theirs.indices());
+            if self.needs_lone(self.probe.other()) {
+                passed_build(theirs.indices());
             }
-            if self.pairs { self.send(out, (streamed, own), (loaded, theirs)) } else { Ok(()) }
+            if self.pairs { self.send(out, (probe, own), (build, theirs)) } else { Ok(()) }
         };
         if matches.counts.is_none() && matches.ends.is_none() {
             let kept = Some(&matches.matched).filter(|matched| matched.has_false());
@@ -80,7 +79,7 @@ impl Emitter<'_> {
         }
 
         // Where one pair that passes settles a row, its pairs are tried in growing rounds until one does.
-        let one_is_enough = !self.pairs && !self.needs_lone(self.streamed.other());
+        let one_is_enough = !self.pairs && !self.needs_lone(self.probe.other());
         let count = |entry: usize| matches.counts.as_ref().map_or(1, |counts| counts[entry]);
         let (mut open, mut tried) = (set_positions(&matches.matched, 0), 0u32);
         while !open.is_empty() {
@@ -105,7 +104,7 @@ impl Emitter<'_> {
         Ok(())
     }
 
-    /// Emits the streamed rows that go by themselves, once all their pairs have been tested.
+    /// Emits the probe rows that go by themselves, once all their pairs have been tested.
     pub fn settle(
         self,
         out: &mut Outlet,
@@ -115,7 +114,7 @@ impl Emitter<'_> {
     ) -> Result<()> {
         let matched = &BooleanBuffer::new(Buffer::from_vec(passed.words), 0, passed.rows.len());
         let entries = Entries::rows_from(passed.rows.start);
-        self.lone_rows(out, &Settled { side: self.streamed, block, entries, matched, here })
+        self.lone_rows(out, &Settled { side: self.probe, block, entries, matched, here })
     }
 
     fn evaluate(self, out: &Outlet, pairs: Sides<(&Block, &Selection)>) -> Result<BooleanBuffer> {

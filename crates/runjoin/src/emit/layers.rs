@@ -1,7 +1,7 @@
-//! Fan-out without repeating the streamed rows.
+//! Fan-out without repeating the probe rows.
 //!
 //! Where order is free, pairs go in *layers*: every row with its first match, then with its second, and so on. A
-//! layer's streamed columns are then a slice of the block. If not all rows have that many matches, they are a slice
+//! layer's probe columns are then a slice of the block. If not all rows have that many matches, they are a slice
 //! of one copy of the rows, which has those with the most matches first.
 
 use std::cmp::Reverse;
@@ -21,12 +21,12 @@ impl Emitter<'_> {
     pub(super) fn send_layers(
         self,
         out: &mut Outlet,
-        streamed: &Arc<Block>,
-        loaded: &Arc<Block>,
+        probe: &Arc<Block>,
+        build: &Arc<Block>,
         matches: &Matches,
         open: &mut Vec<u32>,
     ) -> Result<u32> {
-        let (Some(least_rows), Some(counts)) = (out.least_layer_rows(self.streamed), &matches.counts) else {
+        let (Some(least_rows), Some(counts)) = (out.least_layer_rows(self.probe), &matches.counts) else {
             return Ok(0);
         };
         let entries = matches.entries();
@@ -41,21 +41,21 @@ impl Emitter<'_> {
         }
         let fan_out =
             open.iter().map(|entry| u64::from(count(entry))).sum::<u64>() as f64 / open.len() as f64;
-        // Layers give up copying a key's loaded rows as one stretch.
+        // Layers give up copying a key's build rows as one stretch.
         let width =
             |block: &Block| Ok::<_, runjoin_runtime::Error>(block.bytes()? as f64 / block.rows() as f64);
-        if width(streamed)? < width(loaded)? * (fan_out / LONG_STRETCH as f64).min(2.0) {
+        if width(probe)? < width(build)? * (fan_out / LONG_STRETCH as f64).min(2.0) {
             return Ok(0);
         }
         let mut send = |block: &Arc<Block>, first_row: u32, open: &[u32], layer: u32| {
             let own = Selection::new(Shape::Range(first_row..first_row + rows(open) as u32));
-            self.send(out, (block, own), (loaded, layer_of(matches, open, layer)))
+            self.send(out, (block, own), (build, layer_of(matches, open, layer)))
         };
 
         let mut done = 0;
         if open.len() == counts.len() {
             done = open.iter().map(count).min().unwrap_or(0);
-            (0..done).try_for_each(|layer| send(streamed, matches.rows.start, open, layer))?;
+            (0..done).try_for_each(|layer| send(probe, matches.rows.start, open, layer))?;
             open.retain(|entry| count(entry) > done);
         }
         if rows(&Vec::from_iter(open.iter().copied().filter(|entry| count(entry) > done + 1))) < least_rows {
@@ -66,7 +66,7 @@ impl Emitter<'_> {
             None => Selection::of_rows(open.iter().map(|entry| matches.rows.start + entry).collect()),
             Some(_) => Selection::of_ranges(open.iter().map(|&entry| entries.rows(entry as usize))),
         };
-        let copy = match streamed.gathered(&chosen, &mut Allowance::unlimited()) {
+        let copy = match probe.gathered(&chosen, &mut Allowance::unlimited()) {
             Err(Refusal::TooLarge) => return Ok(done),
             copy => Arc::new(copy?),
         };

@@ -17,7 +17,7 @@ use runjoin_runtime::Result;
 use runjoin_table::source::{Block, Pick};
 
 pub use condition::Passed;
-pub use outlet::{Destination, Outlet, Output};
+pub use outlet::{Outlet, OutputSinks, SinkAndColumns};
 use pairs::Pairs;
 
 use crate::execution::job::BoundCondition;
@@ -27,7 +27,7 @@ use crate::spec::{Side, Sides};
 /// A join kind as data, seen from the side that is streamed.
 #[derive(Clone, Copy, Debug)]
 pub struct Emitter<'a> {
-    pub streamed: Side,
+    pub probe: Side,
     pub condition: Option<&'a BoundCondition>,
     pairs: bool,
     alone: Sides<Alone>,
@@ -47,7 +47,7 @@ struct Alone {
 }
 
 impl<'a> Emitter<'a> {
-    pub fn new(out: &Output<'a>, streamed: Side) -> Self {
+    pub fn new(out: &OutputSinks<'a>, probe: Side) -> Self {
         let kind = out.job.options.kind;
         let alone = Sides::from_fn(|side| Alone {
             matched: kind.keeps_matched_alone(side),
@@ -55,16 +55,16 @@ impl<'a> Emitter<'a> {
             set_aside: out.sets_aside(side),
             sampled: out.job.sampler.is_some(),
         });
-        Self { streamed, condition: out.job.condition.as_ref(), pairs: kind.gives_pairs(), alone }
+        Self { probe, condition: out.job.condition.as_ref(), pairs: kind.gives_pairs(), alone }
     }
 
     /// The same work in two passes that each settle only the rows they stream: this side's with the pairs,
     /// and then the other's, if any are wanted.
     pub fn in_two_passes(self) -> (Self, Option<Self>) {
         let only = |side: Side| Sides::with(side, self.alone[side], Alone::default());
-        let loaded = self.streamed.other();
-        let second = Self { streamed: loaded, pairs: false, alone: only(loaded), ..self };
-        (Self { alone: only(self.streamed), ..self }, self.needs_lone(loaded).then_some(second))
+        let build = self.probe.other();
+        let second = Self { probe: build, pairs: false, alone: only(build), ..self };
+        (Self { alone: only(self.probe), ..self }, self.needs_lone(build).then_some(second))
     }
 
     /// Whether the output has pairs of rows, and not only the left's.
@@ -72,7 +72,7 @@ impl<'a> Emitter<'a> {
         self.pairs
     }
 
-    /// Whether it matters which loaded rows a streamed row matches, and not just that it does.
+    /// Whether it matters which build rows a probe row matches, and not just that it does.
     pub fn needs_pairs(self) -> bool {
         self.pairs || self.condition.is_some()
     }
@@ -87,9 +87,9 @@ impl<'a> Emitter<'a> {
         self.alone[side].matched || self.alone[side].sampled || self.needs_unmatched(side)
     }
 
-    /// Whether loaded rows that match nothing are in the output itself.
-    pub fn gives_unmatched_loaded(self) -> bool {
-        self.alone[self.streamed.other()].unmatched
+    /// Whether build rows that match nothing are in the output itself.
+    pub fn gives_unmatched_build(self) -> bool {
+        self.alone[self.probe.other()].unmatched
     }
 
     /// Emits the rows that go by themselves, now that it is known which have `matched`.
@@ -109,49 +109,49 @@ impl<'a> Emitter<'a> {
                 (own, Some(Pick { block: rows.block.clone(), rows: marks }))
             }
         };
-        out.push(self.streamed, Sides::with(rows.side, Some(own), theirs))
+        out.push(self.probe, Sides::with(rows.side, Some(own), theirs))
     }
 
     /// The part of [`Self::lone_rows`] that is no concern of the output itself.
     pub fn set_aside(self, out: &mut Outlet, rows: &Settled) -> Result<()> {
         out.job().sampler.iter().try_for_each(|sampler| sampler.observe(rows))?;
         match self.alone[rows.side].set_aside {
-            true => out.push_unmatched(rows.side, self.streamed, pick(rows, !rows.matched)),
+            true => out.push_unmatched(rows.side, self.probe, pick(rows, !rows.matched)),
             false => Ok(()),
         }
     }
 
     /// Emits what `matches` give. Entries not set in `here` are being joined elsewhere, and are left out.
-    /// With a condition, `passed_loaded` hears of the loaded rows that pass it.
+    /// With a condition, `passed_build` hears of the build rows that pass it.
     pub fn matches(
         self,
         out: &mut Outlet,
-        streamed: &Arc<Block>,
-        loaded: &Arc<Block>,
+        probe: &Arc<Block>,
+        build: &Arc<Block>,
         mut matches: Matches,
         here: Option<&BooleanBuffer>,
-        passed_loaded: impl FnMut(&[u32]),
+        passed_build: impl FnMut(&[u32]),
     ) -> Result<()> {
         let entries = matches.entries();
         if self.condition.is_some() {
             let mut passed = Passed::none(matches.rows.clone());
-            self.test_pairs(out, streamed, loaded, &matches, &mut passed, passed_loaded)?;
-            return self.settle(out, streamed, passed, here.map(|here| entries.spread(here)).as_ref());
+            self.test_pairs(out, probe, build, &matches, &mut passed, passed_build)?;
+            return self.settle(out, probe, passed, here.map(|here| entries.spread(here)).as_ref());
         }
-        let rows = Settled { side: self.streamed, block: streamed, entries, matched: &matches.matched, here };
+        let rows = Settled { side: self.probe, block: probe, entries, matched: &matches.matched, here };
         if !self.pairs {
             return self.lone_rows(out, &rows);
         }
         self.set_aside(out, &rows)?;
-        let keeps_unmatched = self.alone[self.streamed].unmatched;
+        let keeps_unmatched = self.alone[self.probe].unmatched;
         let kept = if keeps_unmatched { here.cloned() } else { Some(matches.matched.clone()) };
         let kept = kept.filter(BooleanBuffer::has_false);
-        let send = |out: &mut Outlet, own, theirs| self.send(out, (streamed, own), (loaded, theirs));
+        let send = |out: &mut Outlet, own, theirs| self.send(out, (probe, own), (build, theirs));
 
         if let Some(counts) = &matches.counts {
             let mut open =
                 kept.map_or_else(|| (0..counts.len() as u32).collect(), |kept| set_positions(&kept, 0));
-            let done = self.send_layers(out, streamed, loaded, &matches, &mut open)?;
+            let done = self.send_layers(out, probe, build, &matches, &mut open)?;
             let mut pairs =
                 Pairs::new(out.batch_rows(), matches.order, out.keeps_row_order(), |own, theirs| {
                     send(out, own, theirs)
@@ -163,34 +163,34 @@ impl<'a> Emitter<'a> {
         send(out, own, theirs)
     }
 
-    /// Like [`Self::matches`], with the unmatched rows among `loaded_rows` in their places in key order.
-    /// `places` gives for each entry the first loaded row that is not less than it.
+    /// Like [`Self::matches`], with the unmatched rows among `build_rows` in their places in key order.
+    /// `places` gives for each entry the first build row that is not less than it.
     pub fn interleaved(
         self,
         out: &mut Outlet,
-        streamed: &Arc<Block>,
-        loaded: &Arc<Block>,
+        probe: &Arc<Block>,
+        build: &Arc<Block>,
         matches: &Matches,
         places: impl Iterator<Item = u32>,
-        mut loaded_rows: Range<u32>,
+        mut build_rows: Range<u32>,
     ) -> Result<()> {
         let (entries, matched) = (matches.entries(), &matches.matched);
-        self.set_aside(out, &Settled { side: self.streamed, block: streamed, entries, matched, here: None })?;
+        self.set_aside(out, &Settled { side: self.probe, block: probe, entries, matched, here: None })?;
         let mut pairs = Pairs::new(out.batch_rows(), None, out.keeps_row_order(), |own, theirs| {
-            self.send(out, (streamed, own), (loaded, theirs))
+            self.send(out, (probe, own), (build, theirs))
         });
         for (entry, place) in places.enumerate() {
             let count = matches
                 .counts
                 .as_ref()
                 .map_or(u32::from(matches.first[entry] != NO_ROW), |counts| counts[entry]);
-            pairs.add_loaded_alone(loaded_rows.start..place.min(loaded_rows.end))?;
-            loaded_rows.start = loaded_rows.start.max(place + count);
-            if count > 0 || self.alone[self.streamed].unmatched {
+            pairs.add_build_alone(build_rows.start..place.min(build_rows.end))?;
+            build_rows.start = build_rows.start.max(place + count);
+            if count > 0 || self.alone[self.probe].unmatched {
                 pairs.add(entries.rows(entry), matches.first[entry], count)?;
             }
         }
-        pairs.add_loaded_alone(loaded_rows)?;
+        pairs.add_build_alone(build_rows)?;
         pairs.flush()
     }
 
@@ -203,7 +203,7 @@ impl<'a> Emitter<'a> {
         let pick = |(block, rows): (&Arc<Block>, Selection)| {
             (!rows.is_all_missing()).then(|| Pick { block: block.clone(), rows })
         };
-        out.push(self.streamed, Sides::with(self.streamed, pick(own), pick(theirs)))
+        out.push(self.probe, Sides::with(self.probe, pick(own), pick(theirs)))
     }
 }
 
@@ -211,14 +211,14 @@ fn pick(rows: &Settled, chosen: BooleanBuffer) -> Pick {
     Pick { block: rows.block.clone(), rows: rows.entries.select(&rows.among(chosen)) }
 }
 
-/// The streamed and the loaded rows of the `kept` entries, or of all, where none has more than one match.
+/// The probe and the build rows of the `kept` entries, or of all, where none has more than one match.
 fn single_pairs(
     matches: &mut Matches,
     kept: Option<&BooleanBuffer>,
     may_miss: bool,
 ) -> (Selection, Selection) {
     let (first, entries) = (std::mem::take(&mut matches.first), matches.entries());
-    let loaded_rows = |first: Vec<u32>| match matches.order {
+    let build_rows = |first: Vec<u32>| match matches.order {
         Some(order) => {
             first.iter().map(|&position| order.get(position as usize).copied().unwrap_or(NO_ROW)).collect()
         }
@@ -235,10 +235,10 @@ fn single_pairs(
             let chosen =
                 kept.map_or_else(|| (0..first.len() as u32).collect(), |kept| set_positions(kept, 0));
             let runs = chosen.iter().map(|&entry| entries.rows(entry as usize));
-            let rows = if chosen.is_empty() { Vec::new() } else { loaded_rows(take(&first, &chosen)) };
+            let rows = if chosen.is_empty() { Vec::new() } else { build_rows(take(&first, &chosen)) };
             return (Selection::of_ranges(runs), entries.repeating(&chosen, rows));
         }
     };
-    let theirs = loaded_rows(theirs);
+    let theirs = build_rows(theirs);
     (own, if may_miss { Selection::new(Shape::Indices(theirs)) } else { Selection::of_rows(theirs) })
 }

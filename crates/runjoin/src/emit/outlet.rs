@@ -18,16 +18,16 @@ const LEAST_LAYER_ROWS: usize = 1 << 11;
 
 /// A sink and the columns that it gets.
 #[derive(Clone)]
-pub struct Destination<'a> {
+pub struct SinkAndColumns<'a> {
     pub sink: &'a dyn Sink,
     pub layout: Arc<OutputColumns>,
 }
 
 /// A join's sinks, with the lanes that stay open from one phase to the next.
-pub struct Output<'a> {
+pub struct OutputSinks<'a> {
     pub job: &'a Job<'a>,
-    main: Destination<'a>,
-    unmatched: Sides<Option<Destination<'a>>>,
+    main: SinkAndColumns<'a>,
+    unmatched: Sides<Option<SinkAndColumns<'a>>>,
     /// Whether rows must reach the sinks in the order of their tasks.
     pub ordered: bool,
     lanes: Mutex<Vec<Lanes>>,
@@ -51,9 +51,9 @@ impl Lanes {
     }
 }
 
-impl<'a> Output<'a> {
+impl<'a> OutputSinks<'a> {
     pub fn new(job: &'a Job<'a>, sink: &'a dyn Sink, layout: Arc<OutputColumns>, ordered: bool) -> Self {
-        let (main, unmatched) = (Destination { sink, layout }, Sides::default());
+        let (main, unmatched) = (SinkAndColumns { sink, layout }, Sides::default());
         let turns = Turns::new(job.sizes.threads * (2 * job.sizes.block_bytes + job.sizes.lane_bytes / 4));
         Self {
             job,
@@ -73,7 +73,7 @@ impl<'a> Output<'a> {
     }
 
     /// The same output, with somewhere for each side's unmatched rows to go too.
-    pub fn setting_aside(self, unmatched: Sides<Option<Destination<'a>>>) -> Self {
+    pub fn setting_aside(self, unmatched: Sides<Option<SinkAndColumns<'a>>>) -> Self {
         Self { unmatched, ..self }
     }
 
@@ -145,7 +145,7 @@ impl<'a> Output<'a> {
 }
 
 struct Turn<'a> {
-    output: &'a Output<'a>,
+    output: &'a OutputSinks<'a>,
     task: Option<u64>,
 }
 
@@ -193,57 +193,56 @@ impl Outlet<'_> {
         self.turn.output.job.sizes.block_rows
     }
 
-    /// Whether the output follows the streamed rows one by one, and not only their keys.
+    /// Whether the output follows the probe rows one by one, and not only their keys.
     pub fn keeps_row_order(&self) -> bool {
         self.turn.output.ordered && self.turn.output.job.options.order == Order::Left
     }
 
-    /// The fewest rows that are worth a recipe of their own to spare their streamed columns a copy, if the sink gains
+    /// The fewest rows that are worth a recipe of their own to spare their probe columns a copy, if the sink gains
     /// by that and the order is free. Repeated rows make smaller runs than layers do.
-    pub(super) fn least_layer_rows(&self, streamed: Side) -> Option<usize> {
-        let Output { job, main, ordered, .. } = self.turn.output;
-        let pays = !ordered
-            && main.sink.shares_columns()
-            && !main.layout.has_runs_of_pairs(streamed.other().input());
+    pub(super) fn least_layer_rows(&self, probe: Side) -> Option<usize> {
+        let OutputSinks { job, main, ordered, .. } = self.turn.output;
+        let pays =
+            !ordered && main.sink.shares_columns() && !main.layout.has_runs_of_pairs(probe.other().input());
         pays.then_some(LEAST_LAYER_ROWS.min(job.sizes.block_rows.div_ceil(2)))
     }
 
     /// Sends the rows in `picks` to the output.
-    pub fn push(&mut self, streamed: Side, picks: Sides<Option<Pick>>) -> Result<()> {
-        let Output { job, main, rows, .. } = self.turn.output;
-        let recipe = main.recipe(job, job.decoding.clone(), streamed, picks);
+    pub fn push(&mut self, probe: Side, picks: Sides<Option<Pick>>) -> Result<()> {
+        let OutputSinks { job, main, rows, .. } = self.turn.output;
+        let recipe = main.recipe(job, job.decoding.clone(), probe, picks);
         rows.fetch_add(recipe.rows() as u64, Relaxed);
         self.turn.push(&mut *self.lanes.main, recipe)
     }
 
     /// Sends rows of `side` to the sink for its unmatched rows, if it has one.
-    pub fn push_unmatched(&mut self, side: Side, streamed: Side, rows: Pick) -> Result<()> {
-        let Output { job, unmatched, .. } = self.turn.output;
+    pub fn push_unmatched(&mut self, side: Side, probe: Side, rows: Pick) -> Result<()> {
+        let OutputSinks { job, unmatched, .. } = self.turn.output;
         let (Some(to), Some(lane)) = (&unmatched[side], &mut self.lanes.unmatched[side]) else {
             return Ok(());
         };
         self.turn
-            .push(&mut **lane, to.recipe(job, Arc::default(), streamed, Sides::with(side, Some(rows), None)))
+            .push(&mut **lane, to.recipe(job, Arc::default(), probe, Sides::with(side, Some(rows), None)))
     }
 
-    /// The recipes for a part of the streamed side are complete.
+    /// The recipes for a part of the probe side are complete.
     pub fn end_part(&mut self) -> Result<()> {
         self.lanes.each(|lane| lane.end_part(&mut self.turn))
     }
 }
 
-impl Destination<'_> {
+impl SinkAndColumns<'_> {
     fn recipe(
         &self,
         job: &Job,
         decoding: Arc<DecodingLog>,
-        streamed: Side,
+        probe: Side,
         picks: Sides<Option<Pick>>,
     ) -> Recipe {
         Recipe {
             layout: self.layout.clone(),
             decoding,
-            probe: streamed.input(),
+            probe: probe.input(),
             picks: vec![picks.left, picks.right],
             batch_bytes: job.sizes.block_bytes,
         }

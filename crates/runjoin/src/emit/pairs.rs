@@ -10,10 +10,10 @@ use crate::key::matches::Matches;
 /// A streamed run of this many rows is worth a batch to itself.
 const LONG_RUN: usize = 4096;
 
-/// Collects stretches, each one streamed row against consecutive loaded positions, and sends them in batches.
+/// Collects stretches, each one probe row against consecutive loaded positions, and sends them in batches.
 pub struct Pairs<'a, Send> {
-    streamed: Vec<u32>,
-    /// [`NO_ROW`] for a stretch of one pair that has no loaded row.
+    probe: Vec<u32>,
+    /// [`NO_ROW`] for a stretch of one pair that has no build row.
     first: Vec<u32>,
     ends: Vec<u32>,
     len: u32,
@@ -24,11 +24,11 @@ pub struct Pairs<'a, Send> {
 }
 
 impl<'a, Send: FnMut(Selection, Selection) -> Result<()>> Pairs<'a, Send> {
-    /// `send` takes the streamed and the loaded rows of a batch. `order` gives the loaded row at a position.
-    /// With `keeps_row_order`, all of a streamed row's pairs come before the next row's.
+    /// `send` takes the probe and the build rows of a batch. `order` gives the build row at a position.
+    /// With `keeps_row_order`, all of a probe row's pairs come before the next row's.
     pub fn new(batch_rows: usize, order: Option<&'a [u32]>, keeps_row_order: bool, send: Send) -> Self {
         Self {
-            streamed: Vec::new(),
+            probe: Vec::new(),
             first: Vec::new(),
             ends: Vec::new(),
             len: 0,
@@ -65,7 +65,7 @@ impl<'a, Send: FnMut(Selection, Selection) -> Result<()>> Pairs<'a, Send> {
                 (added, fitting) = (added + count(entry), fitting + 1);
             }
             let whole = open.split_off(..fitting).expect("they were counted");
-            self.streamed.extend(whole.iter().map(|entry| matches.rows.start + entry));
+            self.probe.extend(whole.iter().map(|entry| matches.rows.start + entry));
             self.first.extend(whole.iter().map(|&entry| first(entry)));
             let mut end = self.len;
             self.ends.extend(whole.iter().map(|&entry| {
@@ -89,7 +89,7 @@ impl<'a, Send: FnMut(Selection, Selection) -> Result<()>> Pairs<'a, Send> {
         })
     }
 
-    pub fn add_loaded_alone(&mut self, positions: Range<u32>) -> Result<()> {
+    pub fn add_build_alone(&mut self, positions: Range<u32>) -> Result<()> {
         self.add_stretch(NO_ROW, positions.start, positions.len() as u32)
     }
 
@@ -98,7 +98,7 @@ impl<'a, Send: FnMut(Selection, Selection) -> Result<()>> Pairs<'a, Send> {
         while count > 0 {
             let taken = count.min(self.batch_rows - self.len);
             self.len += taken;
-            self.streamed.push(row);
+            self.probe.push(row);
             self.first.push(first);
             self.ends.push(self.len);
             (first, count) = (first.wrapping_add(taken), count - taken);
@@ -115,7 +115,7 @@ impl<'a, Send: FnMut(Selection, Selection) -> Result<()>> Pairs<'a, Send> {
             return Ok(());
         }
         let (rows, first, ends) = (
-            std::mem::take(&mut self.streamed),
+            std::mem::take(&mut self.probe),
             std::mem::take(&mut self.first),
             std::mem::take(&mut self.ends),
         );
@@ -127,30 +127,30 @@ impl<'a, Send: FnMut(Selection, Selection) -> Result<()>> Pairs<'a, Send> {
                 .map(|(&first, span)| first..first.wrapping_add(span.len() as u32))
         };
         let long = len >= LONG_STRETCH * rows.len();
-        let loaded = match self.order {
+        let build = match self.order {
             None if long && !first.contains(&NO_ROW) => Selection::of_ranges(stretches()),
             Some(order) if long => {
-                let mut loaded = Vec::with_capacity(len);
+                let mut build = Vec::with_capacity(len);
                 for positions in stretches() {
-                    loaded.extend_from_slice(
+                    build.extend_from_slice(
                         order.get(positions.start as usize..positions.end as usize).unwrap_or(&[NO_ROW]),
                     );
                 }
-                Selection::new(Shape::Indices(loaded))
+                Selection::new(Shape::Indices(build))
             }
             order => {
-                let mut loaded = spread(&ends, |stretch, start| first[stretch].wrapping_sub(start), 1);
+                let mut build = spread(&ends, |stretch, start| first[stretch].wrapping_sub(start), 1);
                 if let Some(order) = order {
-                    loaded.iter_mut().for_each(|at| *at = order.get(*at as usize).copied().unwrap_or(NO_ROW));
+                    build.iter_mut().for_each(|at| *at = order.get(*at as usize).copied().unwrap_or(NO_ROW));
                 }
-                Selection::new(Shape::Indices(loaded))
+                Selection::new(Shape::Indices(build))
             }
         };
-        let streamed = match long {
+        let probe = match long {
             true => Shape::Repeats { rows, ends },
             false => Shape::Indices(spread(&ends, |stretch, _| rows[stretch], 0)),
         };
-        (self.send)(Selection::new(streamed), loaded)
+        (self.send)(Selection::new(probe), build)
     }
 }
 

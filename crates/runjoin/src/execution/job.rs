@@ -112,8 +112,8 @@ impl<'a> Job<'a> {
         self.sizes.working / 4
     }
 
-    /// A writer of pieces of `piece_bytes`, which keeps up to `in_memory` bytes of them off the disk.
-    pub fn spool_writer(&self, schema: &SchemaRef, piece_bytes: usize, in_memory: usize) -> SpoolWriter {
-        SpoolWriter::new(schema, &self.spill, &self.budget, piece_bytes, in_memory)
+    /// A writer of segments of `segment_bytes`, which keeps up to `in_memory` bytes of them off the disk.
+    pub fn spool_writer(&self, schema: &SchemaRef, segment_bytes: usize, in_memory: usize) -> SpoolWriter {
+        SpoolWriter::new(schema, &self.spill, &self.budget, segment_bytes, in_memory)
     }
 }

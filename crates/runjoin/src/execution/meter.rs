@@ -1,4 +1,4 @@
-//! Measuring progress. Half the work is taken to be reading the inputs and half matching the streamed side, which
+//! Measuring progress. Half the work is taken to be reading the inputs and half matching the probe side, which
 //! go together in memory and follow each other where rows are spilled or sorted in between.
 
 use parking_lot::Mutex;

@@ -4,13 +4,13 @@ use arrow_schema::DataType;
 use runjoin_arrays::runs::value_type;
 
 use super::Prepared;
-use super::run::Run;
+use super::run::Execution;
 use crate::diagnosis::{KeyOrigins, Sampler, Samples, diagnose, may_round_apart};
 use crate::execution::job::Job;
 use crate::report::Diagnosis;
 use crate::spec::Sides;
 
-impl Run<'_> {
+impl Execution<'_> {
     pub fn samples(&self) -> Samples {
         self.job.sampler.as_ref().map(Sampler::take).unwrap_or_default()
     }

@@ -3,11 +3,11 @@
 use runjoin_runtime::figures::{count_of, format_count};
 use runjoin_runtime::{Error, Result};
 
-use super::run::Run;
+use super::run::Execution;
 use crate::execution::input::Input;
 use crate::report::{Diagnosis, FailedGuard, Guard};
 use crate::spec::{Guards, JoinKind, Side, Sides, Stage};
-use crate::strategy::hash::{self, Census, Counted};
+use crate::strategy::hash::{self, Census, CensusScope};
 
 /// How many unmatched keys a message names.
 const KEYS_NAMED: usize = 5;
@@ -22,7 +22,7 @@ pub struct Count {
 }
 
 /// Returns the same rows, unread, and if a guard does not hold, what was counted until that was found.
-pub fn check(run: &Run, inputs: Sides<Input>) -> Result<(Sides<Input>, Option<Count>)> {
+pub fn check(run: &Execution, inputs: Sides<Input>) -> Result<(Sides<Input>, Option<Count>)> {
     let Guards { min_match, max_rows, .. } = run.job.options.guards;
     let (mut inputs, failed_guard) = check_unique(run, inputs)?;
     if failed_guard.is_some() {
@@ -37,7 +37,7 @@ pub fn check(run: &Run, inputs: Sides<Input>) -> Result<(Sides<Input>, Option<Co
 }
 
 /// Returns the same rows, unread, and the failure if a key repeats where it may not.
-pub fn check_unique(run: &Run, inputs: Sides<Input>) -> Result<(Sides<Input>, Option<FailedGuard>)> {
+pub fn check_unique(run: &Execution, inputs: Sides<Input>) -> Result<(Sides<Input>, Option<FailedGuard>)> {
     let (validate, mut failed) = (run.job.options.guards.validate, None);
     let mut check = |side: Side, mut input: Input| -> Result<Input> {
         if !validate.is_unique(side) || failed.is_some() {
@@ -70,10 +70,10 @@ pub fn check_unique(run: &Run, inputs: Sides<Input>) -> Result<(Sides<Input>, Op
 }
 
 /// Reads the keys of `inputs` once, and holds the counts to the guards.
-pub fn count(run: &Run, inputs: &Sides<Input>) -> Result<Count> {
+pub fn count(run: &Execution, inputs: &Sides<Input>) -> Result<Count> {
     let (kind, Guards { min_match, max_rows, .. }) = (run.job.options.kind, run.job.options.guards);
     run.begin(Stage::Counting, inputs);
-    let counted = if kind.gives_pairs() { Counted::Pairs } else { Counted::LeftRows };
+    let counted = if kind.gives_pairs() { CensusScope::Pairs } else { CensusScope::LeftRows };
     let mut census =
         hash::count_both(&run.job, Sides::try_from_fn(|side| inputs[side].keys_only())?, counted)?;
     if kind == JoinKind::Anti {

@@ -15,14 +15,14 @@ use runjoin_runtime::workers::{Cancel, Workers, cores};
 use runjoin_table::sink::Origin;
 use runjoin_table::source::Source;
 
-use super::bind::Bound;
+use super::bind::Binding;
 use crate::key::{Keys, gallop, scale};
 use crate::memory::Weight;
-use crate::plan::sample::{MOST_THREADS, Output, Sample, WINDOW_ROWS, WINDOWS};
+use crate::plan::sample::{MOST_THREADS, Sample, SampledOutput, WINDOW_ROWS, WINDOWS};
 use crate::plan::{Plan, Situation, choose};
 use crate::spec::{Encoding, JoinOptions, Order, Side, Sides};
 
-/// A rehearsal takes one in this many of the streamed rows, so that it costs little beside the join.
+/// A rehearsal takes one in this many of the probe rows, so that it costs little beside the join.
 const ONE_IN: usize = 32;
 /// Shorter windows would hide runs.
 const LEAST_WINDOW_ROWS: usize = 64;
@@ -37,7 +37,7 @@ const VALUES_A_THREAD: usize = 1 << 14;
 pub fn output_types(
     sources: Sides<&dyn Source>,
     options: &JoinOptions,
-    bound: &Bound,
+    bound: &Binding,
 ) -> Result<Vec<DataType>> {
     let kept = bound.layout.schema.fields().iter().map(|field| field.data_type());
     match options.encoding {
@@ -59,10 +59,10 @@ pub fn output_types(
 }
 
 struct Rehearsal {
-    streamed: Side,
+    probe: Side,
     samples: Sides<Option<Sample>>,
-    outputs: Sides<Output>,
-    /// The streamed side cannot be sampled, but its type says that its keys come in runs.
+    outputs: Sides<SampledOutput>,
+    /// The probe side cannot be sampled, but its type says that its keys come in runs.
     assumes_runs: bool,
     indicator_has_runs: bool,
 }
@@ -79,7 +79,7 @@ struct Grouped {
 }
 
 impl Grouped {
-    fn new(sample: &Sample, bound: &Bound, side: Side) -> Result<Option<Self>> {
+    fn new(sample: &Sample, bound: &Binding, side: Side) -> Result<Option<Self>> {
         if sample.block.rows() == 0 {
             return Ok(None);
         }
@@ -114,7 +114,7 @@ impl Rehearsal {
     fn new(
         sources: Sides<&dyn Source>,
         options: &JoinOptions,
-        bound: &Bound,
+        bound: &Binding,
         workers: &Workers,
     ) -> Result<Self> {
         let weights = Sides::try_from_fn(|side| Ok(Weight::of(&sources[side].facts(&bound.wanted[side])?)))?;
@@ -122,9 +122,9 @@ impl Rehearsal {
         let sorts = matches!(plan, Plan::Merge { .. } | Plan::AsOfWalk) || options.order == Order::Key;
         // The output follows the left's rows where it has no others, or is sorted into their order.
         let follows_left = !options.kind.gives_pairs() || options.order == Order::Left;
-        let streamed = if follows_left { Side::Left } else { plan.probe_side() };
-        let streamed_rows = weights[streamed].map_or(0, |weight| weight.rows as usize);
-        let window_rows = (streamed_rows / ONE_IN / WINDOWS).clamp(LEAST_WINDOW_ROWS, WINDOW_ROWS);
+        let probe = if follows_left { Side::Left } else { plan.probe_side() };
+        let probe_rows = weights[probe].map_or(0, |weight| weight.rows as usize);
+        let window_rows = (probe_rows / ONE_IN / WINDOWS).clamp(LEAST_WINDOW_ROWS, WINDOW_ROWS);
         let samples = Sides::try_from_fn(|side| {
             let (wanted, columns) = (&bound.wanted[side], &bound.columns[side]);
             Sample::of(
@@ -133,10 +133,10 @@ impl Rehearsal {
                 columns.key_columns,
                 &columns.schema.project(&(0..wanted.len()).collect::<Vec<_>>())?,
                 (RowLimit::new(options.memory), &options.spill_dir, workers),
-                if side == streamed { window_rows } else { WINDOW_ROWS },
+                if side == probe { window_rows } else { WINDOW_ROWS },
             )
         })?;
-        let columns = &bound.columns[streamed];
+        let columns = &bound.columns[probe];
         let keys_have_runs = columns.schema.fields()[..columns.key_columns]
             .iter()
             .all(|key| matches!(key.data_type(), DataType::RunEndEncoded(..)));
@@ -144,27 +144,29 @@ impl Rehearsal {
         let of_rows =
             Side::ALL.iter().filter_map(|&side| Some(samples[side].as_ref()?.of_rows)).fold(0.0, f64::max);
         let mut rehearsal = Self {
-            streamed,
-            outputs: Sides::from_fn(|side| Output { rows: Selection::range(0..sampled_rows(side)), of_rows }),
-            assumes_runs: samples[streamed].is_none() && keys_have_runs,
+            probe,
+            outputs: Sides::from_fn(|side| SampledOutput {
+                rows: Selection::range(0..sampled_rows(side)),
+                of_rows,
+            }),
+            assumes_runs: samples[probe].is_none() && keys_have_runs,
             indicator_has_runs: keys_have_runs
                 || !options.kind.gives_pairs()
-                || !options.kind.keeps_unmatched(streamed),
+                || !options.kind.keeps_unmatched(probe),
             samples,
         };
         if let Sides { left: Some(left), right: Some(right) } = &rehearsal.samples
             && let (Some(left_keys), Some(right_keys)) =
                 (Grouped::new(left, bound, Side::Left)?, Grouped::new(right, bound, Side::Right)?)
         {
-            let (own, theirs) =
-                Sides { left: (left, &left_keys), right: (right, &right_keys) }.split(streamed);
+            let (own, theirs) = Sides { left: (left, &left_keys), right: (right, &right_keys) }.split(probe);
             let (rows, of_rows) =
-                pair_up(own, theirs, options, streamed, sorts && !own.1.keys.ascend(), 2 * window_rows);
+                pair_up(own, theirs, options, probe, sorts && !own.1.keys.ascend(), 2 * window_rows);
             // A run of the indicator takes about as much as four of its codes.
             let changes = rows.1.windows(2).filter(|pair| (pair[0] == NO_ROW) != (pair[1] == NO_ROW)).count();
             rehearsal.indicator_has_runs |= theirs.0.is_complete() && 4 * changes < rows.1.len();
-            let output = |rows| Output { rows: Selection::new(Shape::Indices(rows)), of_rows };
-            rehearsal.outputs = Sides::with(streamed, output(rows.0), output(rows.1));
+            let output = |rows| SampledOutput { rows: Selection::new(Shape::Indices(rows)), of_rows };
+            rehearsal.outputs = Sides::with(probe, output(rows.0), output(rows.1));
         }
         Ok(rehearsal)
     }
@@ -172,7 +174,7 @@ impl Rehearsal {
     fn choose(&self, kept: &DataType, origin: &Origin) -> Result<DataType> {
         let (side, column) = match *origin {
             Origin::Column(from) => (Side::of(from), from.column),
-            Origin::Key { columns, .. } => (self.streamed, columns[self.streamed.input()].column),
+            Origin::Key { columns, .. } => (self.probe, columns[self.probe.input()].column),
             Origin::Mark(_) => return Ok(kept.clone()),
             Origin::Indicator { .. } => {
                 let layout = if self.indicator_has_runs { Layout::Runs } else { Layout::Dictionary };
@@ -195,21 +197,21 @@ impl Rehearsal {
     }
 }
 
-/// The streamed and the loaded rows of a sample of the output, about `quota` from each window, and the
+/// The probe and the build rows of a sample of the output, about `quota` from each window, and the
 /// rows of the whole output.
-/// Where only part of the loaded side is known, every key is taken to match some rows of it.
+/// Where only part of the build side is known, every key is taken to match some rows of it.
 fn pair_up(
     (own_sample, own): (&Sample, &Grouped),
     (their_sample, theirs): (&Sample, &Grouped),
     options: &JoinOptions,
-    streamed: Side,
+    probe: Side,
     will_be_sorted: bool,
     quota: usize,
 ) -> ((Vec<u32>, Vec<u32>), f64) {
     let kind = options.kind;
     let fan_out = if kind.gives_pairs() { theirs.rows_a_key(their_sample).round() } else { 1.0 };
     let both_ascend = will_be_sorted || (own.keys.ascend() && theirs.keys.ascend());
-    let loaded_rows = their_sample.block.rows();
+    let build_rows = their_sample.block.rows();
     let matches_of = |entry: usize, matches: &mut Vec<u32>| {
         matches.clear();
         if their_sample.is_complete() && options.asof.is_none() {
@@ -226,13 +228,13 @@ fn pair_up(
             };
             let first = theirs.keys.row_of(first) as usize;
             matches.extend(
-                (first..first + (fan_out as usize).min(MOST_REPEATS)).map(|row| (row % loaded_rows) as u32),
+                (first..first + (fan_out as usize).min(MOST_REPEATS)).map(|row| (row % build_rows) as u32),
             );
         }
         let is_unknown = !their_sample.is_complete() && !kind.gives_pairs();
         match matches.is_empty() {
-            true if kind.keeps_unmatched(streamed) => matches.push(NO_ROW),
-            false if !(kind.gives_pairs() || kind.keeps_matched_alone(streamed) || is_unknown) => {
+            true if kind.keeps_unmatched(probe) => matches.push(NO_ROW),
+            false if !(kind.gives_pairs() || kind.keeps_matched_alone(probe) || is_unknown) => {
                 matches.clear()
             }
             _ => {}

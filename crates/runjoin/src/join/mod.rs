@@ -55,7 +55,7 @@ pub struct Join(Arc<Prepared>);
 pub struct Prepared {
     sources: Sides<Arc<dyn Source>>,
     options: JoinOptions,
-    bound: bind::Bound,
+    bound: bind::Binding,
     unmatched: Sides<Option<Unmatched>>,
     stress: Stress,
 }

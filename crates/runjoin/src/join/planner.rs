@@ -3,11 +3,11 @@
 use runjoin_runtime::Result;
 
 use super::Prepared;
-use crate::emit::Output;
+use crate::emit::OutputSinks;
 use crate::execution::input::Input;
 use crate::execution::job::Job;
 use crate::memory::Weight;
-use crate::plan::{Found, Measurements, Plan, Situation, choose};
+use crate::plan::{FoundOrder, Measurements, Plan, Situation, choose};
 use crate::spec::{JoinKind, Order, Side, Sides};
 use crate::strategy::sort::{self, KeyOrder};
 use crate::strategy::{asof, hash, merge};
@@ -56,9 +56,9 @@ impl Measurements for Planner<'_> {
         Situation {
             has_stream: self.inputs.left.is_stream() || self.inputs.right.is_stream(),
             found: Sides::from_fn(|side| match &self.orders[side] {
-                KeyOrder::Unchecked => Found::Unchecked,
-                KeyOrder::Unordered => Found::Unordered,
-                KeyOrder::Stretches(stretches) => Found::Stretches(stretches.len().max(1)),
+                KeyOrder::Unchecked => FoundOrder::Unchecked,
+                KeyOrder::Unordered => FoundOrder::Unordered,
+                KeyOrder::Stretches(stretches) => FoundOrder::Stretches(stretches.len().max(1)),
             }),
             output_rows: self.output_rows,
             working_bytes: sizes.working,
@@ -95,7 +95,7 @@ impl Measurements for Planner<'_> {
         for side in [build, build.other()] {
             let sorted = match self.inputs[side].is_stream() {
                 true => self.job.options.sorted_hint[side] || sort::held_rows_ascend(&self.inputs[side])?,
-                false => self.survey(side)? != Found::Unordered,
+                false => self.survey(side)? != FoundOrder::Unordered,
             };
             if !sorted {
                 return Ok(false);
@@ -153,7 +153,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Reads a side's keys for their order, once.
-    fn survey(&mut self, side: Side) -> Result<Found> {
+    fn survey(&mut self, side: Side) -> Result<FoundOrder> {
         if !self.orders[side].is_checked() {
             let survey = sort::survey(self.job, &self.inputs[side])?;
             let is_sorted = survey.order.is_sorted();
@@ -174,7 +174,7 @@ impl<'a> Planner<'a> {
         let keys = &self.prepared.bound.key_indices[side];
         let claimed =
             self.job.options.sorted_hint[side] || self.inputs[side].facts.sorted_by.starts_with(keys);
-        if claimed && found == Found::Unordered {
+        if claimed && found == FoundOrder::Unordered {
             self.job.decide(format!("the {side} side is said to be sorted by the key, but its rows are not"));
         }
         Ok(found)
@@ -202,7 +202,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Matches the rows as `plan` says.
-    pub fn follow(self, plan: Plan, out: &Output) -> Result<()> {
+    pub fn follow(self, plan: Plan, out: &OutputSinks) -> Result<()> {
         let Self { prepared, job, inputs, orders, .. } = self;
         let asof = || {
             let direction = job.options.asof.as_ref().map(|asof| asof.direction);
@@ -228,7 +228,7 @@ impl<'a> Planner<'a> {
         let (Situation { found, merge_gives_key_order, .. }, kind) =
             (self.situation(), self.job.options.kind);
         let merge_keeps_left_order = self.situation().merge_keeps_left_order();
-        let sorted = Found::Stretches(1);
+        let sorted = FoundOrder::Stretches(1);
         Ok(match (self.job.options.order, plan) {
             (Order::Any, _) => true,
             // A row fails a condition only once all its pairs have gone by, and those of later rows with them.

@@ -9,8 +9,8 @@ use runjoin_runtime::Result;
 use runjoin_table::sink::{Lane, Outbox, OutputColumns, Recipe, Sink};
 use runjoin_table::source::Pick;
 
-use crate::emit::{Destination, Output};
-use crate::execution::input::{Columns, Input};
+use crate::emit::{OutputSinks, SinkAndColumns};
+use crate::execution::input::{BlockColumns, Input};
 use crate::execution::job::Job;
 use crate::key::KeyReader;
 use crate::memory::spill::Spool;
@@ -23,16 +23,16 @@ pub fn sorted(
     job: &Job,
     sink: &dyn Sink,
     layout: &OutputColumns,
-    unmatched: Sides<Option<Destination>>,
+    unmatched: Sides<Option<SinkAndColumns>>,
     sortable: &Arc<OutputColumns>,
-    join: impl FnOnce(&Output) -> Result<()>,
+    join: impl FnOnce(&OutputSinks) -> Result<()>,
 ) -> Result<u64> {
     let fields = sortable.schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
     let writer = job.spool_writer(&schema, job.sizes.block_bytes, job.spool_share());
     let spool = Arc::new(Mutex::new(Spool::new(writer)));
     let spool_sink = SpoolSink { spool: spool.clone() };
-    let unordered = Output::new(job, &spool_sink, sortable.clone(), false).setting_aside(unmatched);
+    let unordered = OutputSinks::new(job, &spool_sink, sortable.clone(), false).setting_aside(unmatched);
     join(&unordered)?;
     unordered.close()?;
     job.meter.begin(Stage::Sorting, Sides::default());
@@ -42,7 +42,7 @@ pub fn sorted(
         (width..schema.fields().len()).map(|position| (position, schema.field(position))),
     )?;
     keys.nulls.first = job.options.order == Order::Key && job.options.guaranteed_order == Some(Nulls::First);
-    let columns = Columns { key_columns: schema.fields().len(), schema, keys };
+    let columns = BlockColumns { key_columns: schema.fields().len(), schema, keys };
     let unsorted = Input::of_spool(&columns, spool.lock().take())?;
     // The writer's files close only once nothing has it.
     drop((spool, spool_sink));
@@ -55,13 +55,13 @@ pub fn sorted(
         categories: layout.categories.clone(),
         ..OutputColumns::of_block(layout.schema.clone())
     };
-    let out = Output::new(job, sink, Arc::new(columns), true);
-    let mut shares = rows.shares(None, job.sizes.threads).into_iter();
+    let out = OutputSinks::new(job, sink, Arc::new(columns), true);
+    let mut morsels = rows.morsels(None, job.sizes.threads).into_iter();
     out.run(
-        || Ok(shares.next()),
+        || Ok(morsels.next()),
         || (),
-        |(), share, out| {
-            rows.visit(&share, |span, entries| {
+        |(), morsel, out| {
+            rows.visit(&morsel, |span, entries| {
                 let pick = Pick {
                     block: span.block.clone(),
                     rows: Selection::new(Shape::Range(span.keys.rows_of(entries))),
@@ -88,8 +88,8 @@ impl Lane for SpoolSink {
     fn push(&mut self, recipe: Recipe, _: &mut dyn Outbox) -> Result<()> {
         let writer = self.spool.lock().writer().clone();
         recipe.compact_batches(|batch| {
-            let piece = writer.store(batch.num_rows(), batch.into_parts().1)?;
-            self.spool.lock().push(piece)
+            let segment = writer.store(batch.num_rows(), batch.into_parts().1)?;
+            self.spool.lock().push(segment)
         })
     }
 }

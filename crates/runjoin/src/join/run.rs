@@ -12,7 +12,7 @@ use runjoin_table::sink::{OutputInfo, Sink, Staging};
 use super::guards::{self, Count};
 use super::planner::Planner;
 use super::{Prepared, reorder};
-use crate::emit::{Destination, Output};
+use crate::emit::{OutputSinks, SinkAndColumns};
 use crate::execution::input::{Input, Tally};
 use crate::execution::job::Job;
 use crate::plan::{Demands, Sizes};
@@ -20,14 +20,14 @@ use crate::report::{Diagnosis, Report};
 use crate::spec::{Order, Side, Sides, Stage, Strategy};
 
 /// A join that has its inputs open and its memory shared out.
-pub struct Run<'a> {
+pub struct Execution<'a> {
     pub prepared: &'a Prepared,
     pub job: Job<'a>,
     pub tallies: Sides<Arc<Tally>>,
     started: Instant,
 }
 
-impl<'a> Run<'a> {
+impl<'a> Execution<'a> {
     fn open(
         prepared: &'a Prepared,
         lane_bytes: RangeInclusive<usize>,
@@ -96,13 +96,13 @@ impl<'a> Run<'a> {
 }
 
 pub fn explain(prepared: &Prepared) -> Result<Vec<String>> {
-    let (run, inputs) = Run::open(prepared, 0..=0, &Cancel::default())?;
+    let (run, inputs) = Execution::open(prepared, 0..=0, &Cancel::default())?;
     Planner::new(prepared, &run.job, inputs).forecast(None)?;
     Ok(run.job.decisions())
 }
 
 pub fn count(prepared: &Prepared, cancel: &Cancel) -> Result<Report> {
-    let (run, inputs) = Run::open(prepared, 0..=0, cancel)?;
+    let (run, inputs) = Execution::open(prepared, 0..=0, cancel)?;
     let (keys, repeats) = guards::check_unique(&run, Sides::try_from_fn(|side| inputs[side].keys_only())?)?;
     let mut count = guards::count(&run, &keys)?;
     count.failed_guard = repeats.or(count.failed_guard);
@@ -117,14 +117,15 @@ pub fn stage(prepared: &Prepared, sink: &dyn Sink, staging: &Staging, cancel: &C
     let sinks =
         Sides::try_from_fn(|side| prepared.unmatched[side].as_ref().map(|to| (to.open)()).transpose())?;
     let unmatched = Sides::from_fn(|side| {
-        Some(Destination { sink: sinks[side].as_deref()?, layout: bound.unmatched_layouts[side].clone()? })
+        Some(SinkAndColumns { sink: sinks[side].as_deref()?, layout: bound.unmatched_layouts[side].clone()? })
     });
-    let main = Destination { sink, layout: bound.layout.clone() };
+    let main = SinkAndColumns { sink, layout: bound.layout.clone() };
     // The output comes last, so that it is there only if the others are.
-    let all: Vec<&Destination> = unmatched.left.iter().chain(&unmatched.right).chain([&main]).collect();
+    let all: Vec<&SinkAndColumns> = unmatched.left.iter().chain(&unmatched.right).chain([&main]).collect();
     let needs = all.iter().map(|to| to.sink.lane_bytes(&to.layout.schema).into_inner());
     let (least, most) = needs.fold((0, 0), |(least, most), own| (own.0.max(least), own.1.max(most)));
-    let (run, inputs) = Run::open(prepared, least * all.len()..=most.saturating_mul(all.len()), cancel)?;
+    let (run, inputs) =
+        Execution::open(prepared, least * all.len()..=most.saturating_mul(all.len()), cancel)?;
     let (job, (inputs, stopped)) = (&run.job, guards::check(&run, inputs)?);
     if let Some(count) = stopped {
         // No plan was made, and keys are counted by their hashes.
@@ -145,7 +146,7 @@ pub fn stage(prepared: &Prepared, sink: &dyn Sink, staging: &Staging, cancel: &C
     let plan = planner.plan()?;
     let output_rows = match (planner.gives_order(plan)?, &bound.sortable_layout) {
         (true, _) => {
-            let out = Output::new(job, sink, bound.layout.clone(), options.order != Order::Any)
+            let out = OutputSinks::new(job, sink, bound.layout.clone(), options.order != Order::Any)
                 .setting_aside(unmatched.clone());
             planner.follow(plan, &out)?;
             out.close()?

@@ -12,9 +12,9 @@ use runjoin_table::source::{ReadAs, Source};
 
 use super::decoding::Decoding;
 use super::edits::Edits;
-use super::exact::{Counted, Family};
-use super::form::{Form, convert_entries};
-use super::{Part, Values};
+use super::exact::{AsIntegers, Family};
+use super::form::{KeyForm, convert_entries};
+use super::{KeyPart, PartValues};
 use crate::spec::{JoinOptions, KeyType, Side, Sides};
 
 /// How a left and a right column compare.
@@ -36,7 +36,7 @@ pub struct KeyColumn {
     /// The text source that it comes from, which knows how its values are spelled.
     origin: Option<Origin>,
     edits: Edits,
-    pub(super) form: Form,
+    pub(super) form: KeyForm,
     /// Present when either side's text is read as a type. One more part is then this value for unreadable
     /// text, and 0 for the rest. The sides' values differ, so unreadable text matches nothing.
     pub(super) unreadable_mark: Option<i32>,
@@ -130,7 +130,7 @@ impl KeyPair {
                 arrow_cast::can_cast_types(given[side], &compared[side]) || given[side] == &compared[side]
             }
         };
-        let forms = Form::pair(&compared.left, &compared.right, options.key_type == KeyType::Timestamp)
+        let forms = KeyForm::pair(&compared.left, &compared.right, options.key_type == KeyType::Timestamp)
             .filter(|_| possible(Side::Left) && possible(Side::Right))?;
         Some(Self(Sides::from_fn(|side| {
             let changes = given[side] != &compared[side];
@@ -155,7 +155,7 @@ impl KeyPair {
                 is_stored_integer: stores_integers
                     && !changes
                     && unreadable_mark.is_none()
-                    && matches!(&forms[side], Form::Exact(exact) if exact.is_identity()),
+                    && matches!(&forms[side], KeyForm::Exact(exact) if exact.is_identity()),
                 form: forms[side].clone(),
                 unreadable_mark,
                 keeps_unreadable: is_read.left && is_read.right && options.on.len() > 1,
@@ -175,13 +175,13 @@ impl KeyPair {
 }
 
 fn compared_type(own: &DataType, other: &DataType, is_untyped: bool, key_type: KeyType) -> DataType {
-    let family = Counted::of(other).map(|other| other.family);
+    let family = AsIntegers::of(other).map(|other| other.family);
     match key_type {
         _ if own == &DataType::Null => DataType::Null,
         KeyType::Text if !own.is_string() => DataType::LargeUtf8,
         KeyType::Date if own.is_string() || matches!(own, DataType::Timestamp(..)) => DataType::Date32,
         _ if !own.is_string() => own.clone(),
-        KeyType::Auto if is_untyped && Form::pair(own, other, false).is_none() => other.clone(),
+        KeyType::Auto if is_untyped && KeyForm::pair(own, other, false).is_none() => other.clone(),
         KeyType::Int if other.is_integer() => other.clone(),
         KeyType::Int => DataType::Decimal128(38, 0),
         KeyType::Decimal if family == Some(Family::Number) => other.clone(),
@@ -272,7 +272,7 @@ impl KeyColumn {
         self.text_position.unwrap_or(self.position)
     }
 
-    pub(super) fn parts(&self, array: &ArrayRef, text: Option<&ArrayRef>) -> Result<Vec<Part>> {
+    pub(super) fn parts(&self, array: &ArrayRef, text: Option<&ArrayRef>) -> Result<Vec<KeyPart>> {
         convert_entries(array, &|stored| {
             let given = &self.decoding.apply(stored)?;
             let compared = self.prepare(given)?;
@@ -286,17 +286,17 @@ impl KeyColumn {
             };
             let marks = match self.keeps_unreadable {
                 true => unreadable_texts(&self.edits.apply(text.unwrap_or(given))?, is_unreadable)?,
-                false => Values::Narrow(
+                false => PartValues::Narrow(
                     (0..given.len()).map(|row| if is_unreadable(row) { mark } else { 0 }).collect(),
                 ),
             };
             let zeroed = parts.into_iter().map(|part| match &part.values {
                 _ if read == nulls => part.values,
-                Values::Narrow(words) => Values::Narrow(zero_where(words, is_unreadable)),
-                Values::Word(words) => Values::Word(zero_where(words, is_unreadable)),
+                PartValues::Narrow(words) => PartValues::Narrow(zero_where(words, is_unreadable)),
+                PartValues::Word(words) => PartValues::Word(zero_where(words, is_unreadable)),
                 _ => part.values,
             });
-            Ok([marks].into_iter().chain(zeroed).map(|values| Part::new(values, nulls.clone())).collect())
+            Ok([marks].into_iter().chain(zeroed).map(|values| KeyPart::new(values, nulls.clone())).collect())
         })
     }
 
@@ -324,12 +324,12 @@ impl KeyColumn {
 }
 
 /// For each row, nothing if it was read, and else a byte and its text, so that it comes after all that were.
-fn unreadable_texts(texts: &ArrayRef, is_unreadable: impl Fn(usize) -> bool) -> Result<Values> {
+fn unreadable_texts(texts: &ArrayRef, is_unreadable: impl Fn(usize) -> bool) -> Result<PartValues> {
     let texts = arrow_cast::cast(texts, &DataType::LargeBinary)?;
     let marked = |(row, text): (usize, Option<&[u8]>)| {
         text.map(|text| if is_unreadable(row) { [&[1], text].concat() } else { Vec::new() })
     };
-    Ok(Values::LargeBytes(texts.as_binary::<i64>().iter().enumerate().map(marked).collect()))
+    Ok(PartValues::LargeBytes(texts.as_binary::<i64>().iter().enumerate().map(marked).collect()))
 }
 
 fn zero_where<T: Copy + Default, Out: FromIterator<T>>(words: &[T], is_zero: impl Fn(usize) -> bool) -> Out {

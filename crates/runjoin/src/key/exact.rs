@@ -7,7 +7,7 @@ use arrow_schema::{DataType, TimeUnit};
 use num_bigint::BigInt;
 use runjoin_runtime::Result;
 
-use super::{Part, Values};
+use super::{KeyPart, PartValues};
 use crate::spec::Sides;
 
 /// What a type's values count. Only values of one family compare.
@@ -24,7 +24,7 @@ pub enum Family {
 
 /// A type's values as integers: each counts `step` units of 10^-`scale`, and fits `bits` with its sign.
 #[derive(Clone, Copy, Debug)]
-pub struct Counted {
+pub struct AsIntegers {
     pub family: Family,
     pub scale: i32,
     pub step: u32,
@@ -32,7 +32,7 @@ pub struct Counted {
     is_float: bool,
 }
 
-impl Counted {
+impl AsIntegers {
     pub fn of(data_type: &DataType) -> Option<Self> {
         use DataType::*;
         let digits = |unit: &TimeUnit| match unit {
@@ -74,12 +74,12 @@ pub struct Exact {
     /// One side has floats. Each is rounded down, and one more word orders those that were not whole.
     with_floats: bool,
     /// The common unit.
-    pub unit: Counted,
+    pub unit: AsIntegers,
 }
 
 impl Exact {
     /// At most one side is a float.
-    pub fn pair(types: Sides<Counted>) -> Sides<Self> {
+    pub fn pair(types: Sides<AsIntegers>) -> Sides<Self> {
         let Sides { left, right } = types;
         let scale = left.scale.max(right.scale);
         let common_step = if left.step == right.step { left.step } else { 1 };
@@ -91,11 +91,11 @@ impl Exact {
             false => types[side].bits + (&factors[side] - 1u8).bits() as u32,
         });
         let with_floats = left.is_float || right.is_float;
-        let is_unsigned = |of: Counted| of.bits % 2 == 1;
+        let is_unsigned = |of: AsIntegers| of.bits % 2 == 1;
         let unsigned = is_unsigned(left) && is_unsigned(right) && left.bits.max(right.bits) > 64;
         // Floats beyond every exact value need room on both ends.
         let bits = if unsigned { 64 } else { needed.left.max(needed.right) + 2 * u32::from(with_floats) };
-        let unit = Counted { scale, step: common_step, ..left };
+        let unit = AsIntegers { scale, step: common_step, ..left };
         Sides::from_fn(|side| Self { factor: factors[side].clone(), bits, unsigned, with_floats, unit })
     }
 
@@ -113,7 +113,7 @@ impl Exact {
         (self.bits + u32::from(self.bits > 128)).div_ceil(64) as usize
     }
 
-    pub fn parts(&self, array: &dyn Array) -> Result<Vec<Part>> {
+    pub fn parts(&self, array: &dyn Array) -> Result<Vec<KeyPart>> {
         use DataType::*;
         let mut columns = match array.data_type() {
             Null => self.convert(&ScalarBuffer::from(vec![0i32; array.len()])),
@@ -128,9 +128,9 @@ impl Exact {
             signed => match signed.primitive_width() {
                 Some(1) => self.convert(&stored::<i8>(array)),
                 Some(2) => self.convert(&stored::<i16>(array)),
-                Some(4) if self.is_identity() && self.bits == 32 => vec![Values::Narrow(stored(array))],
+                Some(4) if self.is_identity() && self.bits == 32 => vec![PartValues::Narrow(stored(array))],
                 Some(4) => self.convert(&stored::<i32>(array)),
-                Some(8) if self.is_identity() => vec![Values::Word(stored(array))],
+                Some(8) if self.is_identity() => vec![PartValues::Word(stored(array))],
                 Some(8) => self.convert(&stored::<i64>(array)),
                 Some(16) => self.convert(&stored::<i128>(array)),
                 _ if self.factor == BigInt::from(1) => self.split_wide(&stored::<i256>(array)),
@@ -144,37 +144,39 @@ impl Exact {
                 }
             },
         };
-        columns.resize_with(self.part_count(), || Values::Word(vec![WHOLE; array.len()].into()));
-        Ok(columns.into_iter().map(|values| Part::new(values, array.logical_nulls())).collect())
+        columns.resize_with(self.part_count(), || PartValues::Word(vec![WHOLE; array.len()].into()));
+        Ok(columns.into_iter().map(|values| KeyPart::new(values, array.logical_nulls())).collect())
     }
 
-    fn convert<T: ArrowNativeType + Into<i128>>(&self, values: &ScalarBuffer<T>) -> Vec<Values> {
+    fn convert<T: ArrowNativeType + Into<i128>>(&self, values: &ScalarBuffer<T>) -> Vec<PartValues> {
         let wide = values.iter().map(|&value| value.into());
         let factor = i128::try_from(&self.factor).unwrap_or(0);
         match self.bits {
-            _ if self.unsigned => vec![Values::Word(wide.map(|value| value as i64 ^ i64::MIN).collect())],
+            _ if self.unsigned => vec![PartValues::Word(wide.map(|value| value as i64 ^ i64::MIN).collect())],
             0..=32 => {
-                vec![Values::Narrow(wide.map(|value| (value as i32).wrapping_mul(factor as i32)).collect())]
+                vec![PartValues::Narrow(
+                    wide.map(|value| (value as i32).wrapping_mul(factor as i32)).collect(),
+                )]
             }
-            33..=64 if factor == 1 => vec![Values::Word(wide.map(|value| value as i64).collect())],
+            33..=64 if factor == 1 => vec![PartValues::Word(wide.map(|value| value as i64).collect())],
             33..=128 => self.split(wide.map(|value| value.wrapping_mul(factor))),
             _ => self.split_big(wide.map(|value| value * &self.factor)),
         }
     }
 
     /// Signed digits in base 2^64, the highest first, so that small values of either sign share their high words.
-    fn split(&self, values: impl Iterator<Item = i128> + Clone) -> Vec<Values> {
+    fn split(&self, values: impl Iterator<Item = i128> + Clone) -> Vec<PartValues> {
         let low = values.clone().map(|value| value as i64);
         let high = values.map(|value| (value.wrapping_sub((value as i64).into()) >> 64) as i64);
         match self.bits {
-            0..=32 => vec![Values::Narrow(low.map(|word| word as i32).collect())],
-            33..=64 => vec![Values::Word(low.collect())],
-            _ => vec![Values::Word(high.collect()), Values::Word(low.collect())],
+            0..=32 => vec![PartValues::Narrow(low.map(|word| word as i32).collect())],
+            33..=64 => vec![PartValues::Word(low.collect())],
+            _ => vec![PartValues::Word(high.collect()), PartValues::Word(low.collect())],
         }
     }
 
     /// Like [`Self::split_big`], without an allocation for each value.
-    fn split_wide(&self, values: &[i256]) -> Vec<Values> {
+    fn split_wide(&self, values: &[i256]) -> Vec<PartValues> {
         let mut words = vec![Vec::with_capacity(values.len()); self.words()];
         for &(mut value) in values {
             for column in words.iter_mut().rev() {
@@ -182,10 +184,10 @@ impl Exact {
                 value = (value >> 64u8).wrapping_add(i256::from(i32::from(low < 0)));
             }
         }
-        words.into_iter().map(|words| Values::Word(words.into())).collect()
+        words.into_iter().map(|words| PartValues::Word(words.into())).collect()
     }
 
-    fn split_big(&self, values: impl Iterator<Item = BigInt> + Clone) -> Vec<Values> {
+    fn split_big(&self, values: impl Iterator<Item = BigInt> + Clone) -> Vec<PartValues> {
         if self.bits <= 128 {
             return self.split(values.map(|value| i128::try_from(value).unwrap_or(0)));
         }
@@ -198,10 +200,10 @@ impl Exact {
                 value = (value - low) >> 64;
             }
         }
-        words.into_iter().map(|words| Values::Word(words.into())).collect()
+        words.into_iter().map(|words| PartValues::Word(words.into())).collect()
     }
 
-    fn convert_floats(&self, floats: &[f64]) -> Vec<Values> {
+    fn convert_floats(&self, floats: &[f64]) -> Vec<PartValues> {
         let rest = |float: f64, whole: bool| if whole { WHOLE } else { ordered_bits(float) };
         let (mut columns, rests): (_, Vec<i64>) = if self.factor == BigInt::from(1) && self.bits <= 128 {
             let edge = 2f64.powi(self.bits as i32 - 2);
@@ -221,7 +223,7 @@ impl Exact {
                 .unzip();
             (self.split_big(floors.into_iter()), rests)
         };
-        columns.push(Values::Word(rests.into()));
+        columns.push(PartValues::Word(rests.into()));
         columns
     }
 }

@@ -9,21 +9,21 @@ use runjoin_arrays::runs::value_type;
 use runjoin_arrays::{check, meaning};
 use runjoin_runtime::Result;
 
-use super::exact::{Counted, Exact, Family, ordered_bits, stored};
-use super::{Part, Values};
+use super::exact::{AsIntegers, Exact, Family, ordered_bits, stored};
+use super::{KeyPart, PartValues};
 use crate::spec::Sides;
 
 /// How one side's column becomes parts that compare with the other side's.
 #[derive(Clone, Debug)]
-pub enum Form {
+pub enum KeyForm {
     Exact(Exact),
     Float,
     Bytes,
     /// Months, days and nanoseconds, each compared by itself.
     Interval,
     /// The position of each field to compare, and its form.
-    Struct(Vec<(usize, Form)>),
-    List(Box<Form>),
+    Struct(Vec<(usize, KeyForm)>),
+    List(Box<KeyForm>),
 }
 
 fn is_bytes(data_type: &DataType) -> bool {
@@ -44,7 +44,7 @@ fn item(data_type: &DataType) -> Option<&Field> {
     }
 }
 
-impl Form {
+impl KeyForm {
     /// The forms in which two types compare, if they do. With `as_instants`, dates and unzoned timestamps
     /// are taken to be in UTC.
     pub fn pair(left: &DataType, right: &DataType, as_instants: bool) -> Option<Sides<Self>> {
@@ -74,8 +74,8 @@ impl Form {
                 Some(Sides { left: Self::List(items.left.into()), right: Self::List(items.right.into()) })
             }
             (left, right) => {
-                let types = Sides { left: Counted::of(left)?, right: Counted::of(right)? };
-                let family = |of: Counted| match of.family {
+                let types = Sides { left: AsIntegers::of(left)?, right: AsIntegers::of(right)? };
+                let family = |of: AsIntegers| match of.family {
                     Family::Date | Family::WallClock if as_instants => Family::Instant,
                     family => family,
                 };
@@ -99,20 +99,20 @@ impl Form {
     }
 
     /// The parts of `array`, one entry a row whatever its layout.
-    pub fn parts(&self, array: &ArrayRef) -> Result<Vec<Part>> {
+    pub fn parts(&self, array: &ArrayRef) -> Result<Vec<KeyPart>> {
         convert_entries(array, &|plain| self.plain_parts(plain))
     }
 
-    fn plain_parts(&self, array: &ArrayRef) -> Result<Vec<Part>> {
+    fn plain_parts(&self, array: &ArrayRef) -> Result<Vec<KeyPart>> {
         check::references(array)?;
-        let words = |words: Vec<i64>| Part::new(Values::Word(words.into()), array.logical_nulls());
+        let words = |words: Vec<i64>| KeyPart::new(PartValues::Word(words.into()), array.logical_nulls());
         let is_null_type = array.data_type() == &DataType::Null;
         Ok(match self {
             Self::Exact(exact) => exact.parts(array)?,
             Self::Float | Self::Interval if is_null_type => {
                 vec![words(vec![0; array.len()]); self.part_count()]
             }
-            _ if is_null_type => vec![Part::of_array(&new_null_array(&DataType::Binary, array.len()))],
+            _ if is_null_type => vec![KeyPart::of_array(&new_null_array(&DataType::Binary, array.len()))],
             Self::Float => {
                 let floats = arrow_cast::cast(array, &DataType::Float64)?;
                 vec![words(
@@ -129,15 +129,15 @@ impl Form {
                 (0..3).map(|field| words(fields.iter().map(|fields| fields[field]).collect())).collect()
             }
             Self::Bytes => vec![match array.data_type() {
-                DataType::Utf8 => Part::of_array(&BinaryArray::from(array.as_string::<i32>().clone())),
+                DataType::Utf8 => KeyPart::of_array(&BinaryArray::from(array.as_string::<i32>().clone())),
                 DataType::LargeUtf8 => {
-                    Part::of_array(&LargeBinaryArray::from(array.as_string::<i64>().clone()))
+                    KeyPart::of_array(&LargeBinaryArray::from(array.as_string::<i64>().clone()))
                 }
-                DataType::Utf8View => Part::of_array(&array.as_string_view().clone().to_binary_view()),
+                DataType::Utf8View => KeyPart::of_array(&array.as_string_view().clone().to_binary_view()),
                 DataType::FixedSizeBinary(_) => {
-                    Part::of_array(&arrow_cast::cast(array, &DataType::LargeBinary)?)
+                    KeyPart::of_array(&arrow_cast::cast(array, &DataType::LargeBinary)?)
                 }
-                _ => Part::of_array(array),
+                _ => KeyPart::of_array(array),
             }],
             Self::Struct(fields) => {
                 let parts =
@@ -160,8 +160,8 @@ impl Form {
 /// Applies `convert` once to each run or dictionary entry of `array`, and gives its parts a row at a time.
 pub fn convert_entries(
     array: &ArrayRef,
-    convert: &dyn Fn(&ArrayRef) -> Result<Vec<Part>>,
-) -> Result<Vec<Part>> {
+    convert: &dyn Fn(&ArrayRef) -> Result<Vec<KeyPart>>,
+) -> Result<Vec<KeyPart>> {
     if value_type(array.data_type()) == array.data_type() {
         return convert(array);
     }
@@ -189,7 +189,7 @@ fn interval_fields(array: &dyn Array) -> Vec<[i64; 3]> {
 }
 
 /// One byte string for each row of `array`, null where it is.
-fn encoded(array: &dyn Array, write: impl Fn(usize, &mut Vec<u8>)) -> Part {
+fn encoded(array: &dyn Array, write: impl Fn(usize, &mut Vec<u8>)) -> KeyPart {
     let (mut bytes, mut offsets) = (Vec::new(), vec![0]);
     for row in 0..array.len() {
         if array.is_valid(row) {
@@ -197,7 +197,7 @@ fn encoded(array: &dyn Array, write: impl Fn(usize, &mut Vec<u8>)) -> Part {
         }
         offsets.push(bytes.len() as i64);
     }
-    Part::of_array(&LargeBinaryArray::new(
+    KeyPart::of_array(&LargeBinaryArray::new(
         OffsetBuffer::new(offsets.into()),
         bytes.into(),
         array.nulls().cloned(),

@@ -1,4 +1,4 @@
-//! What step 2 of a join gives: ranges of streamed rows against ranges of loaded rows.
+//! What step 2 of a join gives: ranges of probe rows against ranges of build rows.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,10 +11,10 @@ use runjoin_table::source::Block;
 use crate::key::Keys;
 use crate::spec::Side;
 
-/// The matches of consecutive entries (rows or runs) of a streamed block.
+/// The matches of consecutive entries (rows or runs) of a probe block.
 #[derive(Clone, Debug)]
 pub struct Matches<'a> {
-    /// The streamed rows covered.
+    /// The probe rows covered.
     pub rows: Range<u32>,
     /// The row after each entry's last, if entries are runs.
     pub ends: Option<&'a [u32]>,
@@ -24,12 +24,12 @@ pub struct Matches<'a> {
     pub matched: BooleanBuffer,
     /// How many consecutive positions each entry matches. `None` if that is never more than one.
     pub counts: Option<Vec<u32>>,
-    /// The loaded row at each position. `None` if positions are rows.
+    /// The build row at each position. `None` if positions are rows.
     pub order: Option<&'a [u32]>,
 }
 
 impl<'a> Matches<'a> {
-    /// For `entries` of `keys`, each of which matches the one loaded row in `first` or none.
+    /// For `entries` of `keys`, each of which matches the one build row in `first` or none.
     pub fn new(keys: &'a Keys, entries: Range<usize>, first: Vec<u32>) -> Self {
         let ends = keys.ends.as_ref().map(|ends| &ends[entries.clone()]);
         Self::of_rows(keys.rows_of(entries), ends, first)
@@ -55,7 +55,7 @@ impl<'a> Matches<'a> {
         4 * self.matched.count_set_bits() < self.first.len()
     }
 
-    /// The streamed entries.
+    /// The probe entries.
     #[inline]
     pub fn entries(&self) -> Entries<'a> {
         Entries { first_row: self.rows.start, ends: self.ends, origin: 0 }

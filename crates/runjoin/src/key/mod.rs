@@ -1,6 +1,6 @@
 //! Step 1 of a join: key columns become one comparable form, a value a run.
 //!
-//! Whatever its type, a key is a list of [`Part`]s, each 32-bit words, 64-bit words or byte strings. Keys are
+//! Whatever its type, a key is a list of [`KeyPart`]s, each 32-bit words, 64-bit words or byte strings. Keys are
 //! equal when their parts are, and ascend as their parts do, so hashing, sorting and merging know no types.
 
 mod bind;
@@ -29,9 +29,9 @@ use runjoin_runtime::workers::Workers;
 pub use bind::KeyPair;
 pub use hash::{mix, scale};
 pub use normalize::normalized;
-pub use order::{Bound, gallop};
-pub use pack::{Coder, NO_CODE, Packing};
-pub use part::{Part, Values};
+pub use order::{KeyBound, gallop};
+pub use pack::{KeyCoder, NO_CODE, Packing};
+pub use part::{KeyPart, PartValues};
 pub use reader::{KeyReader, show};
 pub use time::{Texts, TimeColumn, TimeScale};
 
@@ -43,7 +43,7 @@ const WORTHWHILE_RUN: usize = 12;
 /// The keys of a block: one *entry* for each row, or for each run of rows.
 #[derive(Clone, Debug)]
 pub struct Keys {
-    pub parts: Vec<Part>,
+    pub parts: Vec<KeyPart>,
     /// The row after each entry's last, if entries are runs.
     pub ends: Option<Vec<u32>>,
     pub nulls: NullRule,
@@ -103,7 +103,7 @@ impl Keys {
 
     /// The keys of several blocks, of which there is at least one, end to end.
     pub fn concat(chunks: &[&Self], workers: &Workers) -> Result<Self> {
-        let part = |part: usize| Part::concat(chunks.iter().map(|keys| &keys.parts[part]), workers);
+        let part = |part: usize| KeyPart::concat(chunks.iter().map(|keys| &keys.parts[part]), workers);
         let ends = chunks.iter().any(|keys| keys.ends.is_some()).then(|| {
             let mut ends = Vec::new();
             for keys in chunks {
@@ -151,7 +151,7 @@ impl Keys {
     }
 
     /// The same entries with only some of their parts.
-    pub fn with_parts(&self, parts: impl std::slice::SliceIndex<[Part], Output = [Part]>) -> Self {
+    pub fn with_parts(&self, parts: impl std::slice::SliceIndex<[KeyPart], Output = [KeyPart]>) -> Self {
         Self { parts: self.parts[parts].to_vec(), ends: self.ends.clone(), nulls: self.nulls }
     }
 

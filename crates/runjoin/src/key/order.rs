@@ -9,13 +9,13 @@ use multiversion::multiversion;
 use runjoin_arrays::bytes;
 use runjoin_arrays::gather::bits::fall_bits;
 
-use super::{Keys, Part, Values};
+use super::{KeyPart, Keys, PartValues};
 
 /// One key by itself, as bytes that order as it does.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Bound(Arc<[u8]>);
+pub struct KeyBound(Arc<[u8]>);
 
-impl Bound {
+impl KeyBound {
     pub fn len(&self) -> usize {
         self.0.len()
     }
@@ -40,10 +40,10 @@ impl Keys {
         if has_null { self.nulls.rank.cmp(&other.nulls.rank) } else { Ordering::Equal }
     }
 
-    pub fn bound(&self, entry: usize) -> Bound {
+    pub fn bound(&self, entry: usize) -> KeyBound {
         let mut bytes = Vec::with_capacity(16 * self.parts.len());
         self.encode(entry, &mut bytes);
-        Bound(bytes.into())
+        KeyBound(bytes.into())
     }
 
     fn encode(&self, entry: usize, out: &mut Vec<u8>) {
@@ -54,8 +54,8 @@ impl Keys {
     /// Whether no entry is less than the one before it.
     pub fn ascend(&self) -> bool {
         match &self.parts[..] {
-            [Part { values: Values::Narrow(words), nulls: None }] => words_ascend(words),
-            [Part { values: Values::Word(words), nulls: None }] => words_ascend(words),
+            [KeyPart { values: PartValues::Narrow(words), nulls: None }] => words_ascend(words),
+            [KeyPart { values: PartValues::Word(words), nulls: None }] => words_ascend(words),
             _ => {
                 // Disorder mostly shows at once.
                 let glance = self.len().min(16);
@@ -81,9 +81,13 @@ impl Keys {
                 },
             );
             let falls = match part {
-                Part { values: Values::Narrow(words), nulls: None } => (&tied & &fall_bits(words)).has_true(),
-                Part { values: Values::Word(words), nulls: None } => (&tied & &fall_bits(words)).has_true(),
-                Part { nulls: None, .. } => bytes_fall,
+                KeyPart { values: PartValues::Narrow(words), nulls: None } => {
+                    (&tied & &fall_bits(words)).has_true()
+                }
+                KeyPart { values: PartValues::Word(words), nulls: None } => {
+                    (&tied & &fall_bits(words)).has_true()
+                }
+                KeyPart { nulls: None, .. } => bytes_fall,
                 _ => {
                     let decided = (&tied ^ &still_tied).slice(0, self.len() - 1);
                     decided
@@ -100,12 +104,12 @@ impl Keys {
     }
 
     /// Of ascending keys, the first entry that is not less than `bound`.
-    pub fn first_from(&self, bound: &Bound) -> usize {
+    pub fn first_from(&self, bound: &KeyBound) -> usize {
         self.first_where(|own| own >= &bound.0[..])
     }
 
     /// Of ascending keys, the first entry that is greater than `bound`.
-    pub fn first_after(&self, bound: &Bound) -> usize {
+    pub fn first_after(&self, bound: &KeyBound) -> usize {
         self.first_where(|own| own > &bound.0[..])
     }
 

@@ -13,7 +13,7 @@ use runjoin_runtime::workers::Workers;
 
 use super::part::with_words;
 use super::short_text::ShortTexts;
-use super::{Keys, Part};
+use super::{KeyPart, Keys};
 
 /// The code of a key that is none of those packed.
 pub const NO_CODE: u64 = u64::MAX;
@@ -29,7 +29,7 @@ struct Digit {
 impl Digit {
     const EMPTY: Self = Self { low: i64::MAX, high: i64::MIN, has_nulls: false };
 
-    fn of(part: &Part) -> Self {
+    fn of(part: &KeyPart) -> Self {
         let found = with_words!(part, words => match &part.nulls {
             None => extremes(words),
             Some(nulls) => valid_extremes(words, nulls),
@@ -123,9 +123,9 @@ impl Packing {
         self.digits[index].low..=self.digits[index].high
     }
 
-    pub fn coder(&self, keys: &Keys) -> Coder<'_> {
+    pub fn coder(&self, keys: &Keys) -> KeyCoder<'_> {
         let parts = keys.parts.iter().zip(&self.texts).map(|(part, texts)| texts.words(part)).collect();
-        Coder { digits: &self.digits, parts, nulls_first: keys.nulls.first }
+        KeyCoder { digits: &self.digits, parts, nulls_first: keys.nulls.first }
     }
 }
 
@@ -136,17 +136,17 @@ fn short_texts(chunks: Vec<Option<Option<ShortTexts>>>) -> Option<ShortTexts> {
 }
 
 /// Gives the codes of one block's keys.
-pub struct Coder<'a> {
+pub struct KeyCoder<'a> {
     digits: &'a [Digit],
-    parts: Vec<Part>,
+    parts: Vec<KeyPart>,
     nulls_first: bool,
 }
 
-impl Coder<'_> {
+impl KeyCoder<'_> {
     /// Fills `out` with the codes of `entries`. A key outside the packed ranges gets a code that no packed
     /// key has: [`NO_CODE`], or another not below the span.
     pub fn code(&self, entries: Range<usize>, out: &mut [u64]) {
-        if let ([digit @ Digit { has_nulls: false, .. }], [part @ Part { nulls: None, .. }]) =
+        if let ([digit @ Digit { has_nulls: false, .. }], [part @ KeyPart { nulls: None, .. }]) =
             (self.digits, &self.parts[..])
         {
             return with_words!(part, words => offsets_from(digit.low, &words[entries], out));

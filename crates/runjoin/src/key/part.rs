@@ -19,15 +19,15 @@ use runjoin_runtime::workers::Workers;
 
 /// A key column, or a piece of one. The value under a null is arbitrary.
 #[derive(Clone, Debug)]
-pub struct Part {
-    pub values: Values,
+pub struct KeyPart {
+    pub values: PartValues,
     /// `None` unless there is a null.
     pub nulls: Option<NullBuffer>,
 }
 
 /// Both sides have the same variant, except that the kinds of byte string mix freely.
 #[derive(Clone, Debug)]
-pub enum Values {
+pub enum PartValues {
     Narrow(ScalarBuffer<i32>),
     Word(ScalarBuffer<i64>),
     Bytes(BinaryArray),
@@ -41,27 +41,27 @@ pub enum Values {
 macro_rules! with_words {
     ($part:expr, $values:ident => $words:expr) => {
         match &$part.values {
-            $crate::key::Values::Narrow($values) => $words,
-            $crate::key::Values::Word($values) => $words,
+            $crate::key::PartValues::Narrow($values) => $words,
+            $crate::key::PartValues::Word($values) => $words,
             _ => unreachable!("byte strings are made into words first"),
         }
     };
 }
 pub(super) use with_words;
 
-impl Part {
-    pub fn new(values: Values, nulls: Option<NullBuffer>) -> Self {
+impl KeyPart {
+    pub fn new(values: PartValues, nulls: Option<NullBuffer>) -> Self {
         Self { values, nulls: nulls.filter(|nulls| nulls.null_count() > 0) }
     }
 
-    /// From an array of one of the first five types that [`Values`] has.
+    /// From an array of one of the first five types that [`PartValues`] has.
     pub fn of_array(array: &dyn Array) -> Self {
         let values = match array.data_type() {
-            DataType::Int32 => Values::Narrow(array.as_primitive::<Int32Type>().values().clone()),
-            DataType::Int64 => Values::Word(array.as_primitive::<Int64Type>().values().clone()),
-            DataType::Binary => Values::Bytes(array.as_binary().clone()),
-            DataType::LargeBinary => Values::LargeBytes(array.as_binary().clone()),
-            _ => Values::Views(array.as_binary_view().clone()),
+            DataType::Int32 => PartValues::Narrow(array.as_primitive::<Int32Type>().values().clone()),
+            DataType::Int64 => PartValues::Word(array.as_primitive::<Int64Type>().values().clone()),
+            DataType::Binary => PartValues::Bytes(array.as_binary().clone()),
+            DataType::LargeBinary => PartValues::LargeBytes(array.as_binary().clone()),
+            _ => PartValues::Views(array.as_binary_view().clone()),
         };
         Self::new(values, array.nulls().cloned())
     }
@@ -69,12 +69,12 @@ impl Part {
     /// Byte strings carry their own nulls, which are always those of the part.
     fn array(&self) -> Result<ArrayRef> {
         Ok(match &self.values {
-            Values::Narrow(words) => Arc::new(Int32Array::new(words.clone(), self.nulls.clone())),
-            Values::Word(words) => Arc::new(Int64Array::new(words.clone(), self.nulls.clone())),
-            Values::Bytes(bytes) => Arc::new(bytes.clone()),
-            Values::LargeBytes(bytes) => Arc::new(bytes.clone()),
-            Values::Views(bytes) => Arc::new(bytes.clone()),
-            Values::Coded(codes, texts) => {
+            PartValues::Narrow(words) => Arc::new(Int32Array::new(words.clone(), self.nulls.clone())),
+            PartValues::Word(words) => Arc::new(Int64Array::new(words.clone(), self.nulls.clone())),
+            PartValues::Bytes(bytes) => Arc::new(bytes.clone()),
+            PartValues::LargeBytes(bytes) => Arc::new(bytes.clone()),
+            PartValues::Views(bytes) => Arc::new(bytes.clone()),
+            PartValues::Coded(codes, texts) => {
                 let code = |(entry, &code): (usize, &u32)| if self.is_null(entry) { NO_ROW } else { code };
                 let rows = Selection::new(Shape::Indices(codes.iter().enumerate().map(code).collect()));
                 Column::new(Arc::new(texts.clone())).take_all(&rows)?
@@ -85,23 +85,24 @@ impl Part {
     /// Like [`Self::take`]. Byte strings that are taken several times each are not copied.
     pub fn spread(&self, entries: &Selection) -> Result<Self> {
         let is_plain_bytes =
-            matches!(self.values, Values::Bytes(_) | Values::LargeBytes(_) | Values::Views(_));
+            matches!(self.values, PartValues::Bytes(_) | PartValues::LargeBytes(_) | PartValues::Views(_));
         if !is_plain_bytes || !(1..=entries.len() / 2).contains(&self.len()) {
             return self.take(entries);
         }
         let texts = arrow_cast::cast(&self.array()?, &DataType::LargeBinary)?.as_binary().clone();
-        Self::new(Values::Coded((0..self.len() as u32).collect(), texts), self.nulls.clone()).take(entries)
+        Self::new(PartValues::Coded((0..self.len() as u32).collect(), texts), self.nulls.clone())
+            .take(entries)
     }
 
     pub fn take(&self, entries: &Selection) -> Result<Self> {
-        if let Values::Coded(codes, texts) = &self.values {
+        if let PartValues::Coded(codes, texts) = &self.values {
             let codes = Column::new(Arc::new(UInt32Array::new(codes.clone(), self.nulls.clone())))
                 .take_all(entries)?;
             let (_, codes, nulls) = codes.as_primitive::<UInt32Type>().clone().into_parts();
-            return Ok(Self::new(Values::Coded(codes, texts.clone()), nulls));
+            return Ok(Self::new(PartValues::Coded(codes, texts.clone()), nulls));
         }
         let mut array = self.array()?;
-        if let Values::Bytes(bytes) = &self.values
+        if let PartValues::Bytes(bytes) = &self.values
             && entries.len() > self.len()
             && bytes.offsets().lengths().max().unwrap_or(0) * entries.len() > i32::MAX as usize
         {
@@ -123,12 +124,12 @@ impl Part {
 
     pub fn len(&self) -> usize {
         match &self.values {
-            Values::Narrow(words) => words.len(),
-            Values::Word(words) => words.len(),
-            Values::Bytes(bytes) => bytes.len(),
-            Values::LargeBytes(bytes) => bytes.len(),
-            Values::Views(bytes) => bytes.len(),
-            Values::Coded(codes, _) => codes.len(),
+            PartValues::Narrow(words) => words.len(),
+            PartValues::Word(words) => words.len(),
+            PartValues::Bytes(bytes) => bytes.len(),
+            PartValues::LargeBytes(bytes) => bytes.len(),
+            PartValues::Views(bytes) => bytes.len(),
+            PartValues::Coded(codes, _) => codes.len(),
         }
     }
 
@@ -141,8 +142,8 @@ impl Part {
     #[inline]
     pub fn word(&self, entry: usize) -> Option<i64> {
         match &self.values {
-            Values::Narrow(words) => Some(words[entry].into()),
-            Values::Word(words) => Some(words[entry]),
+            PartValues::Narrow(words) => Some(words[entry].into()),
+            PartValues::Word(words) => Some(words[entry]),
             _ => None,
         }
     }
@@ -151,16 +152,16 @@ impl Part {
     #[inline(always)]
     pub fn bytes(&self, entry: usize) -> &[u8] {
         match &self.values {
-            Values::Bytes(bytes) => bytes.value(entry),
-            Values::LargeBytes(bytes) => bytes.value(entry),
-            Values::Views(bytes) => bytes.value(entry),
-            Values::Coded(codes, texts) => texts.value(codes[entry] as usize),
+            PartValues::Bytes(bytes) => bytes.value(entry),
+            PartValues::LargeBytes(bytes) => bytes.value(entry),
+            PartValues::Views(bytes) => bytes.value(entry),
+            PartValues::Coded(codes, texts) => texts.value(codes[entry] as usize),
             _ => &[],
         }
     }
 
     pub fn has_words(&self) -> bool {
-        matches!(self.values, Values::Narrow(_) | Values::Word(_))
+        matches!(self.values, PartValues::Narrow(_) | PartValues::Word(_))
     }
 
     /// The same part with each byte string, even one under a null, made into a word. Words stay as they are.
@@ -177,15 +178,15 @@ impl Part {
             words
         }
         let words = match &self.values {
-            Values::Narrow(_) | Values::Word(_) => return self.clone(),
-            Values::Bytes(texts) => each(texts, word_of),
-            Values::LargeBytes(texts) => each(texts, word_of),
-            Values::Coded(codes, texts) if texts.len() < codes.len() => {
+            PartValues::Narrow(_) | PartValues::Word(_) => return self.clone(),
+            PartValues::Bytes(texts) => each(texts, word_of),
+            PartValues::LargeBytes(texts) => each(texts, word_of),
+            PartValues::Coded(codes, texts) if texts.len() < codes.len() => {
                 kernels::take(&each(texts, word_of), codes)
             }
             _ => (0..self.len()).map(|entry| word_of(self.bytes(entry))).collect(),
         };
-        Self { values: Values::Word(words.into()), nulls: self.nulls.clone() }
+        Self { values: PartValues::Word(words.into()), nulls: self.nulls.clone() }
     }
 
     /// Of the entries that are `tied` with the next, those that still are after this part. The last never is.
@@ -206,9 +207,9 @@ impl Part {
         mut differs: impl FnMut(&[u8], &[u8]) -> bool,
     ) -> BooleanBuffer {
         let lasts = match &self.values {
-            Values::Narrow(words) => bits::last_bits(words),
-            Values::Word(words) => bits::last_bits(words),
-            Values::Bytes(texts) => where_differing(
+            PartValues::Narrow(words) => bits::last_bits(words),
+            PartValues::Word(words) => bits::last_bits(words),
+            PartValues::Bytes(texts) => where_differing(
                 tied,
                 |entries| are_all_same(texts, entries),
                 #[inline(always)]
@@ -216,7 +217,7 @@ impl Part {
             ),
             values => where_differing(
                 &match values {
-                    Values::Coded(codes, _) => tied & &bits::last_bits(codes),
+                    PartValues::Coded(codes, _) => tied & &bits::last_bits(codes),
                     _ => tied.clone(),
                 },
                 |_| false,
@@ -231,12 +232,12 @@ impl Part {
     #[inline(always)]
     pub fn prefetch(&self, entry: usize) {
         match &self.values {
-            Values::Narrow(words) => prefetch(words, entry),
-            Values::Word(words) => prefetch(words, entry),
-            Values::Bytes(bytes) => prefetch(bytes.value_offsets(), entry),
-            Values::LargeBytes(bytes) => prefetch(bytes.value_offsets(), entry),
-            Values::Views(bytes) => prefetch(bytes.views(), entry),
-            Values::Coded(codes, _) => prefetch(codes, entry),
+            PartValues::Narrow(words) => prefetch(words, entry),
+            PartValues::Word(words) => prefetch(words, entry),
+            PartValues::Bytes(bytes) => prefetch(bytes.value_offsets(), entry),
+            PartValues::LargeBytes(bytes) => prefetch(bytes.value_offsets(), entry),
+            PartValues::Views(bytes) => prefetch(bytes.views(), entry),
+            PartValues::Coded(codes, _) => prefetch(codes, entry),
         }
     }
 
@@ -244,8 +245,8 @@ impl Part {
     #[inline(always)]
     pub fn same_value(&self, entry: usize, other: &Self, other_entry: usize) -> bool {
         match (&self.values, &other.values) {
-            (Values::Word(own), Values::Word(theirs)) => own[entry] == theirs[other_entry],
-            (Values::Narrow(own), Values::Narrow(theirs)) => own[entry] == theirs[other_entry],
+            (PartValues::Word(own), PartValues::Word(theirs)) => own[entry] == theirs[other_entry],
+            (PartValues::Narrow(own), PartValues::Narrow(theirs)) => own[entry] == theirs[other_entry],
             _ => bytes::same(self.bytes(entry), other.bytes(other_entry)),
         }
     }
@@ -261,8 +262,8 @@ impl Part {
     pub fn compare(&self, entry: usize, other: &Self, other_entry: usize, nulls_first: bool) -> Ordering {
         match (self.is_null(entry), other.is_null(other_entry)) {
             (false, false) => match (&self.values, &other.values) {
-                (Values::Word(own), Values::Word(theirs)) => own[entry].cmp(&theirs[other_entry]),
-                (Values::Narrow(own), Values::Narrow(theirs)) => own[entry].cmp(&theirs[other_entry]),
+                (PartValues::Word(own), PartValues::Word(theirs)) => own[entry].cmp(&theirs[other_entry]),
+                (PartValues::Narrow(own), PartValues::Narrow(theirs)) => own[entry].cmp(&theirs[other_entry]),
                 _ => bytes::compare(self.bytes(entry), other.bytes(other_entry)),
             },
             (own, theirs) if nulls_first => theirs.cmp(&own),

@@ -12,7 +12,7 @@ use runjoin_runtime::Result;
 use runjoin_table::source::Block;
 
 use super::bind::{KeyColumn, KeyPair};
-use super::{Keys, NullRule, Part};
+use super::{KeyPart, Keys, NullRule};
 use crate::report::Key;
 use crate::spec::{JoinOptions, Sides};
 
@@ -121,7 +121,7 @@ impl KeyReader {
         let marks = self
             .with_parts()
             .filter(|(column, _)| column.unreadable_mark.is_some() && !column.keeps_unreadable);
-        let marks: Vec<&Part> = marks.map(|(_, part)| &keys.parts[part]).collect();
+        let marks: Vec<&KeyPart> = marks.map(|(_, part)| &keys.parts[part]).collect();
         let is_read =
             |entry: usize| marks.iter().all(|mark| mark.is_null(entry) || mark.word(entry) == Some(0));
         (!marks.is_empty()).then(|| BooleanBuffer::collect_bool(keys.len(), is_read).into())

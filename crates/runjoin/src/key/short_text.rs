@@ -2,7 +2,7 @@
 
 use runjoin_arrays::bytes::{self, head};
 
-use super::Part;
+use super::KeyPart;
 
 /// The longest ending. A word has its bytes, highest first, and three bits for its length.
 const LONGEST: usize = 7;
@@ -18,7 +18,7 @@ pub struct ShortTexts {
 
 impl ShortTexts {
     /// The fewest that hold all of `part`, if those are short. The inner `None` is for a part of only nulls.
-    pub fn of(part: &Part) -> Option<Option<Self>> {
+    pub fn of(part: &KeyPart) -> Option<Option<Self>> {
         let mut texts = (0..part.len()).filter(|&entry| !part.is_null(entry)).map(|entry| part.bytes(entry));
         let Some(mut prefix) = texts.next() else { return Some(None) };
         let mut longest = prefix.len();
@@ -37,7 +37,7 @@ impl ShortTexts {
     }
 
     /// `part` as words that order as its byte strings do. Any that is not one of these gets a negative word.
-    pub fn words(&self, part: &Part) -> Part {
+    pub fn words(&self, part: &KeyPart) -> KeyPart {
         let (prefix, width) = (&self.prefix[..], self.longest - self.prefix.len());
         let (start, mask) = (head(prefix), !u64::MAX.unbounded_shl(8 * prefix.len().min(8) as u32));
         part.as_words(

@@ -10,8 +10,8 @@ use runjoin_arrays::text;
 use runjoin_runtime::{Error, Result};
 
 use super::KeyPair;
-use super::exact::{Counted, Family};
-use super::form::Form;
+use super::exact::{AsIntegers, Family};
+use super::form::KeyForm;
 use crate::spec::{JoinOptions, KeyType, Side, Sides, Tolerance};
 
 /// The decimal places to which a tolerance is read.
@@ -166,8 +166,8 @@ impl KeyPair {
             refusal("convert one of them. --key-type timestamp takes a date as its midnight, and unzoned times as UTC")
         })?;
         let (words, unit) = match &pair.0.left.form {
-            Form::Float => (1, None),
-            Form::Exact(exact)
+            KeyForm::Float => (1, None),
+            KeyForm::Exact(exact)
                 if exact.part_count() <= 2 && exact.unit.family != Family::Boolean && !mixes_floats =>
             {
                 (exact.part_count(), Some(exact.unit))
@@ -186,7 +186,7 @@ impl KeyPair {
 }
 
 /// How many whole `unit`s fit in `tolerance`; for floats, which have none, its bits.
-fn in_units(tolerance: &Tolerance, unit: Option<Counted>) -> Result<u128> {
+fn in_units(tolerance: &Tolerance, unit: Option<AsIntegers>) -> Result<u128> {
     let is_number = unit.is_none_or(|unit| unit.family == Family::Number);
     let (digits, places) = match tolerance {
         Tolerance::Time(_) if is_number => {

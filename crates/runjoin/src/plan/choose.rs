@@ -5,7 +5,7 @@
 
 use runjoin_runtime::Result;
 
-use super::strategy::{Found, Method, Situation};
+use super::strategy::{FoundOrder, Method, Situation};
 use crate::spec::{Build, Order, Side, Strategy};
 
 /// How the rows will be matched.
@@ -98,10 +98,10 @@ pub fn choose(inputs: &mut impl Measurements) -> Result<Plan> {
         return Ok(Plan::Hash { build });
     }
     if inputs.situation().options.guaranteed_order.is_some() {
-        return Ok(Plan::MergeAsTheyArrive { probe: inputs.situation().merge_streamed(None) });
+        return Ok(Plan::MergeAsTheyArrive { probe: inputs.situation().merge_probe_side(None) });
     }
     let repeating = inputs.find_repeating()?;
-    Ok(Plan::Merge { probe: inputs.situation().merge_streamed(repeating) })
+    Ok(Plan::Merge { probe: inputs.situation().merge_probe_side(repeating) })
 }
 
 fn choose_strategy(inputs: &mut impl Measurements) -> Result<Strategy> {
@@ -180,7 +180,7 @@ impl Measurements for Situation<'_> {
     }
 
     fn check_order(&mut self, side: Side) -> Result<()> {
-        self.found[side] = Found::Unordered;
+        self.found[side] = FoundOrder::Unordered;
         Ok(())
     }
 

@@ -7,4 +7,4 @@ mod strategy;
 
 pub use choose::{Measurements, Plan, choose};
 pub use sizes::{Demands, Sizes};
-pub use strategy::{Found, Situation};
+pub use strategy::{FoundOrder, Situation};

@@ -34,7 +34,7 @@ pub struct Sample {
 }
 
 /// Windows of an output, as rows of a [`Sample`].
-pub struct Output {
+pub struct SampledOutput {
     pub rows: Selection,
     /// The whole output's rows.
     pub of_rows: f64,
@@ -108,8 +108,8 @@ impl Sample {
     }
 
     /// An output that is the source itself.
-    pub fn unchanged(&self) -> Output {
-        Output { rows: Selection::range(0..self.block.rows()), of_rows: self.of_rows }
+    pub fn unchanged(&self) -> SampledOutput {
+        SampledOutput { rows: Selection::range(0..self.block.rows()), of_rows: self.of_rows }
     }
 
     /// Whether the sample is the whole source.
@@ -119,8 +119,13 @@ impl Sample {
 
     /// The measures of `output`, which has rows of this sample, in `column`. Its distinct values are counted only if
     /// it `may_have_dictionary`.
-    pub fn profile(&self, column: usize, output: &Output, may_have_dictionary: bool) -> Result<Profile> {
-        let &Output { ref rows, of_rows: output_rows } = output;
+    pub fn profile(
+        &self,
+        column: usize,
+        output: &SampledOutput,
+        may_have_dictionary: bool,
+    ) -> Result<Profile> {
+        let &SampledOutput { ref rows, of_rows: output_rows } = output;
         let column = self.block.column(column)?;
         let scale = output_rows / rows.len().max(1) as f64;
         let mut profile =

@@ -20,6 +20,12 @@ use crate::spec::{JoinOptions, Sides, Stress};
 const BLOCKS_PER_THREAD: usize = 10;
 /// Smaller blocks cost too much each, and larger ones gain nothing.
 const BLOCK_BYTES: RangeInclusive<usize> = 128 << 10..=16 << 20;
+/// Blocks of this size lose little against the largest.
+const GOOD_BLOCK_BYTES: usize = 1 << 20;
+/// Inputs that are smaller than this still get blocks of this size, since their output may be larger.
+const SMALL_INPUT_BLOCK: usize = 2 << 20;
+/// What keys, matches and selections take for each row of a block.
+const BYTES_A_BLOCK_ROW: usize = 32;
 /// Each column of a block has a cost of its own, which is worth paying for this many of its bytes.
 const COLUMN_BYTES: usize = 512;
 /// Keeps a block's keys, matches and selections in a core's own cache.
@@ -92,76 +98,211 @@ impl Sizes {
         self.threads * BLOCKS_PER_THREAD * self.block_bytes
     }
 
+    /// Shares out the limit in three steps: what a thread needs at least, how many threads work, and what each
+    /// gets beyond the least. All that is left is working memory.
     pub fn new(options: &JoinOptions, demands: &Demands) -> Result<Self> {
         let Sides { left, right } = demands.inputs;
-        let held_back = options.memory_held_back;
-        let usable = options.memory.unwrap_or_else(default_limit).saturating_sub(held_back);
+        let usable = options.memory.unwrap_or_else(default_limit).saturating_sub(options.memory_held_back);
         // A host has read the rows already, and may have many joins to share its memory among.
         let (usable, row_limit, most_block) = match options.host {
             Some(_) => (usable.max(LEAST_HOSTED), RowLimit::default(), MOST_HOSTED_BLOCK),
             None => (usable, RowLimit::new(options.memory), *BLOCK_BYTES.end()),
         };
         let held = left.held_bytes + right.held_bytes + demands.category_bytes;
-        let readers = left.part_bytes + right.part_bytes;
-        let (least_lane, most_lane) = demands.lane_bytes.clone().into_inner();
-        let categories = CATEGORY_COPIES * demands.category_bytes;
-        let per_thread = |block: usize, lane: usize| readers + BLOCKS_PER_THREAD * block + lane + categories;
-
-        let least_thread = per_thread(*BLOCK_BYTES.start(), least_lane);
-        if held + least_thread + MIN_WORKING > usable {
-            let what = match held.max(readers).max(least_lane).max(categories) {
-                most if most == categories => "the list of an ordered column's categories",
-                most if most == held => "an input's footer or dictionary",
-                most if most == readers => "a row, page or compressed buffer of an input",
-                _ => "a row group of this many columns",
-            };
-            // What is held back grows with the limit.
-            return Err(too_large(what, (held + least_thread + MIN_WORKING + held_back) / 4 * 5));
-        }
-
+        let least = ThreadMemory::least(demands, held, usable, options.memory_held_back)?;
         let free = usable - held;
-        let most_for_columns =
-            BLOCK_BYTES.start() + (free - least_thread - MIN_WORKING) * 2 / 3 / BLOCKS_PER_THREAD;
-        let least_block = (COLUMN_BYTES * demands.columns).clamp(*BLOCK_BYTES.start(), most_for_columns);
-        let least_thread = per_thread(least_block, least_lane);
-        let rows = left
-            .certain_rows()
-            .zip(right.certain_rows())
-            .map_or(u64::MAX, |(left, right)| left.saturating_add(right));
-        let useful = usize::try_from(rows / ROWS_PER_THREAD).unwrap_or(usize::MAX).max(1);
-        let asked = options.threads.unwrap_or(demands.cores);
-        let wanted = if demands.stress.batch_rows.is_some() { asked } else { asked.min(useful) };
-        // Threads beyond the cores only take turns, so they are not worth a smaller table.
-        let comfortable = per_thread(least_block.max(8 * BLOCK_BYTES.start()), least_lane);
-        let extra_wanted = left.extra_part_bytes + right.extra_part_bytes;
-        // A thread whose readers are starved gains less than it takes from the others.
-        let fed = least_thread + extra_wanted.min(free / 4);
-        let threads = wanted.min((free * 2 / 3 / fed).min(demands.cores).max(free / 2 / comfortable)).max(1);
 
-        let spare = (free * 2 / 3 / threads)
-            .saturating_sub(least_thread)
-            .min((free / 2).min(AMPLE_BYTES + free / 8) / threads);
-        let extra = extra_wanted.min(spare / 2);
-        let spare = spare - extra;
-        let lane_bytes = most_lane.min(least_lane + spare / 2).max(least_lane);
-        let input_bytes =
-            left.bytes.zip(right.bytes).map_or(u64::MAX, |(left, right)| left.saturating_add(right));
-        let enough = usize::try_from(input_bytes).unwrap_or(usize::MAX).clamp(2 << 20, most_block);
-        let block_bytes = enough.min(least_block + spare / 2 / BLOCKS_PER_THREAD);
-        let fixed = held + threads * (per_thread(block_bytes, lane_bytes) + extra);
+        let asked = options.threads.unwrap_or(demands.cores);
+        let wanted = asked.min(demands.useful_threads());
+        let threads = wanted.min(least.threads_that_fit(free, demands)).max(1);
+        let each = least.enlarged(free, threads, most_block, demands);
+        let fixed = held + threads * each.total();
         Ok(Self {
             row_limit,
             stress: demands.stress,
             threads,
             spare_threads: asked - wanted,
-            block_rows: demands.stress.batch_rows.unwrap_or(BLOCK_ROWS.min(block_bytes / 32)).max(1),
-            block_bytes,
-            lane_bytes,
-            extra_part_share: extra as f64 / extra_wanted.max(1) as f64,
+            block_rows: demands
+                .stress
+                .batch_rows
+                .unwrap_or(BLOCK_ROWS.min(each.block / BYTES_A_BLOCK_ROW))
+                .max(1),
+            block_bytes: each.block,
+            lane_bytes: each.lane,
+            extra_part_share: each.reader_extra as f64 / demands.reader_extra().max(1) as f64,
             fixed,
             working: demands.stress.working_bytes.unwrap_or(usable - fixed),
             remark: (threads < wanted)
                 .then(|| format!("{threads} of {wanted} threads work: more would not fit in memory")),
         })
+    }
+}
+
+impl Demands<'_> {
+    /// The memory with which a thread's readers would be fastest, beyond their least.
+    fn reader_extra(&self) -> usize {
+        self.inputs.left.extra_part_bytes + self.inputs.right.extra_part_bytes
+    }
+
+    /// The most threads that the inputs have rows for.
+    fn useful_threads(&self) -> usize {
+        let rows = self.inputs.left.certain_rows().zip(self.inputs.right.certain_rows());
+        match rows.filter(|_| self.stress.batch_rows.is_none()) {
+            Some((left, right)) => {
+                usize::try_from(left.saturating_add(right) / ROWS_PER_THREAD).unwrap_or(usize::MAX).max(1)
+            }
+            None => usize::MAX,
+        }
+    }
+}
+
+/// The most of the `free` memory that all threads take together. Working memory has the rest.
+fn threads_may_take(free: usize) -> usize {
+    free * 2 / 3
+}
+
+/// The bytes that are set aside for one thread.
+#[derive(Clone, Copy)]
+struct ThreadMemory {
+    readers: usize,
+    reader_extra: usize,
+    /// For each of its [`BLOCKS_PER_THREAD`] blocks.
+    block: usize,
+    lane: usize,
+    categories: usize,
+}
+
+impl ThreadMemory {
+    fn total(self) -> usize {
+        self.readers + self.reader_extra + BLOCKS_PER_THREAD * self.block + self.lane + self.categories
+    }
+
+    /// Refuses a limit under which not even one thread can work.
+    fn least(demands: &Demands, held: usize, usable: usize, held_back: usize) -> Result<Self> {
+        let least = Self {
+            readers: demands.inputs.left.part_bytes + demands.inputs.right.part_bytes,
+            reader_extra: 0,
+            block: *BLOCK_BYTES.start(),
+            lane: *demands.lane_bytes.start(),
+            categories: CATEGORY_COPIES * demands.category_bytes,
+        };
+        let needed = held + least.total() + MIN_WORKING;
+        let Some(surplus) = usable.checked_sub(needed) else {
+            let causes = [
+                (least.lane, "a row group of this many columns"),
+                (least.readers, "a row, page or compressed buffer of an input"),
+                (held, "an input's footer or dictionary"),
+                (least.categories, "the list of an ordered column's categories"),
+            ];
+            let (_, largest) = causes.into_iter().max_by_key(|&(bytes, _)| bytes).expect("there are causes");
+            // A quarter more, since what is held back grows with the limit.
+            return Err(too_large(largest, (needed + held_back) / 4 * 5));
+        };
+        // Blocks of many columns must be larger to be worth their cost, as far as there is room.
+        let most_block = least.block + threads_may_take(surplus) / BLOCKS_PER_THREAD;
+        Ok(Self { block: (COLUMN_BYTES * demands.columns).clamp(least.block, most_block), ..least })
+    }
+
+    /// How many threads are worth having in `free` bytes, if this is the least for each.
+    fn threads_that_fit(self, free: usize, demands: &Demands) -> usize {
+        // Up to the cores, a thread gains if its readers are quick too. One reader cannot claim all that it might use.
+        let with_quick_readers = Self { reader_extra: demands.reader_extra().min(free / 4), ..self };
+        let up_to_cores = demands.cores.min(threads_may_take(free) / with_quick_readers.total());
+        // Further threads only take turns, so they must have good blocks and leave half the memory for tables.
+        let with_good_blocks = Self { block: self.block.max(GOOD_BLOCK_BYTES), ..self };
+        up_to_cores.max(free / 2 / with_good_blocks.total())
+    }
+
+    /// This least, and one thread's part of the surplus. Readers get up to half of that; lane and blocks share the rest.
+    fn enlarged(self, free: usize, threads: usize, most_block: usize, demands: &Demands) -> Self {
+        let useful_surplus = (free / 2).min(AMPLE_BYTES + free / 8);
+        let surplus =
+            (threads_may_take(free) / threads).saturating_sub(self.total()).min(useful_surplus / threads);
+        let reader_extra = demands.reader_extra().min(surplus / 2);
+        let half_of_rest = (surplus - reader_extra) / 2;
+
+        let Sides { left, right } = demands.inputs;
+        let input_bytes =
+            left.bytes.zip(right.bytes).map_or(u64::MAX, |(left, right)| left.saturating_add(right));
+        let useful_block =
+            usize::try_from(input_bytes).unwrap_or(usize::MAX).clamp(SMALL_INPUT_BLOCK, most_block);
+        Self {
+            reader_extra,
+            block: useful_block.min(self.block + half_of_rest / BLOCKS_PER_THREAD),
+            lane: (self.lane + half_of_rest).min(*demands.lane_bytes.end()).max(self.lane),
+            ..self
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use runjoin_table::source::Access;
+
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+
+    fn file(rows: u64, part_bytes: usize, held_bytes: usize) -> Facts {
+        let (access, bytes, extra_part_bytes) = (Access::Seekable, Some(100 * rows), 8 * part_bytes);
+        Facts {
+            access,
+            rows: Some(rows),
+            bytes,
+            part_bytes,
+            extra_part_bytes,
+            held_bytes,
+            ..Facts::default()
+        }
+    }
+
+    /// For a join of `input` with itself on 16 cores, in a process that holds back an eighth of the limit.
+    fn sizes(mib: usize, input: &Facts) -> Result<Sizes> {
+        let options = JoinOptions {
+            memory: Some(mib * MIB),
+            memory_held_back: mib * MIB / 8,
+            ..JoinOptions::default()
+        };
+        let demands = Demands {
+            inputs: Sides { left: input, right: input },
+            columns: 20,
+            lane_bytes: 2 * MIB..=256 * MIB,
+            category_bytes: 0,
+            cores: 16,
+            stress: Stress::default(),
+        };
+        Sizes::new(&options, &demands)
+    }
+
+    #[test]
+    fn every_limit_is_shared_out_whole_and_a_larger_one_has_no_fewer_threads() {
+        let (input, mut threads) = (file(1 << 30, 6 * MIB, MIB), 1);
+        for mib in (64..8192).step_by(61) {
+            let sizes = sizes(mib, &input).unwrap();
+            assert_eq!(sizes.fixed + sizes.working, mib * MIB - mib * MIB / 8);
+            assert!(sizes.fixed >= sizes.all_blocks_bytes() + sizes.threads * (12 * MIB + sizes.lane_bytes));
+            assert!(sizes.working >= sizes.fixed / 3 && sizes.threads >= threads, "{sizes:?}");
+            assert_eq!(sizes.remark.is_some(), sizes.threads < 16);
+            threads = sizes.threads;
+        }
+        assert_eq!(threads, 16);
+    }
+
+    #[test]
+    fn small_inputs_get_one_thread() {
+        let sizes = sizes(4096, &file(1000, MIB, 0)).unwrap();
+        assert_eq!((sizes.threads, sizes.spare_threads, sizes.remark), (1, 15, None));
+    }
+
+    #[test]
+    fn a_refusal_names_its_cause_and_a_limit_that_is_just_enough() {
+        for (input, cause) in
+            [(file(1 << 20, 100 * MIB, 0), "page"), (file(1 << 20, MIB, 100 * MIB), "footer")]
+        {
+            let Err(Error::Memory(message)) = sizes(64, &input) else { panic!("it was not refused") };
+            let advice = message.split(' ').find_map(|word| word.strip_suffix("MiB")?.parse().ok()).unwrap();
+            assert!(message.contains(cause), "{message}");
+            assert!(sizes(advice, &input).is_ok() && sizes(advice / 2, &input).is_err(), "{message}");
+        }
     }
 }

@@ -14,7 +14,7 @@ const QUICK_SORT_ROWS: u64 = 1 << 13;
 
 /// What reading a side's keys has shown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Found {
+pub enum FoundOrder {
     #[default]
     Unchecked,
     Unordered,
@@ -40,7 +40,7 @@ pub struct Situation<'a> {
     /// `None` where a source cannot tell.
     pub weights: Sides<Option<Weight>>,
     pub has_stream: bool,
-    pub found: Sides<Found>,
+    pub found: Sides<FoundOrder>,
     /// About the rows of the output, once they have been estimated.
     pub output_rows: Option<u64>,
     pub working_bytes: usize,
@@ -120,18 +120,18 @@ impl<'a> Situation<'a> {
             return Method::Hash("left order is wanted, with rows of only the right side last".into());
         }
         let (own, other) = (self.found[small], self.found[large]);
-        let sorted = Found::Stretches(1);
+        let sorted = FoundOrder::Stretches(1);
         match () {
-            () if own == Found::Unchecked => Method::Check(small),
+            () if own == FoundOrder::Unchecked => Method::Check(small),
             () if fits && own != sorted => Method::Hash(format!("the {small} side is not sorted by the key")),
-            () if other == Found::Unchecked => Method::Check(large),
+            () if other == FoundOrder::Unchecked => Method::Check(large),
             () if own == sorted && other == sorted => {
                 Method::Merge("both sides are sorted by the key".into())
             }
-            () if fits || other == Found::Unordered => {
+            () if fits || other == FoundOrder::Unordered => {
                 Method::Hash(format!("the {large} side is not sorted by the key"))
             }
-            () if own == Found::Unordered => Method::Merge(format!(
+            () if own == FoundOrder::Unordered => Method::Merge(format!(
                 "neither side fits in memory, and only the smaller, the {small}, needs sorting"
             )),
             () => Method::Merge("neither side fits in memory, and both are made of sorted stretches".into()),
@@ -153,9 +153,9 @@ impl<'a> Situation<'a> {
             return merge();
         }
         match (self.found[large], self.output_rows) {
-            (Found::Unchecked, _) => Method::Check(large),
-            (Found::Unordered, None) => Method::Estimate,
-            (Found::Unordered, Some(rows)) if 2 * rows < heavier.rows => Method::Hash(format!(
+            (FoundOrder::Unchecked, _) => Method::Check(large),
+            (FoundOrder::Unordered, None) => Method::Estimate,
+            (FoundOrder::Unordered, Some(rows)) if 2 * rows < heavier.rows => Method::Hash(format!(
                 "key order is wanted, and the output is much shorter to sort than the {large} side"
             )),
             _ => merge(),
@@ -196,8 +196,8 @@ impl<'a> Situation<'a> {
     /// The side whose blocks a merge passes through, while it searches the other's.
     /// `referring` is the side whose keys repeat, if only one's do: each of its rows then appears once at most,
     /// so that its columns need not be gathered.
-    pub fn merge_streamed(&self, referring: Option<Side>) -> Side {
-        // Threads share out the streamed side, so a much shorter one would leave them idle.
+    pub fn merge_probe_side(&self, referring: Option<Side>) -> Side {
+        // Threads share out the probe side, so a much shorter one would leave them idle.
         let rows = |side: Side| self.weights[side].map_or(0, |weight| weight.rows);
         let is_long_enough = |side: &Side| LOPSIDED * rows(*side) >= rows(side.other());
         match (self.options.kind, self.options.order) {
@@ -217,7 +217,7 @@ impl<'a> Situation<'a> {
 mod tests {
     use super::*;
 
-    const SORTED: Found = Found::Stretches(1);
+    const SORTED: FoundOrder = FoundOrder::Stretches(1);
     const MILLION: u64 = 1 << 20;
 
     /// Sides of 16 bytes a row, with 1 GiB to work in.
@@ -228,7 +228,7 @@ mod tests {
     }
 
     /// The strategy that is chosen where the sides turn out to be in `order`, and the sides that were read to tell.
-    fn decide(mut situation: Situation, order: Sides<Found>, output_rows: u64) -> (Strategy, Vec<Side>) {
+    fn decide(mut situation: Situation, order: Sides<FoundOrder>, output_rows: u64) -> (Strategy, Vec<Side>) {
         let mut checked = Vec::new();
         loop {
             match situation.method() {
@@ -242,7 +242,7 @@ mod tests {
 
     #[test]
     fn order_is_checked_only_while_it_can_change_the_choice() {
-        use {Found::Unordered, Side::*, Strategy::*};
+        use {FoundOrder::Unordered, Side::*, Strategy::*};
         let options = JoinOptions::default();
         for (left_rows, right_rows, left, right, expected) in [
             (8 * MILLION, 1000, SORTED, SORTED, (Hash, vec![])),
@@ -251,7 +251,7 @@ mod tests {
             (MILLION, 8 * MILLION, SORTED, SORTED, (Merge, vec![Left, Right])),
             // Neither side fits.
             (800 * MILLION, 100 * MILLION, SORTED, Unordered, (Merge, vec![Right, Left])),
-            (800 * MILLION, 100 * MILLION, Found::Stretches(9), SORTED, (Merge, vec![Right, Left])),
+            (800 * MILLION, 100 * MILLION, FoundOrder::Stretches(9), SORTED, (Merge, vec![Right, Left])),
             (800 * MILLION, 100 * MILLION, Unordered, SORTED, (Hash, vec![Right, Left])),
         ] {
             let chosen = decide(situation(&options, left_rows, right_rows), Sides { left, right }, 0);
@@ -270,7 +270,7 @@ mod tests {
     fn for_key_order_the_shorter_of_input_and_output_is_sorted() {
         let options = JoinOptions { order: Order::Key, ..JoinOptions::default() };
         let giving = |rows| {
-            decide(situation(&options, 8 * MILLION, 1000), Sides::from_fn(|_| Found::Unordered), rows).0
+            decide(situation(&options, 8 * MILLION, 1000), Sides::from_fn(|_| FoundOrder::Unordered), rows).0
         };
         assert_eq!((giving(MILLION), giving(8 * MILLION)), (Strategy::Hash, Strategy::Merge));
     }

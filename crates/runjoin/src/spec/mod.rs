@@ -73,7 +73,7 @@ pub struct JoinOptions {
     /// Whether to sample keys that miss, for [`crate::Report::spelling`].
     pub diagnose: bool,
     /// Whether the report must have each side's `matched_rows`. Without, they may be too low, and a hash join is
-    /// spared noting which loaded keys are found.
+    /// spared noting which build keys are found.
     pub count_matched: bool,
     /// Told how far the join has come.
     pub watcher: Option<Watcher>,

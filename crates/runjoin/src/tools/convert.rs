@@ -15,10 +15,10 @@ use runjoin_runtime::{Error, Result};
 use runjoin_table::sink::{OutputColumns, OutputInfo, Sink};
 use runjoin_table::source::{ReadAs, ScanColumn, Source, categories_of};
 
-use super::content::{Cells, ContentHash, Digest};
+use super::content::{CanonicalCells, ContentHash, Digest};
 use super::merge::Merging;
 use super::pass::{self, Resources};
-use crate::emit::Output;
+use crate::emit::OutputSinks;
 use crate::execution::job::Job;
 use crate::join::{BatchSink, position, unknown_column};
 use crate::plan::sample::{Sample, WINDOW_ROWS};
@@ -175,12 +175,12 @@ impl Conversion {
         })?;
 
         let job = Job::new(&options, sizes, cancel);
-        let out = Output::new(&job, sink, self.layout.clone(), ordered);
+        let out = OutputSinks::new(&job, sink, self.layout.clone(), ordered);
         let digests = pass::send_all(&job, input, out, |digest: &mut Digest, block| {
             let columns = block.width() - hashed..block.width();
             digest.append(Digest::of(
                 block.rows(),
-                columns.map(|index| Cells::of(&block.column(index)?.array()?)),
+                columns.map(|index| CanonicalCells::of(&block.column(index)?.array()?)),
             )?);
             Ok(())
         })?;

@@ -10,8 +10,8 @@ use runjoin_runtime::Result;
 use runjoin_table::sink::{Lane, Outbox, OutputColumns, Recipe, Sink};
 use runjoin_table::source::{Block, Facts, Pick, ReadAs, ScanColumn, Source};
 
-use crate::emit::Output;
-use crate::execution::input::{Columns, Input, Tally};
+use crate::emit::OutputSinks;
+use crate::execution::input::{BlockColumns, Input, Tally};
 use crate::execution::job::Job;
 use crate::key::KeyReader;
 use crate::plan::{Demands, Sizes};
@@ -93,7 +93,7 @@ pub fn open(source: &Arc<dyn Source>, wanted: &[ScanColumn], as_runs: bool) -> R
     let schema = schema_of(&**source, wanted);
     schema.fields().iter().try_for_each(|field| runjoin_arrays::meaning::check_readable(field))?;
     let fields = schema.fields().iter().map(|field| Field::clone(field).with_nullable(true));
-    let columns = Columns {
+    let columns = BlockColumns {
         schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())),
         key_columns: if as_runs { wanted.len() } else { 0 },
         keys: KeyReader::for_sorting([])?,
@@ -105,7 +105,7 @@ pub fn open(source: &Arc<dyn Source>, wanted: &[ScanColumn], as_runs: bool) -> R
 pub fn send_all<T: Default + Send>(
     job: &Job,
     input: Input,
-    out: Output,
+    out: OutputSinks,
     observe: impl Fn(&mut T, &Block) -> Result<()> + Sync,
 ) -> Result<Vec<T>> {
     let (mut next, mut numbers) = (input.into_parts(job, Vec::new())?, 0usize..);
@@ -138,7 +138,7 @@ pub fn visit(
     visit: impl Fn(&Recipe, &mut dyn Outbox) -> Result<()> + Send + Sync + 'static,
 ) -> Result<()> {
     let visitor = Visitor(Arc::new(visit));
-    send_all(job, input, Output::new(job, &visitor, Arc::new(layout), true), |(), _| Ok(())).map(drop)
+    send_all(job, input, OutputSinks::new(job, &visitor, Arc::new(layout), true), |(), _| Ok(())).map(drop)
 }
 
 /// The rows that a recipe of a pass is made from.

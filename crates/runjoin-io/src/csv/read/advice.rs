@@ -2,8 +2,8 @@
 
 use runjoin::{Error, Result};
 
-use super::input::{Input, WINDOW};
-use super::layout::{Fault, Layout};
+use super::input::{CsvText, WINDOW};
+use super::layout::{RowFault, RowLayout};
 use crate::csv::syntax::{Dialect, Row, Rows};
 
 const CLOSE_THE_QUOTE: &str = "close it, and write each quote inside a quoted field twice";
@@ -14,19 +14,19 @@ const COMMENT_MARKS: [&str; 4] = ["#", "//", "--", "%"];
 const MOST_FOOTER_LINES: usize = 20;
 
 /// The error for `fault`, which is at `at` in the row that starts at `start`.
-pub fn explain(input: &Input, layout: &Layout, start: u64, at: u64, fault: Fault) -> Error {
+pub fn explain(input: &CsvText, layout: &RowLayout, start: u64, at: u64, fault: RowFault) -> Error {
     let what = match fault {
-        Fault::Ragged { width } => {
+        RowFault::Ragged { width } => {
             let plural = if width == 1 { "" } else { "s" };
             format!("the row has {width} field{plural} where the table has {}", layout.fields())
         }
-        Fault::OpenQuote => "a quote is not closed where its field ends".into(),
-        Fault::Backslash => {
+        RowFault::OpenQuote => "a quote is not closed where its field ends".into(),
+        RowFault::Backslash => {
             let what =
                 "a backslash seems to escape a quote; --escape '\\' reads it so, and --escape none as text";
             return input.fault(at, what);
         }
-        Fault::SwallowedRows => {
+        RowFault::SwallowedRows => {
             let what = "a quoted field takes in lines that look like rows; \
                         give --quote none if quotes are plain text, or --quote '\"' if it is one field";
             return input.fault(at, what);
@@ -39,13 +39,13 @@ pub fn explain(input: &Input, layout: &Layout, start: u64, at: u64, fault: Fault
 }
 
 /// What to do about the ragged row, or the one with an open quote, that starts at `start`.
-pub fn remedy(input: &Input, layout: &Layout, start: u64, fault: Fault) -> Result<String> {
+pub fn remedy(input: &CsvText, layout: &RowLayout, start: u64, fault: RowFault) -> Result<String> {
     let text = input.read(start..start + WINDOW)?;
     if let Some(remedy) = other_dialect(&text, layout) {
         return Ok(remedy);
     }
     let rows = Rows::split(text, &layout.dialect);
-    let (Fault::Ragged { width }, Some(&row)) = (fault, rows.list.first()) else {
+    let (RowFault::Ragged { width }, Some(&row)) = (fault, rows.list.first()) else {
         return Ok(CLOSE_THE_QUOTE.into());
     };
     let is_short = (width as usize) < layout.fields();
@@ -70,7 +70,7 @@ pub fn remedy(input: &Input, layout: &Layout, start: u64, fault: Fault) -> Resul
 }
 
 /// The option under which the first row of `text` fits the table or is no row.
-fn other_dialect(text: &[u8], layout: &Layout) -> Option<String> {
+fn other_dialect(text: &[u8], layout: &RowLayout) -> Option<String> {
     let dialect = &layout.dialect;
     if let Some(mark) = COMMENT_MARKS.iter().find(|mark| text.starts_with(mark.as_bytes())) {
         return Some(format!("if it is a comment, --comment='{mark}' skips every line that starts so"));

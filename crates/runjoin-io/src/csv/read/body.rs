@@ -12,8 +12,8 @@ use runjoin_runtime::figures::format_size;
 
 use super::MAX_ROW_BYTES;
 use super::advice::{explain, remedy};
-use super::input::{Input, NAME_THE_ENCODING, WINDOW};
-use super::layout::{Fault, Layout, Tally};
+use super::input::{CsvText, NAME_THE_ENCODING, WINDOW};
+use super::layout::{LineCounts, RowFault, RowLayout};
 use crate::csv::syntax::{Dialect, Rows, State, Transition, after_line_end, line_end};
 
 /// Read past a part's interval at once, in the hope that its last row ends there.
@@ -21,9 +21,9 @@ const OVERLAP: u64 = 4096;
 
 /// The rows below a header.
 #[derive(Debug)]
-pub struct Body {
-    pub input: Input,
-    pub layout: Layout,
+pub struct TableBody {
+    pub input: CsvText,
+    pub layout: RowLayout,
     pub span: Range<u64>,
     pub interval: u64,
     parts: Vec<Known>,
@@ -34,12 +34,12 @@ struct Known {
     transition: OnceLock<Result<Transition>>,
     state_after: OnceLock<State>,
     /// Set once the part has been read without a fault.
-    tally: OnceLock<Tally>,
+    tally: OnceLock<LineCounts>,
 }
 
-impl Body {
+impl TableBody {
     /// The rows in `span`, which starts at a row, in parts of about `interval` bytes.
-    pub fn new(input: Input, layout: Layout, span: Range<u64>, interval: u64) -> Self {
+    pub fn new(input: CsvText, layout: RowLayout, span: Range<u64>, interval: u64) -> Self {
         let parts = span.clone().step_by(interval as usize).map(|_| Known::default()).collect();
         Self { input, layout, span, interval, parts }
     }
@@ -49,7 +49,7 @@ impl Body {
     }
 
     /// The lines of a part that the report tells of, if it has been read without a fault.
-    pub fn tally(&self, part: usize) -> Option<Tally> {
+    pub fn tally(&self, part: usize) -> Option<LineCounts> {
         self.parts[part].tally.get().copied()
     }
 
@@ -127,7 +127,12 @@ impl Body {
 
 /// Where the next row starts, looking through `range` from `state` without holding what is passed.
 /// `None` if this row has an open quote or is longer than [`MAX_ROW_BYTES`].
-pub fn row_end(input: &Input, range: Range<u64>, mut state: State, dialect: &Dialect) -> Result<Option<u64>> {
+pub fn row_end(
+    input: &CsvText,
+    range: Range<u64>,
+    mut state: State,
+    dialect: &Dialect,
+) -> Result<Option<u64>> {
     let limit = range.end.min(range.start + MAX_ROW_BYTES as u64);
     for window in input.windows(range.start..limit) {
         let (from, bytes) = window?;
@@ -139,7 +144,7 @@ pub fn row_end(input: &Input, range: Range<u64>, mut state: State, dialect: &Dia
 }
 
 /// The first fault in `bytes`, which stop inside a row for which [`row_end`] found no end.
-pub fn endless_row(input: &Input, start: u64, mut bytes: Vec<u8>, layout: &Layout) -> Error {
+pub fn endless_row(input: &CsvText, start: u64, mut bytes: Vec<u8>, layout: &RowLayout) -> Error {
     let rows = Rows::split(bytes.clone(), &layout.dialect);
     let last = rows.open_quote.or(rows.list.last().map(|row| row.start as usize)).unwrap_or_default();
     let (whole, at) = (rows.origin(rows.row_start(last)), start + rows.origin(last) as u64);
@@ -151,14 +156,14 @@ pub fn endless_row(input: &Input, start: u64, mut bytes: Vec<u8>, layout: &Layou
         None => format!("the row has an open quote or is longer than the limit of {limit}"),
     };
     let remedy = split(input, start, bytes, layout).and_then(|_| match rows.open_quote {
-        Some(_) => remedy(input, layout, start + whole as u64, Fault::OpenQuote),
+        Some(_) => remedy(input, layout, start + whole as u64, RowFault::OpenQuote),
         None => Ok("check its quotes and line ends".into()),
     });
     remedy.map_or_else(|earlier| earlier, |remedy| input.fault(at, format_args!("{what}; {remedy}")))
 }
 
 /// Splits whole lines that lie at `start` into the table's rows, or gives the first fault in them.
-pub fn split(input: &Input, start: u64, bytes: Vec<u8>, layout: &Layout) -> Result<(Rows, Tally)> {
+pub fn split(input: &CsvText, start: u64, bytes: Vec<u8>, layout: &RowLayout) -> Result<(Rows, LineCounts)> {
     let mut rows = Rows::split(bytes, &layout.dialect);
     let not_utf8 = simdutf8::compat::from_utf8(&rows.bytes).err().map(|error| error.valid_up_to());
     let sifted = layout.sift(&mut rows);

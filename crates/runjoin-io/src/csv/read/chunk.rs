@@ -12,7 +12,7 @@ use crate::csv::syntax::{Rows, append, unescape};
 
 /// The rows of a part, with columns numbered as in the table.
 #[derive(Debug)]
-pub struct Chunk {
+pub struct SplitPart {
     pub rows: Rows,
     pub delimiter: u8,
     pub has_quotes: bool,
@@ -22,7 +22,7 @@ pub struct Chunk {
     escaped: HashMap<usize, Option<Vec<u8>>>,
 }
 
-impl Chunk {
+impl SplitPart {
     pub fn new(rows: Rows, delimiter: u8, positions: Vec<Option<usize>>, nulls: Vec<String>) -> Self {
         let has_quotes = memchr::memchr(b'"', &rows.bytes).is_some();
         let escaped =

@@ -5,12 +5,12 @@ use std::ops::Range;
 use encoding_rs::Encoding;
 use runjoin::{Error, Result};
 
-use super::body::{Body, endless_row, row_end, split};
+use super::body::{TableBody, endless_row, row_end, split};
 use super::footer;
-use super::input::{Input, NAME_THE_ENCODING, WINDOW};
-use super::layout::{HashLines, Layout, starts_as_comment};
+use super::input::{CsvText, NAME_THE_ENCODING, WINDOW};
+use super::layout::{HashLines, RowLayout, starts_as_comment};
 use super::notes::counted;
-use super::sniff::{FirstRow, Guess, Sample};
+use super::sniff::{FirstLines, FirstRow, Guess};
 use crate::csv::options::is_delimiter;
 use crate::csv::syntax::{Dialect, after_line_end, unquote};
 use crate::csv::{CsvFile, CsvOptions, Setting};
@@ -19,7 +19,7 @@ use crate::limits::{self, MAX_COLUMNS};
 /// The table in a file.
 #[derive(Debug)]
 pub struct FileTable {
-    pub body: Body,
+    pub body: TableBody,
     pub names: Vec<String>,
     pub first_row: FirstRow,
     pub lines_above: u64,
@@ -33,7 +33,7 @@ pub struct FileTable {
 impl FileTable {
     /// Reads only the file's first and last lines.
     pub fn open(file: CsvFile, options: &CsvOptions, part_bytes: u64) -> Result<Self> {
-        let input = Input::open(file, options.text_encoding.as_deref().map(encoding).transpose()?)?;
+        let input = CsvText::open(file, options.text_encoding.as_deref().map(encoding).transpose()?)?;
         Self::find(input, options, None, part_bytes)
     }
 
@@ -52,7 +52,12 @@ impl FileTable {
         &self.body.input.name
     }
 
-    fn find(input: Input, options: &CsvOptions, sibling: Option<&Dialect>, part_bytes: u64) -> Result<Self> {
+    fn find(
+        input: CsvText,
+        options: &CsvOptions,
+        sibling: Option<&Dialect>,
+        part_bytes: u64,
+    ) -> Result<Self> {
         let text_end = end_of_text(&input, input.len)?;
         let mut end = before_lines(&input, text_end, options.skip_footer.unwrap_or(0))?;
         let (guess, start) = find_header(&input, options, sibling, end)?;
@@ -88,20 +93,20 @@ impl FileTable {
         }
         let blank_lines_below = input.lines_in(text_end..input.len)?.saturating_sub(1);
         let ends_in_quoted_null = names.len() == 1 && input.read(end.saturating_sub(3)..end)? == b"\n\"\"";
-        let body = Body::new(input, layout, body_start..end, part_bytes);
+        let body = TableBody::new(input, layout, body_start..end, part_bytes);
         Ok(Self { body, names, first_row, lines_above, blank_lines_below, ends_in_quoted_null, notes })
     }
 }
 
 /// The names in the row with which `text` starts, and where that row ends. Sets the width of `layout`.
 fn read_header(
-    input: &Input,
+    input: &CsvText,
     text: Range<u64>,
     options: &CsvOptions,
-    layout: &mut Layout,
+    layout: &mut RowLayout,
 ) -> Result<(Vec<String>, u64)> {
     let (start, dialect) = (text.start, &layout.dialect);
-    let any_width = Layout { pads_rows: true, ..Layout::plain(dialect.clone(), u32::MAX as usize) };
+    let any_width = RowLayout { pads_rows: true, ..RowLayout::plain(dialect.clone(), u32::MAX as usize) };
     let Some(end) = row_end(input, text.clone(), dialect.row_start(), dialect)? else {
         return Err(endless_row(input, start, input.read(start..text.end.min(start + WINDOW))?, &any_width));
     };
@@ -128,10 +133,10 @@ fn read_header(
 
 /// Drops the last columns if they have no name and no value. Only the whole of `text` can show that.
 fn drop_spare_columns(
-    input: &Input,
+    input: &CsvText,
     text: Range<u64>,
     names: &mut Vec<String>,
-    layout: &mut Layout,
+    layout: &mut RowLayout,
 ) -> Result<()> {
     let is_unnamed = |&column: &usize| names[column] == unnamed(column);
     let mut spare = (1..names.len()).rev().take_while(is_unnamed).count();
@@ -162,13 +167,13 @@ fn unnamed(column: usize) -> String {
 }
 
 /// The start of the line at `at`, for a message.
-fn line_at(input: &Input, at: u64) -> Result<String> {
+fn line_at(input: &CsvText, at: u64) -> Result<String> {
     let bytes = input.read(at..at + 60)?;
     Ok(String::from_utf8_lossy(&bytes).split(['\r', '\n']).next().unwrap_or_default().into())
 }
 
 /// Whether the line end after `text` is escaped, and so belongs to the last value.
-fn ends_in_escape(input: &Input, text: Range<u64>, dialect: &Dialect) -> Result<bool> {
+fn ends_in_escape(input: &CsvText, text: Range<u64>, dialect: &Dialect) -> Result<bool> {
     let Some(escape) = dialect.bare_escape() else { return Ok(false) };
     let tail = input.read(text.start.max(text.end.saturating_sub(WINDOW))..text.end + 2)?;
     let Some((tail, b"\n\n" | b"\n\r" | b"\r\r" | b"\r\n")) = tail.split_last_chunk::<2>() else {
@@ -192,7 +197,7 @@ fn encoding(label: &str) -> Result<&'static Encoding> {
 }
 
 /// The position before the line ends that come just before `end`.
-fn end_of_text(input: &Input, mut end: u64) -> Result<u64> {
+fn end_of_text(input: &CsvText, mut end: u64) -> Result<u64> {
     while end > input.start {
         let from = input.start.max(end.saturating_sub(4096));
         match input.read(from..end)?.iter().rposition(|byte| !b"\r\n".contains(byte)) {
@@ -204,7 +209,7 @@ fn end_of_text(input: &Input, mut end: u64) -> Result<u64> {
 }
 
 /// The end of the text without the last `lines` lines before `end`, whatever quotes they hold.
-fn before_lines(input: &Input, mut end: u64, mut lines: usize) -> Result<u64> {
+fn before_lines(input: &CsvText, mut end: u64, mut lines: usize) -> Result<u64> {
     while lines > 0 && end > input.start {
         // One byte more than is searched, to see the second half of a CRLF.
         let from = input.start.max(end.saturating_sub(WINDOW));
@@ -220,7 +225,7 @@ fn before_lines(input: &Input, mut end: u64, mut lines: usize) -> Result<u64> {
 }
 
 /// The position after the first `lines` lines, whatever quotes they hold.
-fn after_lines(input: &Input, mut lines: usize) -> Result<u64> {
+fn after_lines(input: &CsvText, mut lines: usize) -> Result<u64> {
     let mut position = input.start;
     while lines > 0 && position < input.len {
         // One byte more than is searched, to see the second half of a CRLF.
@@ -237,7 +242,7 @@ fn after_lines(input: &Input, mut lines: usize) -> Result<u64> {
 }
 
 /// The separator in a first line such as `sep=;`, which tells Excel how to read the file.
-fn declared_delimiter(input: &Input) -> Result<Option<u8>> {
+fn declared_delimiter(input: &CsvText) -> Result<Option<u8>> {
     Ok(match input.read(input.start..input.start + 6)?.strip_prefix(b"sep=") {
         Some(&[delimiter, b'\r' | b'\n']) if is_delimiter(delimiter) => Some(delimiter),
         _ => None,
@@ -245,7 +250,7 @@ fn declared_delimiter(input: &Input) -> Result<Option<u8>> {
 }
 
 /// The last of the lines from `from` on that start as comments do, with any blank ones between.
-fn last_comment(input: &Input, mut from: u64, end: u64) -> Result<Option<Range<u64>>> {
+fn last_comment(input: &CsvText, mut from: u64, end: u64) -> Result<Option<Range<u64>>> {
     let mut last = None;
     if input.read(from..from + 1)? != b"#" {
         return Ok(None);
@@ -271,7 +276,7 @@ fn last_comment(input: &Input, mut from: u64, end: u64) -> Result<Option<Range<u
 
 /// How the file reads, and where the table's first row starts.
 fn find_header(
-    input: &Input,
+    input: &CsvText,
     options: &CsvOptions,
     sibling: Option<&Dialect>,
     end: u64,
@@ -288,7 +293,7 @@ fn find_header(
                 bytes = input.read(from..end.min(from + 16 * WINDOW))?;
             }
             let is_whole = from + bytes.len() as u64 == end;
-            let guess = Sample { bytes: &bytes, is_whole, may_have_titles, options, sibling }
+            let guess = FirstLines { bytes: &bytes, is_whole, may_have_titles, options, sibling }
                 .best_guess(delimiter, usual);
             if let Some(header) = guess.header {
                 return Ok((guess, from + header as u64));

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use runjoin::Result;
 
-use super::input::Input;
-use super::layout::{Layout, starts_as_comment};
+use super::input::CsvText;
+use super::layout::{RowLayout, starts_as_comment};
 use crate::csv::syntax::{Rows, after_line_end, unquote};
 
 /// How much of a file's end is looked at.
@@ -54,7 +54,7 @@ enum Line {
 }
 
 /// Looks at the end of `body`. A line that may be a damaged row is left to be an error.
-pub fn find(input: &Input, layout: &Layout, body: Range<u64>) -> Result<Ending> {
+pub fn find(input: &CsvText, layout: &RowLayout, body: Range<u64>) -> Result<Ending> {
     let from = body.start.max(body.end.saturating_sub(TAIL_BYTES));
     let tail = input.read(from..body.end)?;
     let (mut lines, mut start) = (Vec::new(), 0);
@@ -88,7 +88,7 @@ pub fn find(input: &Input, layout: &Layout, body: Range<u64>) -> Result<Ending> 
     Ok(ending)
 }
 
-fn classify(line: &[u8], layout: &Layout) -> Line {
+fn classify(line: &[u8], layout: &RowLayout) -> Line {
     let comment = &layout.dialect.comment;
     if !comment.is_empty() && line.starts_with(comment) || starts_as_comment(line) {
         return Line::Comment;

@@ -21,7 +21,7 @@ pub const NAME_THE_ENCODING: &str = "name its encoding with --text-encoding, suc
 
 /// One file's text.
 #[derive(Debug)]
-pub struct Input {
+pub struct CsvText {
     pub name: String,
     /// The position after any byte-order mark.
     pub start: u64,
@@ -30,7 +30,7 @@ pub struct Input {
     row_limit: RowLimit,
 }
 
-impl Input {
+impl CsvText {
     /// Text in another encoding, by its byte-order mark or else by `encoding`, goes through a temporary file.
     pub fn open(file: CsvFile, encoding: Option<&'static Encoding>) -> Result<Self> {
         let input = Self::new(file.name, file.file, file.row_limit);

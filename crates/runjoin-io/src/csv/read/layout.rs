@@ -4,7 +4,7 @@ use crate::csv::syntax::{Dialect, Row, Rows};
 
 /// How the rows of one file are written.
 #[derive(Clone, Debug)]
-pub struct Layout {
+pub struct RowLayout {
     pub dialect: Dialect,
     /// The table's columns.
     pub width: usize,
@@ -31,7 +31,7 @@ pub enum HashLines {
 
 /// The lines of a part that the report tells of.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
+pub struct LineCounts {
     pub blank: u32,
     pub comments: u32,
     /// Rows that are kept although they start with `#`.
@@ -40,7 +40,7 @@ pub struct Tally {
 
 /// Why a row cannot be read.
 #[derive(Clone, Copy, Debug)]
-pub enum Fault {
+pub enum RowFault {
     Ragged {
         width: u32,
     },
@@ -56,7 +56,7 @@ pub fn starts_as_comment(line: &[u8]) -> bool {
     matches!(line, [b'#'] | [b'#', b' ' | b'#' | b'!' | b'\r' | b'\n', ..])
 }
 
-impl Layout {
+impl RowLayout {
     /// Rows of `width` fields, about which nothing is in doubt.
     pub fn plain(dialect: Dialect, width: usize) -> Self {
         Self {
@@ -80,9 +80,9 @@ impl Layout {
     }
 
     /// Leaves only the table's rows in `rows`, none wider than it, or gives the first fault and its position.
-    pub fn sift(&self, rows: &mut Rows) -> Result<Tally, (usize, Fault)> {
+    pub fn sift(&self, rows: &mut Rows) -> Result<LineCounts, (usize, RowFault)> {
         let mut faults = self.misquotings(rows);
-        let mut tally = Tally { comments: rows.comments as u32, ..Tally::default() };
+        let mut tally = LineCounts { comments: rows.comments as u32, ..LineCounts::default() };
         let has_hashes = self.hash_lines != HashLines::Rows && memchr::memchr(b'#', &rows.bytes).is_some();
         let (width, is_simple) = (self.width as u32, self.trailing == 0);
         let mut ragged = None;
@@ -94,7 +94,7 @@ impl Layout {
             }
             let is_row = self.is_row(rows, *row, may_be_comment, &mut tally);
             if is_row && !self.fits(rows, *row) {
-                ragged.get_or_insert((row.start as usize, Fault::Ragged { width: row.width }));
+                ragged.get_or_insert((row.start as usize, RowFault::Ragged { width: row.width }));
             }
             row.width = row.width.min(width);
             is_row
@@ -106,7 +106,7 @@ impl Layout {
 
     /// Whether `row` is neither blank nor a comment.
     #[inline(never)]
-    fn is_row(&self, rows: &Rows, row: Row, may_be_comment: bool, tally: &mut Tally) -> bool {
+    fn is_row(&self, rows: &Rows, row: Row, may_be_comment: bool, tally: &mut LineCounts) -> bool {
         let is_full = row.width as usize == self.fields();
         if if is_full { self.width > 1 && rows.is_empty(row) } else { rows.is_blank(row) } {
             tally.blank += 1;
@@ -125,19 +125,19 @@ impl Layout {
     }
 
     /// The first place of each way in which quotes may have been misread.
-    fn misquotings(&self, rows: &Rows) -> Vec<(usize, Fault)> {
+    fn misquotings(&self, rows: &Rows) -> Vec<(usize, RowFault)> {
         let mut faults = Vec::new();
         if self.doubts_escapes {
-            faults.extend(backslashed_fields(rows, &self.dialect).next().map(|at| (at, Fault::Backslash)));
+            faults.extend(backslashed_fields(rows, &self.dialect).next().map(|at| (at, RowFault::Backslash)));
         }
         if self.doubts_quotes && rows.has_quoted_line_ends && self.width > 1 {
             let row = rows
                 .list
                 .iter()
                 .find(|&&row| self.swallows_rows(&rows.bytes[row.start as usize..rows.end(row)]));
-            faults.extend(row.map(|row| (row.start as usize, Fault::SwallowedRows)));
+            faults.extend(row.map(|row| (row.start as usize, RowFault::SwallowedRows)));
         }
-        faults.extend(rows.open_quote.map(|at| (at, Fault::OpenQuote)));
+        faults.extend(rows.open_quote.map(|at| (at, RowFault::OpenQuote)));
         faults
     }
 

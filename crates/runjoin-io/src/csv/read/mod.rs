@@ -22,10 +22,10 @@ use runjoin_runtime::workers::Workers;
 use runjoin_table::source::{Access, Facts, Scan, ScanColumn, ScanRequest};
 
 pub(super) use scan::TextRows;
-use scan::{CsvScan, Reader};
-use table::Table;
+use scan::{CsvScan, TableReader};
+use table::CsvTable;
 
-use super::types::Reading;
+use super::types::ColumnReading;
 use super::{CsvFile, CsvOptions};
 
 /// The longest row, and so the longest field, that is sure to be read.
@@ -40,7 +40,7 @@ const SAMPLED_PARTS: usize = 3;
 /// One or more CSV files as one table. Columns are matched by name, and null where a file lacks them.
 #[derive(Debug)]
 pub struct CsvSource {
-    reader: Arc<Reader>,
+    reader: Arc<TableReader>,
     schema: SchemaRef,
     part_bytes: u64,
     sizes: OnceLock<Result<Sizes>>,
@@ -73,11 +73,11 @@ impl CsvSource {
             return Err(Error::Usage("a CSV table needs at least one file".into()));
         }
         let part_bytes = part_bytes.clamp(1, MAX_ROW_BYTES as u64);
-        let table = Table::open(files, options, part_bytes, workers)?;
+        let table = CsvTable::open(files, options, part_bytes, workers)?;
         let declared = match typed {
             true => table.survey(workers)?,
             false => {
-                vec![Reading::TEXT; table.names.len()]
+                vec![ColumnReading::TEXT; table.names.len()]
             }
         };
         let fields = table
@@ -87,7 +87,7 @@ impl CsvSource {
             .map(|(name, reading)| Field::new(name, reading.data_type.clone(), true));
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
         let unresolved = vec![OnceLock::new(); declared.len()];
-        let reader = Reader {
+        let reader = TableReader {
             table,
             surveyed: vec![Default::default(); declared.len()],
             declared,

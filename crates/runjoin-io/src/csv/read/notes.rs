@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::file::FileTable;
-use super::layout::Tally;
-use super::scan::Reader;
+use super::layout::LineCounts;
+use super::scan::TableReader;
 use crate::csv::types::Spelling;
 
 /// Columns beyond these are counted rather than named.
 const MOST_NAMED: usize = 3;
 
-pub fn notes(reader: &Reader) -> Vec<String> {
+pub fn notes(reader: &TableReader) -> Vec<String> {
     let files = &reader.table.files;
     let name = naming(&files.iter().collect::<Vec<_>>());
     let of_table = lines(files).into_iter().chain(columns(reader)).map(|note| format!("{name}: {note}"));
@@ -31,7 +31,7 @@ fn naming(files: &[&FileTable]) -> String {
 }
 
 fn lines(files: &[FileTable]) -> Vec<String> {
-    let in_rows = |count: fn(Tally) -> u32| {
+    let in_rows = |count: fn(LineCounts) -> u32| {
         let tallies =
             files.iter().flat_map(|file| (0..file.body.parts()).filter_map(|part| file.body.tally(part)));
         tallies.map(|tally| u64::from(count(tally))).sum::<u64>()
@@ -48,7 +48,7 @@ fn lines(files: &[FileTable]) -> Vec<String> {
     found.map(|(verb, count, noun, rest)| format!("{verb} {}{rest}", counted(count, noun))).collect()
 }
 
-fn columns(Reader { table, declared, unresolved, .. }: &Reader) -> Vec<String> {
+fn columns(TableReader { table, declared, unresolved, .. }: &TableReader) -> Vec<String> {
     let mut notes = Vec::new();
     if let Some((old, _)) = table.renamed.first() {
         let new = listed(&table.renamed.iter().map(|(_, new)| new).collect::<Vec<_>>());

@@ -11,28 +11,28 @@ use runjoin_arrays::text;
 use runjoin_runtime::workers::Workers;
 use runjoin_table::source::{Block, Deferred, Part, ReadAs, Scan, ScanColumn, ScanRequest};
 
-use super::chunk::Chunk;
-use super::table::Table;
-use crate::csv::types::{Reading, Spelling};
+use super::chunk::SplitPart;
+use super::table::CsvTable;
+use crate::csv::types::{ColumnReading, Spelling};
 
 /// The parts from which a spelling is guessed.
 const GUESSED_PARTS: usize = 4;
 
 /// A table and how its columns read.
 #[derive(Debug)]
-pub struct Reader {
-    pub table: Table,
+pub struct TableReader {
+    pub table: CsvTable,
     /// As the schema declares them.
-    pub declared: Vec<Reading>,
+    pub declared: Vec<ColumnReading>,
     /// For each text column, from a survey made when it is first wanted as a type and its spelling matters: of the
     /// whole table, and for a guess.
-    pub surveyed: Vec<[OnceLock<Result<Reading>>; 2]>,
+    pub surveyed: Vec<[OnceLock<Result<ColumnReading>>; 2]>,
     /// For each text column, the pair of spellings that left some of its keys unread.
     pub unresolved: Vec<OnceLock<Spelling>>,
     pub workers: Workers,
 }
 
-impl Reader {
+impl TableReader {
     pub fn data_type<'a>(&'a self, column: &'a ScanColumn) -> &'a DataType {
         match &column.read_as {
             ReadAs::Declared => &self.declared[column.index].data_type,
@@ -49,7 +49,7 @@ impl Reader {
         }
     }
 
-    fn decode(&self, chunk: &Chunk, column: &ScanColumn, rows: Range<usize>) -> Result<ArrayRef> {
+    fn decode(&self, chunk: &SplitPart, column: &ScanColumn, rows: Range<usize>) -> Result<ArrayRef> {
         let (index, to) = (column.index, self.data_type(column));
         if to == &DataType::Utf8 {
             return chunk.text(index, rows);
@@ -128,7 +128,7 @@ fn respelled<'a>(
 /// A pass over a table.
 #[derive(Clone)]
 pub struct CsvScan {
-    pub reader: Arc<Reader>,
+    pub reader: Arc<TableReader>,
     pub request: Arc<ScanRequest>,
 }
 
@@ -142,13 +142,13 @@ impl Scan for CsvScan {
 struct CsvPart {
     scan: CsvScan,
     index: usize,
-    chunk: Option<Arc<Chunk>>,
+    chunk: Option<Arc<SplitPart>>,
     next_row: usize,
 }
 
 impl CsvPart {
     /// How many of the next rows make a block.
-    fn block_rows(&self, chunk: &Chunk) -> usize {
+    fn block_rows(&self, chunk: &SplitPart) -> usize {
         let CsvScan { reader, request } = &self.scan;
         let fixed: usize = request.columns.iter().map(|column| reader.fixed_bytes(column)).sum();
         let mut copies = vec![0; reader.declared.len()];
@@ -192,7 +192,7 @@ impl Part for CsvPart {
 /// The rows of a block as they are in the file.
 pub struct TextRows {
     scan: CsvScan,
-    pub chunk: Arc<Chunk>,
+    pub chunk: Arc<SplitPart>,
     pub rows: Range<usize>,
 }
 

@@ -7,16 +7,16 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use runjoin::{Error, Result};
 use runjoin_runtime::workers::Workers;
 
-use super::chunk::Chunk;
+use super::chunk::SplitPart;
 use super::file::FileTable;
 use super::headers::{match_columns, number_repeats, share_header};
 use crate::csv::syntax::Dialect;
-use crate::csv::types::{Evidence, Reading, conclude};
+use crate::csv::types::{ColumnReading, Evidence, conclude};
 use crate::csv::{CsvFile, CsvOptions};
 
 /// The files of one input, with their columns matched and their parts numbered throughout.
 #[derive(Debug)]
-pub struct Table {
+pub struct CsvTable {
     pub files: Vec<FileTable>,
     pub names: Vec<String>,
     /// Each repeated name, and what its column is called instead.
@@ -29,7 +29,7 @@ pub struct Table {
     first_fault: OnceLock<Error>,
 }
 
-impl Table {
+impl CsvTable {
     pub fn open(
         files: Vec<CsvFile>,
         options: &CsvOptions,
@@ -57,7 +57,7 @@ impl Table {
     }
 
     /// Reads a part. If it has a fault, the error is the table's first, whichever thread got where first.
-    pub fn read(&self, part: usize) -> Result<Chunk> {
+    pub fn read(&self, part: usize) -> Result<SplitPart> {
         let locate = |part: usize| {
             let file = self.file_of_part(part).expect("the part exists");
             (file, &self.files[file].body, part - self.parts[file].start)
@@ -69,20 +69,30 @@ impl Table {
                 || unread.into_iter().find_map(|(_, body, part)| body.read(part).err()).unwrap_or(fault);
             self.first_fault.get_or_init(first).clone()
         })?;
-        Ok(Chunk::new(rows, body.layout.dialect.delimiter, self.positions[file].clone(), self.nulls.clone()))
+        Ok(SplitPart::new(
+            rows,
+            body.layout.dialect.delimiter,
+            self.positions[file].clone(),
+            self.nulls.clone(),
+        ))
     }
 
     /// Reads every value to decide how each column reads. A column is left alone once it is known to be text.
-    pub fn survey(&self, workers: &Workers) -> Result<Vec<Reading>> {
+    pub fn survey(&self, workers: &Workers) -> Result<Vec<ColumnReading>> {
         self.survey_parts(self.parts(), None, workers)
     }
 
     /// How `column` spells what numbers and dates it has, text or not, in up to `parts` from all over the table.
-    pub fn survey_spelling(&self, column: usize, parts: usize, workers: &Workers) -> Result<Reading> {
+    pub fn survey_spelling(&self, column: usize, parts: usize, workers: &Workers) -> Result<ColumnReading> {
         Ok(self.survey_parts(parts.min(self.parts()), Some(column), workers)?.swap_remove(column))
     }
 
-    fn survey_parts(&self, parts: usize, spelled: Option<usize>, workers: &Workers) -> Result<Vec<Reading>> {
+    fn survey_parts(
+        &self,
+        parts: usize,
+        spelled: Option<usize>,
+        workers: &Workers,
+    ) -> Result<Vec<ColumnReading>> {
         let (next, has_commas) =
             (AtomicUsize::new(0), self.files.iter().any(|file| file.body.layout.dialect.delimiter == b','));
         // Only where commas separate no fields do other columns tell which mark is the decimal one.

@@ -26,7 +26,7 @@ pub enum State {
 const STATES: usize = 6 + MAX_COMMENT_BYTES;
 
 /// A bit for each byte of a stretch of up to 64, the first byte lowest.
-pub struct Marks {
+pub struct Boundaries {
     /// Separators outside quotes.
     pub delimiters: u64,
     /// Carriage returns and line feeds outside quotes.
@@ -54,12 +54,13 @@ impl State {
 
     /// Marks `bytes`, which are 1 to 64 of the standard dialect, and moves past them.
     #[inline(always)]
-    pub fn advance(&mut self, bytes: &[u8], delimiter: u8) -> Marks {
-        let lanes: [u8x16; 4] = bytemuck::cast(<[u8; 64]>::try_from(bytes).unwrap_or_else(|_| padded(bytes)));
+    pub fn advance(&mut self, bytes: &[u8], delimiter: u8) -> Boundaries {
+        let vectors: [u8x16; 4] =
+            bytemuck::cast(<[u8; 64]>::try_from(bytes).unwrap_or_else(|_| padded(bytes)));
         let (is, last) = (u8x16::splat, bytes.len() - 1);
-        let delimiters = bits(lanes.map(|lane| lane.simd_eq(is(delimiter))));
-        let line_ends = bits(lanes.map(|lane| lane.simd_eq(is(b'\n')) | lane.simd_eq(is(b'\r'))));
-        let mut quotes = bits(lanes.map(|lane| lane.simd_eq(is(b'"'))));
+        let delimiters = bits(vectors.map(|vector| vector.simd_eq(is(delimiter))));
+        let line_ends = bits(vectors.map(|vector| vector.simd_eq(is(b'\n')) | vector.simd_eq(is(b'\r'))));
+        let mut quotes = bits(vectors.map(|vector| vector.simd_eq(is(b'"'))));
 
         let mut quoted = if matches!(self, Self::Quoted) { u64::MAX } else { 0 };
         if quotes != 0 {
@@ -80,7 +81,7 @@ impl State {
             (_, 1) => Self::MayOpen,
             _ => Self::Unquoted,
         };
-        Marks {
+        Boundaries {
             delimiters: delimiters & !quoted,
             line_ends: line_ends & !quoted,
             doubtful_quotes: quotes & !quoted & !((delimiters | line_ends) >> 1),
@@ -105,8 +106,8 @@ fn padded(bytes: &[u8]) -> [u8; 64] {
 }
 
 #[inline(always)]
-fn bits(lanes: [u8x16; 4]) -> u64 {
-    let [a, b, c, d] = lanes.map(|lane| u64::from(lane.to_bitmask()));
+fn bits(vectors: [u8x16; 4]) -> u64 {
+    let [a, b, c, d] = vectors.map(|vector| u64::from(vector.to_bitmask()));
     a | b << 16 | c << 32 | d << 48
 }
 

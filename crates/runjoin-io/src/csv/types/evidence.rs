@@ -260,7 +260,7 @@ impl Evidence {
             .collect()
     }
 
-    fn reading(&self, table_has_decimal_commas: bool) -> Reading {
+    fn reading(&self, table_has_decimal_commas: bool) -> ColumnReading {
         let as_written = !self.under(DecimalPoint).has(some::RESPELLED);
         let only_integers = self.spelled[DecimalComma as usize].values == 0;
         let candidates = self.candidates();
@@ -284,7 +284,7 @@ impl Evidence {
             _ => None,
         };
         let is_seen = |&(word, _): &(usize, &str)| data_type.is_some() && self.null_words & 1 << word != 0;
-        Reading {
+        ColumnReading {
             null_words: NULL_WORDS.into_iter().enumerate().filter(is_seen).map(|(_, word)| word).collect(),
             data_type: data_type.filter(|_| self.null_words == 0).unwrap_or(DataType::Utf8),
             spelling: spelling.filter(|&spelling| self.under(spelling).has(some::RESPELLED)),
@@ -296,7 +296,7 @@ impl Evidence {
 
 /// How to read a column.
 #[derive(Clone, Debug)]
-pub struct Reading {
+pub struct ColumnReading {
     /// The type that holds every value exactly.
     pub data_type: DataType,
     /// The spelling of its numbers or dates, unless it is the standard one or cannot be told.
@@ -309,7 +309,7 @@ pub struct Reading {
     pub null_words: Vec<&'static str>,
 }
 
-impl Reading {
+impl ColumnReading {
     /// That of a column whose values have not been looked at.
     pub const TEXT: Self = Self {
         data_type: DataType::Utf8,
@@ -321,7 +321,7 @@ impl Reading {
 }
 
 /// How to read each column of a table, given all its values and whether commas separate its fields.
-pub fn conclude(columns: &[Evidence], comma_separated: bool) -> Vec<Reading> {
+pub fn conclude(columns: &[Evidence], comma_separated: bool) -> Vec<ColumnReading> {
     let shows =
         |spelling| columns.iter().any(|column| !column.is_text() && column.candidates() == [spelling]);
     let decimal_commas = !comma_separated && shows(DecimalComma) && !shows(DecimalPoint);

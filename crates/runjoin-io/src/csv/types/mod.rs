@@ -6,5 +6,5 @@
 mod evidence;
 mod spelling;
 
-pub(super) use evidence::{Evidence, Reading, conclude};
+pub(super) use evidence::{ColumnReading, Evidence, conclude};
 pub(super) use spelling::Spelling;

@@ -6,13 +6,13 @@ use runjoin_arrays::gather::{Allowance, Gathered, Refusal};
 use crate::csv::syntax::append;
 
 /// For each row, the finished text of one field or of several adjacent ones. Rows may share their text.
-pub struct Cells {
+pub struct FieldTexts {
     pub bytes: Buffer,
     /// The start and the length of each row's text.
     pub spans: Vec<[u32; 2]>,
 }
 
-impl Cells {
+impl FieldTexts {
     /// Has `write` append the text of each of `rows`, for as long as `allowance` lasts.
     #[inline]
     pub fn build(
@@ -37,14 +37,14 @@ impl Cells {
     }
 }
 
-/// The text of some rows, a [`Cells`] for each stretch of columns.
+/// The text of some rows, a [`FieldTexts`] for each stretch of columns.
 pub struct Lines<'a> {
     stretches: Vec<(&'a [u8], &'a [[u32; 2]])>,
     delimiter: u8,
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(stretches: &'a [Cells], delimiter: u8) -> Self {
+    pub fn new(stretches: &'a [FieldTexts], delimiter: u8) -> Self {
         Self {
             stretches: stretches.iter().map(|cells| (&cells.bytes[..], &cells.spans[..])).collect(),
             delimiter,

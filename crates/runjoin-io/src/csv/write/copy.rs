@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use runjoin_arrays::gather::{Allowance, Gathered, NO_ROW};
 
-use super::cells::Cells;
+use super::cells::FieldTexts;
 use crate::csv::read::TextRows;
 use crate::csv::syntax::push_field;
 
@@ -16,12 +16,12 @@ pub fn copy(
     rows: &[u32],
     delimiter: u8,
     allowance: &mut Allowance,
-) -> Gathered<Cells> {
+) -> Gathered<FieldTexts> {
     let (chunk, (first, last)) = (&*text.chunk, fields.into_inner());
     let list = &chunk.rows.list[text.rows.clone()];
     let same_dialect = chunk.delimiter == delimiter && !chunk.has_null_words();
     let expected_bytes = rows.len() * (chunk.rows.bytes.len() / chunk.len() + 1);
-    Cells::build(rows.len(), expected_bytes, allowance, |position, out| {
+    FieldTexts::build(rows.len(), expected_bytes, allowance, |position, out| {
         let row = Some(rows[position]).filter(|&row| row != NO_ROW).map(|row| list[row as usize]);
         let Some(row) = row.filter(|row| first < row.width as usize) else {
             out.resize(out.len() + last - first, delimiter);

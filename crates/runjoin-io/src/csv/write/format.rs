@@ -12,12 +12,12 @@ use runjoin_arrays::check;
 use runjoin_arrays::gather::{self, Allowance, Column, Gathered, NO_ROW, Refusal, Selection};
 use runjoin_arrays::runs::value_type;
 
-use super::cells::Cells;
+use super::cells::FieldTexts;
 use super::scalars;
 use crate::csv::syntax::{needs_quotes, push_field};
 
 /// The field for each value of `array`. A dictionary's entry or a run's value is formatted once.
-pub fn format(array: &ArrayRef, delimiter: u8, allowance: &mut Allowance) -> Gathered<Cells> {
+pub fn format(array: &ArrayRef, delimiter: u8, allowance: &mut Allowance) -> Gathered<FieldTexts> {
     if value_type(array.data_type()) == array.data_type() {
         return Formatter { array, delimiter, allowance }.plain();
     }
@@ -25,9 +25,9 @@ pub fn format(array: &ArrayRef, delimiter: u8, allowance: &mut Allowance) -> Gat
     if entries.len() > rows.len() {
         return format(&Column::new(entries).take(&rows, allowance)?, delimiter, allowance);
     }
-    let Cells { bytes, spans } = format(&entries, delimiter, allowance)?;
+    let FieldTexts { bytes, spans } = format(&entries, delimiter, allowance)?;
     let span = |&entry: &u32| if entry == NO_ROW { [0, 0] } else { spans[entry as usize] };
-    Ok(Cells { bytes, spans: rows.indices().iter().map(span).collect() })
+    Ok(FieldTexts { bytes, spans: rows.indices().iter().map(span).collect() })
 }
 
 struct Formatter<'a> {
@@ -37,7 +37,7 @@ struct Formatter<'a> {
 }
 
 impl Formatter<'_> {
-    fn plain(self) -> Gathered<Cells> {
+    fn plain(self) -> Gathered<FieldTexts> {
         use DataType::*;
         let array = self.array;
         check::references(array)?;
@@ -82,15 +82,15 @@ impl Formatter<'_> {
         self,
         expected_bytes: usize,
         mut write: impl FnMut(usize, &mut Vec<u8>) -> Gathered<()>,
-    ) -> Gathered<Cells> {
+    ) -> Gathered<FieldTexts> {
         let nulls = self.array.logical_nulls();
-        Cells::build(self.array.len(), expected_bytes, self.allowance, |row, out| {
+        FieldTexts::build(self.array.len(), expected_bytes, self.allowance, |row, out| {
             if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) { Ok(()) } else { write(row, out) }
         })
     }
 
     /// Where no value needs quotes, the array's own bytes are the fields.
-    fn utf8(self) -> Gathered<Cells> {
+    fn utf8(self) -> Gathered<FieldTexts> {
         let array = self.array.as_string::<i32>();
         let offsets = array.value_offsets();
         let text = &array.values()[offsets[0] as usize..offsets[array.len()] as usize];
@@ -101,12 +101,12 @@ impl Formatter<'_> {
             Some(nulls) => spans.iter().zip(nulls).all(|([_, len], is_valid)| (*len > 0) == is_valid),
         };
         if only_nulls_are_empty && !needs_quotes(text, self.delimiter) {
-            return Ok(Cells { bytes: array.values().clone(), spans });
+            return Ok(FieldTexts { bytes: array.values().clone(), spans });
         }
         self.text(text.len() + 2 * array.len(), |row| array.value(row))
     }
 
-    fn text<'t>(self, expected_bytes: usize, value: impl Fn(usize) -> &'t str) -> Gathered<Cells> {
+    fn text<'t>(self, expected_bytes: usize, value: impl Fn(usize) -> &'t str) -> Gathered<FieldTexts> {
         let (delimiter, limit) = (self.delimiter, self.allowance.bytes);
         self.each(expected_bytes, |row, out| match value(row) {
             long if long.len() > limit => Err(Refusal::TooLarge),
@@ -117,7 +117,7 @@ impl Formatter<'_> {
         })
     }
 
-    fn natives<N: Copy>(self, values: &[N], write: impl Fn(&mut Vec<u8>, N)) -> Gathered<Cells> {
+    fn natives<N: Copy>(self, values: &[N], write: impl Fn(&mut Vec<u8>, N)) -> Gathered<FieldTexts> {
         let delimiter = self.delimiter;
         let may_hold_delimiter = delimiter.is_ascii_alphanumeric() || b"+-.:".contains(&delimiter);
         self.each(12 * values.len(), |row, out| {
@@ -131,17 +131,20 @@ impl Formatter<'_> {
         })
     }
 
-    fn primitive<T: ArrowPrimitiveType>(self, write: impl Fn(&mut Vec<u8>, T::Native)) -> Gathered<Cells> {
+    fn primitive<T: ArrowPrimitiveType>(
+        self,
+        write: impl Fn(&mut Vec<u8>, T::Native),
+    ) -> Gathered<FieldTexts> {
         let array = self.array;
         self.natives(array.as_primitive::<T>().values(), write)
     }
 
-    fn decimal<T: DecimalType<Native: itoa::Integer>>(self, scale: i8) -> Gathered<Cells> {
+    fn decimal<T: DecimalType<Native: itoa::Integer>>(self, scale: i8) -> Gathered<FieldTexts> {
         self.primitive::<T>(|out, value| scalars::decimal(out, itoa::Buffer::new().format(value), scale))
     }
 
     /// For the temporal types, all of which store a 32-bit or 64-bit count.
-    fn ticks(self, write: impl Fn(&mut Vec<u8>, i64)) -> Gathered<Cells> {
+    fn ticks(self, write: impl Fn(&mut Vec<u8>, i64)) -> Gathered<FieldTexts> {
         let data = self.array.to_data();
         match data.data_type().primitive_width() {
             Some(4) => {
@@ -151,7 +154,7 @@ impl Formatter<'_> {
         }
     }
 
-    fn timestamps(self, unit: TimeUnit, zone: Option<&str>) -> Gathered<Cells> {
+    fn timestamps(self, unit: TimeUnit, zone: Option<&str>) -> Gathered<FieldTexts> {
         // An instant is the same in any zone, so one with an unknown name is written in UTC.
         let zone = zone
             .filter(|name| !name.is_empty())
@@ -160,7 +163,7 @@ impl Formatter<'_> {
     }
 
     /// Booleans, bytes in hexadecimal, intervals and nested values, as Arrow shows them.
-    fn displayed(self) -> Gathered<Cells> {
+    fn displayed(self) -> Gathered<FieldTexts> {
         // A slice of a list keeps all the items, so check a copy of only these rows.
         let (rows, delimiter) = (Selection::range(0..self.array.len()), self.delimiter);
         let array = &Column::new(self.array.clone())

@@ -3,7 +3,7 @@
 mod cells;
 mod copy;
 mod format;
-mod loaded;
+mod formatted;
 mod scalars;
 
 use std::ops::RangeInclusive;
@@ -21,17 +21,17 @@ use runjoin_arrays::size::plain_bytes;
 use runjoin_table::sink::{Lane, Outbox, OutputInfo, Recipe, Sink};
 use runjoin_table::source::Pick;
 
-use cells::{Cells, Lines};
-use loaded::LoadedSides;
+use cells::{FieldTexts, Lines};
+use formatted::FormattedBlocks;
 
 use super::read::TextRows;
 use super::syntax::push_field;
 use crate::format::{Destination, write_failed};
 
-/// What a lane can use for its own work. The rest of its share holds a loaded side's text.
+/// What a lane can use for its own work. The rest of its share holds a build side's text.
 const WORKING_BYTES: RangeInclusive<usize> = 512 << 10..=4 << 20;
 
-/// The most of a loaded side's text that is kept for each lane.
+/// The most of a build side's text that is kept for each lane.
 const MOST_KEPT_BYTES: usize = 256 << 20;
 
 /// The most rows formatted at a time: few enough that their text stays in a core's cache.
@@ -44,11 +44,11 @@ struct Shared {
     delimiter: u8,
     /// For each column, its field if its values must be spelled out; and each lane's working memory.
     started: OnceLock<(Vec<Option<FieldRef>>, usize)>,
-    output: Mutex<Output>,
-    loaded: LoadedSides,
+    output: Mutex<CsvWriter>,
+    formatted: FormattedBlocks,
 }
 
-struct Output {
+struct CsvWriter {
     destination: Destination,
     /// Held back until there are rows or the end, so that a join that fails at once prints nothing.
     header: Vec<u8>,
@@ -58,7 +58,7 @@ struct Output {
     holds_null: bool,
 }
 
-impl Output {
+impl CsvWriter {
     fn write(&mut self, rows: &[u8]) -> Result<()> {
         let header = std::mem::take(&mut self.header);
         let held: &[u8] = if self.holds_null { b"\n" } else { b"" };
@@ -77,9 +77,18 @@ impl Output {
 impl CsvSink {
     /// A sink that separates fields with `delimiter`.
     pub fn new(destination: Destination, delimiter: u8) -> Self {
-        let output =
-            Mutex::new(Output { destination, header: Vec::new(), can_quote_null: false, holds_null: false });
-        Self(Arc::new(Shared { delimiter, started: OnceLock::new(), output, loaded: LoadedSides::default() }))
+        let output = Mutex::new(CsvWriter {
+            destination,
+            header: Vec::new(),
+            can_quote_null: false,
+            holds_null: false,
+        });
+        Self(Arc::new(Shared {
+            delimiter,
+            started: OnceLock::new(),
+            output,
+            formatted: FormattedBlocks::default(),
+        }))
     }
 }
 
@@ -90,7 +99,7 @@ impl Sink for CsvSink {
 
     fn start(&self, info: &OutputInfo) -> Result<()> {
         info.schema.fields().iter().try_for_each(|field| meaning::check_spelling(field))?;
-        let Output { header, can_quote_null, .. } = &mut *self.0.output.lock();
+        let CsvWriter { header, can_quote_null, .. } = &mut *self.0.output.lock();
         *can_quote_null = matches!(&info.schema.fields()[..], [only] if reads_back_typed(only.data_type()));
         for (column, field) in info.schema.fields().iter().enumerate() {
             header.extend((column > 0).then_some(self.0.delimiter));
@@ -99,7 +108,7 @@ impl Sink for CsvSink {
         header.push(b'\n');
         let working = (info.lane_bytes / 2).clamp(*WORKING_BYTES.start(), *WORKING_BYTES.end());
         self.0
-            .loaded
+            .formatted
             .limit
             .store(info.lane_bytes.saturating_sub(working).saturating_mul(info.lanes), Relaxed);
         let spelled =
@@ -133,7 +142,7 @@ struct CsvLane {
 
 impl CsvLane {
     /// The text of a recipe's rows, in as few stretches of columns as their origins allow.
-    fn stretches(&self, recipe: &Recipe, allowance: &mut Allowance) -> Gathered<Vec<Cells>> {
+    fn stretches(&self, recipe: &Recipe, allowance: &mut Allowance) -> Gathered<Vec<FieldTexts>> {
         let (mut stretches, mut expanded) = (Vec::new(), Vec::new());
         let mut column = 0;
         while column < self.spelled.len() {
@@ -166,7 +175,7 @@ impl CsvLane {
         recipe: &Recipe,
         first: usize,
         allowance: &mut Allowance,
-    ) -> Gathered<Option<(Cells, usize)>> {
+    ) -> Gathered<Option<(FieldTexts, usize)>> {
         let same_side = |a: &Pick, b: &Pick| std::ptr::eq(a, b);
         let Some((pick, own)) = recipe.origin(first).filter(|_| self.spelled[first].is_none()) else {
             return Ok(None);
@@ -202,10 +211,10 @@ impl CsvLane {
         {
             return Ok(None);
         }
-        let Some(loaded) = self.shared.loaded.get(&pick.block, &columns, rows.len())? else {
+        let Some(formatted) = self.shared.formatted.get(&pick.block, &columns, rows.len())? else {
             return Ok(None);
         };
-        let cells = loaded.take(&pick.block, rows.indices(), delimiter, self.share, allowance)?;
+        let cells = formatted.take(&pick.block, rows.indices(), delimiter, self.share, allowance)?;
         Ok(cells.map(|cells| (cells, columns.len())))
     }
 }

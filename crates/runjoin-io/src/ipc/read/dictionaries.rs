@@ -10,7 +10,7 @@ use runjoin::Result;
 use runjoin_arrays::gather::Column;
 use runjoin_runtime::workers::Workers;
 
-use super::extent::Extent;
+use super::extent::StoredBuffer;
 use super::fault;
 use super::messages::Message;
 use super::node::{Batch, dictionary_id};
@@ -82,8 +82,8 @@ impl Dictionaries {
         let dictionary = dictionary.ok_or_else(|| fault("a dictionary belongs to no column"))?;
         let entries = &Batch::new(message, std::slice::from_ref(&dictionary.entries), None)?.columns[0];
         entries.check_lengths()?;
-        let bytes = entries.total(Extent::len)?;
-        dictionary.window = dictionary.window.max(entries.largest(Extent::window)?);
+        let bytes = entries.total(StoredBuffer::len)?;
+        dictionary.window = dictionary.window.max(entries.largest(StoredBuffer::window)?);
         match dictionary.versions.last_mut() {
             Some(version) if header.isDelta() => {
                 version.offsets.push(message.offset);

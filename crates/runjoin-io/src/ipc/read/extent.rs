@@ -12,7 +12,7 @@ use runjoin::{Error, Result};
 use runjoin_runtime::workers::Workers;
 
 use super::{fault, fill};
-use crate::decompress::{Compressed, FRAME_HEADER_BYTES, Failure, ZstdReader, zstd_window};
+use crate::decompress::{Compressed, DecompressFailure, FRAME_HEADER_BYTES, ZstdReader, zstd_window};
 use crate::ranged::{Contents, Copies};
 
 /// In place of a compressed buffer's decoded length: the bytes were left as they are.
@@ -35,25 +35,25 @@ impl Overflow {
 }
 
 /// A buffer in the file. A compressed one cannot be cut, so it is decoded whole, once, when first read.
-pub struct Extent {
+pub struct StoredBuffer {
     stored: Contents,
     codec: Option<CompressionType>,
-    form: OnceLock<Result<Form>>,
-    decoded: OnceLock<Result<Decoded>>,
+    form: OnceLock<Result<BufferForm>>,
+    decoded: OnceLock<Result<Expanded>>,
     overflow: Option<Arc<Overflow>>,
 }
 
-enum Decoded {
+enum Expanded {
     InMemory(Buffer),
     OnDisk(Contents),
 }
 
-enum Form {
+enum BufferForm {
     Plain(Contents),
     Compressed { frames: Contents, len: usize, window: usize },
 }
 
-impl Extent {
+impl StoredBuffer {
     pub fn new(stored: Contents, codec: Option<CompressionType>, overflow: Option<Arc<Overflow>>) -> Self {
         Self {
             stored,
@@ -64,10 +64,10 @@ impl Extent {
         }
     }
 
-    fn form(&self) -> Result<&Form> {
+    fn form(&self) -> Result<&BufferForm> {
         let read = || {
             let Some(codec) = self.codec.filter(|_| !self.stored.is_empty()) else {
-                return Ok(Form::Plain(self.stored.clone()));
+                return Ok(BufferForm::Plain(self.stored.clone()));
             };
             let mut head = [0; 8 + FRAME_HEADER_BYTES];
             let head = &mut head[..(self.stored.len() as usize).clamp(8, 8 + FRAME_HEADER_BYTES)];
@@ -76,8 +76,8 @@ impl Extent {
             let frames = self.stored.slice(8, self.stored.len() - 8).expect("the prefix was read");
             let ratio = if codec == CompressionType::ZSTD { MAX_ZSTD_RATIO } else { MAX_LZ4_RATIO };
             match i64::from_le_bytes(prefix) {
-                NOT_COMPRESSED => Ok(Form::Plain(frames)),
-                len if len as u64 <= frames.len() * ratio => Ok(Form::Compressed {
+                NOT_COMPRESSED => Ok(BufferForm::Plain(frames)),
+                len if len as u64 <= frames.len() * ratio => Ok(BufferForm::Compressed {
                     frames,
                     len: len as usize,
                     window: window(frame).min(len as usize),
@@ -91,19 +91,19 @@ impl Extent {
     /// The number of bytes, once decoded.
     pub fn len(&self) -> Result<usize> {
         Ok(match self.form()? {
-            Form::Plain(stored) => stored.len() as usize,
-            Form::Compressed { len, .. } => *len,
+            BufferForm::Plain(stored) => stored.len() as usize,
+            BufferForm::Compressed { len, .. } => *len,
         })
     }
 
     /// The memory held from the first read on.
     pub fn held_bytes(&self) -> Result<usize> {
-        Ok(if let Form::Compressed { len, .. } = self.form()? { *len } else { 0 })
+        Ok(if let BufferForm::Compressed { len, .. } = self.form()? { *len } else { 0 })
     }
 
     /// The memory that its decompressor needs for what it has just given.
     pub fn window(&self) -> Result<usize> {
-        Ok(if let Form::Compressed { window, .. } = self.form()? { *window } else { 0 })
+        Ok(if let BufferForm::Compressed { window, .. } = self.form()? { *window } else { 0 })
     }
 
     /// Some of the decoded bytes, aligned for any type.
@@ -113,11 +113,11 @@ impl Extent {
         }
         let stored = match self.form()? {
             _ if range.is_empty() => return Ok(MutableBuffer::new(0).into()),
-            Form::Plain(stored) => stored,
-            Form::Compressed { frames, len, .. } => {
+            BufferForm::Plain(stored) => stored,
+            BufferForm::Compressed { frames, len, .. } => {
                 match self.decoded.get_or_init(|| self.decompress(frames, *len)) {
-                    Ok(Decoded::OnDisk(stored)) => stored,
-                    Ok(Decoded::InMemory(whole)) => {
+                    Ok(Expanded::OnDisk(stored)) => stored,
+                    Ok(Expanded::InMemory(whole)) => {
                         let part = whole.slice_with_length(range.start, range.len());
                         // A small part is copied, so that it does not keep the whole alive.
                         let shared = range.len() > len / 2 && part.as_ptr().cast::<u128>().is_aligned();
@@ -137,7 +137,7 @@ impl Extent {
         Ok(self.read(scaled(range, size_of::<T>()))?.into())
     }
 
-    fn decompress(&self, frames: &Contents, len: usize) -> Result<Decoded> {
+    fn decompress(&self, frames: &Contents, len: usize) -> Result<Expanded> {
         let input = Compressed(frames.stream_from(0));
         let decompressor: Box<dyn Read> = match self.codec {
             // Its window is among the source's facts.
@@ -153,7 +153,7 @@ impl Extent {
         };
         let decoded = match self.overflow.as_deref().filter(is_full) {
             Some(overflow) => {
-                Decoded::OnDisk(overflow.copies.copy("a buffer", &mut decompressor, &Workers::default())?)
+                Expanded::OnDisk(overflow.copies.copy("a buffer", &mut decompressor, &Workers::default())?)
             }
             None => {
                 // Only reserved: the pages of a length that is false are never touched.
@@ -161,16 +161,18 @@ impl Extent {
                 bytes
                     .try_reserve_exact(len)
                     .map_err(|_| fault(format_args!("a buffer claims to hold {len} bytes")))?;
-                decompressor.read_to_end(&mut bytes).map_err(|cause| match Failure::from(cause) {
-                    Failure::Unreadable(cause) => {
-                        Error::Io { kind: cause.kind(), message: cause.to_string() }
-                    }
-                    Failure::Refused(error) => error,
-                    Failure::Corrupt(cause) => {
-                        fault(format_args!("a buffer cannot be decompressed ({cause})"))
+                decompressor.read_to_end(&mut bytes).map_err(|cause| {
+                    match DecompressFailure::from(cause) {
+                        DecompressFailure::Unreadable(cause) => {
+                            Error::Io { kind: cause.kind(), message: cause.to_string() }
+                        }
+                        DecompressFailure::Refused(error) => error,
+                        DecompressFailure::Corrupt(cause) => {
+                            fault(format_args!("a buffer cannot be decompressed ({cause})"))
+                        }
                     }
                 })?;
-                Decoded::InMemory(Buffer::from_vec(bytes))
+                Expanded::InMemory(Buffer::from_vec(bytes))
             }
         };
         match decompressor.limit() {

@@ -19,7 +19,7 @@ use runjoin_runtime::error::contain_panic;
 use runjoin_table::source::{Access, Facts, Scan, ScanColumn, ScanRequest};
 
 use self::dictionaries::Dictionaries;
-use self::extent::Extent;
+use self::extent::StoredBuffer;
 use self::messages::Messages;
 use self::node::Batch;
 use self::part::{IpcScan, Parts};
@@ -77,10 +77,11 @@ impl IpcSource {
                 let (mut batch_bytes, mut can_cut) = (0, true);
                 for (column, size) in batch.columns.iter().zip(&mut sizes) {
                     column.check_lengths()?;
-                    let (decoded, held) = (column.total(Extent::len)?, column.total(Extent::held_bytes)?);
+                    let (decoded, held) =
+                        (column.total(StoredBuffer::len)?, column.total(StoredBuffer::held_bytes)?);
                     size.decoded += decoded as u64;
                     size.compressed = size.compressed.max(held);
-                    size.window = size.window.max(column.largest(Extent::window)?);
+                    size.window = size.window.max(column.largest(StoredBuffer::window)?);
                     (batch_bytes, can_cut) = (batch_bytes + decoded, can_cut && held == 0);
                 }
                 rows = rows.checked_add(batch.rows as u64).ok_or_else(|| fault("it claims too many rows"))?;

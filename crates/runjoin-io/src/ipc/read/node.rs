@@ -7,7 +7,7 @@ use arrow_ipc::{CompressionType, MetadataVersion};
 use arrow_schema::{DataType, Field, FieldRef};
 use runjoin::Result;
 
-use super::extent::{Extent, Overflow};
+use super::extent::{Overflow, StoredBuffer};
 use super::fault;
 use super::messages::Message;
 use crate::ipc::child_fields;
@@ -18,20 +18,20 @@ pub struct Node {
     pub field: FieldRef,
     pub len: usize,
     /// `None` if no value is null.
-    pub validity: Option<Extent>,
-    pub buffers: Vec<Extent>,
+    pub validity: Option<StoredBuffer>,
+    pub buffers: Vec<StoredBuffer>,
     pub children: Vec<Node>,
 }
 
 impl Node {
     /// The sum of `measure` over the buffers, at any depth.
-    pub fn total(&self, measure: fn(&Extent) -> Result<usize>) -> Result<usize> {
+    pub fn total(&self, measure: fn(&StoredBuffer) -> Result<usize>) -> Result<usize> {
         let own = self.validity.iter().chain(&self.buffers).map(measure);
         own.chain(self.children.iter().map(|child| child.total(measure))).sum()
     }
 
     /// The largest `measure` of any buffer, at any depth.
-    pub fn largest(&self, measure: fn(&Extent) -> Result<usize>) -> Result<usize> {
+    pub fn largest(&self, measure: fn(&StoredBuffer) -> Result<usize>) -> Result<usize> {
         let own = self.validity.iter().chain(&self.buffers).map(measure);
         own.chain(self.children.iter().map(|child| child.largest(measure)))
             .try_fold(0, |most, own| Ok(own?.max(most)))
@@ -135,10 +135,10 @@ impl Cursor<'_> {
         })
     }
 
-    fn extent(&mut self) -> Result<Extent> {
+    fn extent(&mut self) -> Result<StoredBuffer> {
         let buffer = self.buffers.next().ok_or_else(|| fault(Self::MISMATCH))?;
         let stored = self.body.slice(buffer.offset() as u64, buffer.length() as u64);
-        Ok(Extent::new(
+        Ok(StoredBuffer::new(
             stored.ok_or_else(|| fault("a buffer lies outside its message"))?,
             self.codec,
             self.overflow.clone(),

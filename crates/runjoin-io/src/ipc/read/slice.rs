@@ -10,12 +10,12 @@ use runjoin::Result;
 use runjoin_arrays::check;
 use runjoin_arrays::runs::Runs;
 
-use super::extent::{Extent, scaled};
+use super::extent::{StoredBuffer, scaled};
 use super::node::{Node, dictionary_id};
 use super::{fault, views};
 
 /// Gives the entries of the dictionary with an id.
-pub type Entries<'a> = &'a dyn Fn(i64) -> Result<ArrayRef>;
+pub type EntriesById<'a> = &'a dyn Fn(i64) -> Result<ArrayRef>;
 
 impl Node {
     /// The bytes that [`Self::read`] would give for `rows`, apart from dictionaries.
@@ -24,7 +24,7 @@ impl Node {
         if rows.is_empty() {
             return Ok(0);
         } else if rows.len() == self.len {
-            return self.total(Extent::len);
+            return self.total(StoredBuffer::len);
         }
         let layout = arrow_data::layout(self.field.data_type());
         let spans = self.spans(rows.clone())?;
@@ -39,7 +39,7 @@ impl Node {
     }
 
     /// The array of `rows`, validated.
-    pub fn read(&self, rows: Range<usize>, entries: Entries) -> Result<ArrayRef> {
+    pub fn read(&self, rows: Range<usize>, entries: EntriesById) -> Result<ArrayRef> {
         use DataType::*;
         let data_type = self.field.data_type();
         self.check_has(&rows)?;
@@ -208,7 +208,7 @@ impl Node {
     }
 }
 
-fn bits(extent: &Extent, rows: Range<usize>) -> Result<BooleanBuffer> {
+fn bits(extent: &StoredBuffer, rows: Range<usize>) -> Result<BooleanBuffer> {
     let bytes = extent.read(rows.start / 8..rows.end.div_ceil(8))?;
     Ok(BooleanBuffer::new(bytes, rows.start % 8, rows.len()))
 }

@@ -6,7 +6,7 @@ use arrow_buffer::Buffer;
 use arrow_data::{ByteView, MAX_INLINE_VIEW_LEN};
 use runjoin::Result;
 
-use super::extent::Extent;
+use super::extent::StoredBuffer;
 use super::fault;
 
 /// Reading over a gap this small costs less than another read.
@@ -19,13 +19,13 @@ fn is_long(view: u128) -> bool {
 }
 
 /// The bytes of the strings in `rows` that are too long to lie in their views.
-pub fn long_bytes(buffers: &[Extent], rows: Range<usize>) -> Result<usize> {
+pub fn long_bytes(buffers: &[StoredBuffer], rows: Range<usize>) -> Result<usize> {
     let views = buffers[0].values::<u128>(rows)?;
     Ok(views.iter().filter(|&&view| is_long(view)).map(|&view| view as u32 as usize).sum())
 }
 
 /// The views of `rows`, and after them buffers that hold only their strings.
-pub fn read(buffers: &[Extent], rows: Range<usize>) -> Result<Vec<Buffer>> {
+pub fn read(buffers: &[StoredBuffer], rows: Range<usize>) -> Result<Vec<Buffer>> {
     let mut views = buffers[0].values::<u128>(rows)?.to_vec();
     let long = views.iter().enumerate().filter(|&(_, &view)| is_long(view));
     let mut long: Vec<(usize, ByteView)> = long.map(|(row, &view)| (row, view.into())).collect();

@@ -34,7 +34,7 @@ impl Coded<'_> {
 }
 
 /// Sees to it that a dictionary's entries are written, and gives the codes to write for its rows.
-pub type Coder<'a> = &'a mut dyn FnMut(Coded) -> Result<Buffer>;
+pub type DictionaryTracker<'a> = &'a mut dyn FnMut(Coded) -> Result<Buffer>;
 
 /// The number of dictionaries in a type. The schema numbers them depth first, inner before outer.
 pub fn dictionary_count(data_type: &DataType) -> usize {
@@ -52,7 +52,7 @@ pub fn slices_exactly(data_type: &DataType) -> bool {
 }
 
 #[derive(Default)]
-pub struct Body {
+pub struct MessageBody {
     pub rows: usize,
     pub nodes: Vec<FieldNode>,
     pub buffers: Vec<Buffer>,
@@ -61,12 +61,12 @@ pub struct Body {
     next_id: usize,
 }
 
-impl Body {
+impl MessageBody {
     /// The body of a record batch.
     pub fn of_columns<'a>(
         rows: usize,
         columns: impl IntoIterator<Item = (&'a Field, &'a ArrayRef)>,
-        coder: Coder,
+        coder: DictionaryTracker,
     ) -> Result<Self> {
         let mut body = Self { rows, ..Self::default() };
         columns.into_iter().try_for_each(|(field, array)| body.push(Some(field), array, coder))?;
@@ -74,13 +74,13 @@ impl Body {
     }
 
     /// The body of a dictionary whose inner dictionaries are numbered from `inner_id`.
-    pub fn of_entries(entries: &ArrayRef, inner_id: usize, coder: Coder) -> Result<Self> {
+    pub fn of_entries(entries: &ArrayRef, inner_id: usize, coder: DictionaryTracker) -> Result<Self> {
         let mut body = Self { rows: entries.len(), next_id: inner_id, ..Self::default() };
         body.push(None, entries, coder)?;
         Ok(body)
     }
 
-    fn push(&mut self, field: Option<&Field>, array: &ArrayRef, coder: Coder) -> Result<()> {
+    fn push(&mut self, field: Option<&Field>, array: &ArrayRef, coder: DictionaryTracker) -> Result<()> {
         use DataType::*;
         let data = match Runs::of(array) {
             Some(runs) => runs.into_array(array.data_type())?.into_data(),
@@ -106,7 +106,7 @@ impl Body {
         field: Option<&Field>,
         array: &ArrayRef,
         data: &ArrayData,
-        coder: Coder,
+        coder: DictionaryTracker,
     ) -> Result<Option<Range<usize>>> {
         use DataType::*;
         match data.data_type() {

@@ -15,9 +15,9 @@ use runjoin_arrays::gather::{self, Allowance, Column, NO_ROW, Selection};
 use runjoin_arrays::size::{Footprint, physical_bytes};
 use runjoin_runtime::workers::Workers;
 
-use super::Output;
-use super::body::{Body, Coded};
-use super::message::{Message, Role};
+use super::IpcWriter;
+use super::body::{Coded, MessageBody};
+use super::message::{EncodedMessage, Role};
 
 /// Entries are added this many at a time, so that the memory held is checked often.
 const STEP: usize = 1 << 12;
@@ -71,7 +71,7 @@ impl Merged {
     }
 
     /// The codes of `coded` in the file's dictionary.
-    pub fn codes(&self, coded: Coded, known: &mut Renumberings, output: &Output) -> Result<Buffer> {
+    pub fn codes(&self, coded: Coded, known: &mut Renumberings, output: &IpcWriter) -> Result<Buffer> {
         let entries = coded.entries().to_data();
         let mut renumbering = match known.0.remove(&coded.id) {
             Some(last) if last.entries.ptr_eq(&entries) => last,
@@ -102,7 +102,7 @@ impl Merged {
 
     /// The first dictionary, and any ordered one, is taken whole, to keep its order and unused entries.
     /// Later ones give only the entries that rows use, which spares narrow codes.
-    fn meet(&self, coded: &Coded, entries: ArrayData, output: &Output) -> Result<Renumbering> {
+    fn meet(&self, coded: &Coded, entries: ArrayData, output: &IpcWriter) -> Result<Renumbering> {
         let count = entries.len();
         let column = Column::new(coded.entries().clone());
         let mut renumbering = Renumbering { entries, column, codes: vec![NO_ROW; count], is_identity: false };
@@ -130,7 +130,7 @@ impl Merged {
         coded: &Coded,
         entries: &[u32],
         renumbering: &mut Renumbering,
-        output: &Output,
+        output: &IpcWriter,
     ) -> Result<()> {
         let code_type = code_type(coded);
         for entries in entries.chunks(STEP) {
@@ -176,7 +176,7 @@ impl Merged {
         Ok(())
     }
 
-    fn identity(&self, coded: &Coded, of: &Renumbering, entry: u32, output: &Output) -> Result<Identity> {
+    fn identity(&self, coded: &Coded, of: &Renumbering, entry: u32, output: &IpcWriter) -> Result<Identity> {
         use DataType::*;
         let (entries, row) = (coded.entries(), entry as usize);
         if entries.is_null(row) {
@@ -207,14 +207,14 @@ impl Merged {
         })))
     }
 
-    fn body(&self, entries: &ArrayRef, inner_id: usize, output: &Output) -> Result<Body> {
-        Body::of_entries(entries, inner_id, &mut |inner| {
+    fn body(&self, entries: &ArrayRef, inner_id: usize, output: &IpcWriter) -> Result<MessageBody> {
+        MessageBody::of_entries(entries, inner_id, &mut |inner| {
             self.codes(inner, &mut Renumberings::default(), output)
         })
     }
 
     /// Writes the entries not yet written. Locks are only ever taken from outer to inner.
-    fn write(&self, id: usize, dictionary: &mut Dictionary, output: &Output) -> Result<()> {
+    fn write(&self, id: usize, dictionary: &mut Dictionary, output: &IpcWriter) -> Result<()> {
         let Some(data_type) = dictionary.unwritten.first().map(|first| first.data_type().clone()) else {
             return Ok(());
         };
@@ -222,12 +222,13 @@ impl Merged {
         let entries = Column::concat(&data_type, chunks, &Workers::default()).array()?;
         let role = Role::Dictionary { id, is_delta: std::mem::replace(&mut dictionary.is_begun, true) };
         dictionary.held_bytes = 0;
-        let message = Message::new(role, self.body(&entries, dictionary.inner_id, output)?, output.codec)?;
+        let message =
+            EncodedMessage::new(role, self.body(&entries, dictionary.inner_id, output)?, output.codec)?;
         output.framer.lock().write(&message)
     }
 
     /// Writes what is left: outer dictionaries first, since that adds to the inner ones.
-    pub fn finish(&self, output: &Output) -> Result<()> {
+    pub fn finish(&self, output: &IpcWriter) -> Result<()> {
         let mut dictionaries = self.dictionaries.iter().enumerate().rev();
         dictionaries.try_for_each(|(id, dictionary)| self.write(id, &mut dictionary.lock(), output))
     }

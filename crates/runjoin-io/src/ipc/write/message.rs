@@ -11,7 +11,7 @@ use arrow_schema::Schema;
 use flatbuffers::{FlatBufferBuilder, UnionWIPOffset, WIPOffset};
 use runjoin::Result;
 
-use super::body::Body;
+use super::body::MessageBody;
 use crate::Destination;
 use crate::format::write_failed;
 use crate::ipc::{CONTINUATION, MAGIC};
@@ -29,14 +29,14 @@ pub enum Role {
 
 /// A message, ready to write. Uncompressed buffers are still the arrays' own.
 #[derive(PartialEq)]
-pub struct Message {
+pub struct EncodedMessage {
     pub role: Role,
     metadata: Vec<u8>,
     buffers: Vec<Buffer>,
 }
 
-impl Message {
-    pub fn new(role: Role, body: Body, codec: Option<CompressionType>) -> Result<Self> {
+impl EncodedMessage {
+    pub fn new(role: Role, body: MessageBody, codec: Option<CompressionType>) -> Result<Self> {
         let buffers = match codec {
             Some(codec) => compress(&body.buffers, codec).map_err(write_failed)?,
             None => body.buffers,
@@ -150,7 +150,7 @@ impl Framer {
         self.put_metadata(&metadata(builder, MessageHeader::Schema, header, 0))
     }
 
-    pub fn write(&mut self, message: &Message) -> Result<()> {
+    pub fn write(&mut self, message: &EncodedMessage) -> Result<()> {
         let start = self.position;
         self.put_metadata(&message.metadata)?;
         let body = self.position;

@@ -18,9 +18,9 @@ use runjoin_arrays::gather::Gathered;
 use runjoin_arrays::meaning;
 use runjoin_table::sink::{Lane, Outbox, OutputInfo, Recipe, Sink};
 
-use self::body::{Body, Coded, dictionary_count, slices_exactly};
+use self::body::{Coded, MessageBody, dictionary_count, slices_exactly};
 use self::merged::{Merged, Renumberings};
-use self::message::{Framer, Message, Role};
+use self::message::{EncodedMessage, Framer, Role};
 use crate::{Compression, Destination};
 
 /// A compressor's tables.
@@ -29,15 +29,15 @@ const CODEC_BYTES: usize = 1 << 20;
 const DICTIONARY_BYTES: RangeInclusive<usize> = 1 << 20..=1 << 30;
 
 /// Writes an Arrow IPC file or stream.
-pub struct IpcSink(Arc<Output>);
+pub struct IpcSink(Arc<IpcWriter>);
 
-struct Output {
+struct IpcWriter {
     is_file: bool,
     codec: Option<CompressionType>,
     framer: Mutex<Framer>,
     started: OnceLock<(SchemaRef, Merged)>,
     /// For a stream, the dictionary in force under each id.
-    in_force: Mutex<HashMap<usize, Message>>,
+    in_force: Mutex<HashMap<usize, EncodedMessage>>,
 }
 
 impl IpcSink {
@@ -64,7 +64,7 @@ impl IpcSink {
         };
         let framer = Mutex::new(Framer::new(destination, is_file));
         let (started, in_force) = Default::default();
-        Ok(Self(Arc::new(Output { is_file, codec, framer, started, in_force })))
+        Ok(Self(Arc::new(IpcWriter { is_file, codec, framer, started, in_force })))
     }
 }
 
@@ -111,7 +111,7 @@ fn is_coded_twice(field: &Field) -> bool {
     matches!(field.data_type(), DataType::Dictionary(_, entries) if matches!(**entries, DataType::Dictionary(..)))
 }
 
-impl Output {
+impl IpcWriter {
     fn started(&self) -> &(SchemaRef, Merged) {
         self.started.get().expect("a sink is started first")
     }
@@ -130,15 +130,20 @@ impl Output {
     }
 
     /// For a stream: adds the messages for the dictionary of `coded`, inner ones first.
-    fn resend(&self, coded: Coded, messages: &mut Vec<Message>) -> Result<Buffer> {
-        let body =
-            Body::of_entries(coded.entries(), coded.inner_id, &mut |inner| self.resend(inner, messages))?;
-        messages.push(Message::new(Role::Dictionary { id: coded.id, is_delta: false }, body, self.codec)?);
+    fn resend(&self, coded: Coded, messages: &mut Vec<EncodedMessage>) -> Result<Buffer> {
+        let body = MessageBody::of_entries(coded.entries(), coded.inner_id, &mut |inner| {
+            self.resend(inner, messages)
+        })?;
+        messages.push(EncodedMessage::new(
+            Role::Dictionary { id: coded.id, is_delta: false },
+            body,
+            self.codec,
+        )?);
         Ok(coded.codes())
     }
 
     /// Writes a batch, after those of its dictionaries that are not in force.
-    fn commit(&self, messages: Vec<Message>) -> Result<()> {
+    fn commit(&self, messages: Vec<EncodedMessage>) -> Result<()> {
         let (mut framer, mut in_force) = (self.framer.lock(), self.in_force.lock());
         // Once one has changed, a later one may hold it.
         let mut has_changed = false;
@@ -155,7 +160,7 @@ impl Output {
 }
 
 struct IpcLane {
-    output: Arc<Output>,
+    output: Arc<IpcWriter>,
     renumberings: Renumberings,
 }
 
@@ -165,12 +170,12 @@ impl IpcLane {
         let (schema, merged) = output.started();
         let mut messages = Vec::new();
         let fields = schema.fields().iter().map(|field| &**field);
-        let body = Body::of_columns(rows, fields.zip(columns), &mut |coded| match output.is_file {
+        let body = MessageBody::of_columns(rows, fields.zip(columns), &mut |coded| match output.is_file {
             true => merged.codes(coded, &mut self.renumberings, &output),
             false => output.resend(coded, &mut messages),
         })?;
-        messages.push(Message::new(Role::Batch, body, output.codec)?);
-        out.send(messages.iter().map(Message::bytes).sum(), Box::new(move || output.commit(messages)))
+        messages.push(EncodedMessage::new(Role::Batch, body, output.codec)?);
+        out.send(messages.iter().map(EncodedMessage::bytes).sum(), Box::new(move || output.commit(messages)))
     }
 }
 

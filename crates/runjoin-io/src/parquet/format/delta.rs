@@ -5,7 +5,7 @@ use super::{bit_packing, read_varint, thrift};
 /// Reads at most `most` 32-bit values from the front of `bytes`. `None` if they are cut short or malformed.
 pub fn read_lengths(bytes: &mut &[u8], most: usize) -> Option<Vec<u32>> {
     fn signed(bytes: &mut &[u8]) -> Option<u32> {
-        let mut reader = thrift::Reader(bytes);
+        let mut reader = thrift::ThriftReader(bytes);
         let value: i64 = reader.integer()?;
         *bytes = reader.0;
         Some(value as u32)

@@ -6,11 +6,11 @@ use std::ops::Range;
 use parquet::basic::CompressionCodec as Codec;
 use runjoin_runtime::limits::{RowLimit, too_large};
 
-use super::page::{Layout, PageInfo};
+use super::page::{PageInfo, PageLayout};
 use super::scratch::Scratch;
 use super::sequential::Sequential;
-use super::{Decoded, lz77};
-use crate::decompress::{Compressed, FRAME_HEADER_BYTES, Failure, ZstdReader, zstd_window};
+use super::{FormatResult, lz77};
+use crate::decompress::{Compressed, DecompressFailure, FRAME_HEADER_BYTES, ZstdReader, zstd_window};
 use crate::ranged::Contents;
 
 const COPY_BYTES: usize = 128 << 10;
@@ -24,7 +24,7 @@ pub fn has_window(codec: Codec) -> bool {
 }
 
 /// The memory that [`expand`] takes.
-pub fn memory(contents: &Contents, codec: Codec, page: &PageInfo) -> Decoded<usize> {
+pub fn memory(contents: &Contents, codec: Codec, page: &PageInfo) -> FormatResult<usize> {
     let len = page.uncompressed_bytes as usize;
     let head = || {
         let start = page.body().start + page.layout(contents)?.uncompressed_prefix();
@@ -54,10 +54,10 @@ fn brotli_window(first: u8) -> usize {
 pub fn expand(
     contents: &Contents,
     codec: Codec,
-    (page, layout): (&PageInfo, &Layout),
+    (page, layout): (&PageInfo, &PageLayout),
     limit: RowLimit,
     out: &mut Scratch,
-) -> Decoded<Range<u64>> {
+) -> FormatResult<Range<u64>> {
     page.verify_checksum(contents)?;
     let (start, mut input) = (out.end(), Sequential::new(contents, page.body()));
     let is_compressed = layout.is_compressed && codec != Codec::UNCOMPRESSED;
@@ -70,7 +70,7 @@ pub fn expand(
     let stream = Compressed(contents.stream_from(rest.start).take(rest.end - rest.start));
     let blocks = |blocks: Vec<Range<u64>>, out: &mut Scratch| {
         let decode = if codec == Codec::SNAPPY { lz77::snappy } else { lz77::lz4 };
-        let mut out = lz77::Output::new(out, len);
+        let mut out = lz77::Window::new(out, len);
         blocks.into_iter().try_for_each(|block| decode(&mut Sequential::new(contents, block), &mut out))?;
         out.finish()
     };
@@ -106,10 +106,10 @@ pub fn expand(
 }
 
 /// Appends what `decompressor` gives, and stops as soon as that is more than `len` bytes.
-fn copy(decompressor: impl Read, len: u64, out: &mut Scratch) -> Decoded<()> {
+fn copy(decompressor: impl Read, len: u64, out: &mut Scratch) -> FormatResult<()> {
     let (mut decompressor, mut buffer) = (decompressor.take(len + 1), vec![0; COPY_BYTES]);
     loop {
-        match decompressor.read(&mut buffer).map_err(Failure::from)? {
+        match decompressor.read(&mut buffer).map_err(DecompressFailure::from)? {
             0 => return Ok(()),
             count => _ = out.append(&buffer[..count])?,
         }
@@ -117,7 +117,7 @@ fn copy(decompressor: impl Read, len: u64, out: &mut Scratch) -> Decoded<()> {
 }
 
 /// The blocks of `input`, if each follows its decompressed and its compressed size, and they make `len` bytes.
-fn hadoop_blocks(mut input: Sequential, len: u64) -> Decoded<Option<Vec<Range<u64>>>> {
+fn hadoop_blocks(mut input: Sequential, len: u64) -> FormatResult<Option<Vec<Range<u64>>>> {
     let (mut blocks, mut total) = (Vec::new(), 0);
     while input.rest().end - input.rest().start >= 8 {
         total += u64::from(u32::from_be_bytes(input.array()?));

@@ -10,7 +10,7 @@ use std::ops::Range;
 use arrow_buffer::BooleanBuffer;
 use bytes::{Buf, Bytes};
 
-use super::{Decoded, bit_packing, read_varint, write_varint};
+use super::{FormatResult, bit_packing, read_varint, write_varint};
 use crate::ranged::Contents;
 
 /// The most values unpacked at a time, so that they stay in the first cache.
@@ -96,7 +96,7 @@ pub fn with_length(out: &mut Vec<u8>, encode: impl FnOnce(&mut Vec<u8>)) {
 
 /// Some consecutive values.
 #[derive(Debug)]
-pub enum Stretch<'a> {
+pub enum HybridRun<'a> {
     /// A value and how often it repeats.
     Run(u32, usize),
     Values(&'a [u32]),
@@ -117,7 +117,7 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    pub fn new(bytes: Bytes, width: u8) -> Decoded<Self> {
+    pub fn new(bytes: Bytes, width: u8) -> FormatResult<Self> {
         if width > 32 {
             return Err("a page has codes of more than 32 bits".into());
         }
@@ -125,12 +125,12 @@ impl Decoder {
     }
 
     /// A decoder that reads `range` as it goes.
-    pub fn stored(contents: &Contents, range: Range<u64>, width: u8) -> Decoded<Self> {
+    pub fn stored(contents: &Contents, range: Range<u64>, width: u8) -> FormatResult<Self> {
         Ok(Self { rest: Some(Box::new((contents.clone(), range))), ..Self::new(Bytes::new(), width)? })
     }
 
     /// Like [`Self::of_bits`] for bits that are read as it goes.
-    pub fn of_stored_bits(contents: &Contents, range: Range<u64>) -> Decoded<Self> {
+    pub fn of_stored_bits(contents: &Contents, range: Range<u64>) -> FormatResult<Self> {
         Ok(Self { groups: (range.end - range.start) as usize, ..Self::stored(contents, range, 1)? })
     }
 
@@ -153,16 +153,16 @@ impl Decoder {
     }
 
     /// Gives `each` the next `count` values.
-    pub fn read(&mut self, mut count: usize, mut each: impl FnMut(Stretch)) -> Decoded<()> {
+    pub fn read(&mut self, mut count: usize, mut each: impl FnMut(HybridRun)) -> FormatResult<()> {
         while count > 0 {
             if self.run.1 > 0 {
                 let len = count.min(self.run.1);
-                each(Stretch::Run(self.run.0, len));
+                each(HybridRun::Run(self.run.0, len));
                 self.run.1 -= len;
                 count -= len;
             } else if self.taken < self.unpacked.len() {
                 let len = count.min(self.unpacked.len() - self.taken);
-                each(Stretch::Values(&self.unpacked[self.taken..][..len]));
+                each(HybridRun::Values(&self.unpacked[self.taken..][..len]));
                 self.taken += len;
                 count -= len;
             } else {
@@ -176,15 +176,15 @@ impl Decoder {
     }
 
     /// Appends the next `count` values to `out`.
-    pub fn read_into(&mut self, count: usize, out: &mut Vec<u32>) -> Decoded<()> {
+    pub fn read_into(&mut self, count: usize, out: &mut Vec<u32>) -> FormatResult<()> {
         self.read(count, |stretch| match stretch {
-            Stretch::Run(value, len) => out.resize(out.len() + len, value),
-            Stretch::Values(values) => out.extend_from_slice(values),
+            HybridRun::Run(value, len) => out.resize(out.len() + len, value),
+            HybridRun::Values(values) => out.extend_from_slice(values),
         })
     }
 
     #[cold]
-    fn read_on(&mut self) -> Decoded<()> {
+    fn read_on(&mut self) -> FormatResult<()> {
         let Some((contents, range)) = self.rest.as_deref_mut() else { return Ok(()) };
         let end = range.end.min(range.start + 8 * STRETCH_BYTES as u64);
         self.bytes = contents.read(range.start - self.bytes.len() as u64..end)?;
@@ -242,7 +242,12 @@ mod tests {
         values
     }
 
-    fn decode_in_steps(bytes: Vec<u8>, width: u8, count: usize, random: &mut StdRng) -> Decoded<Vec<u32>> {
+    fn decode_in_steps(
+        bytes: Vec<u8>,
+        width: u8,
+        count: usize,
+        random: &mut StdRng,
+    ) -> FormatResult<Vec<u32>> {
         let (mut decoder, mut values) = (Decoder::new(bytes.into(), width)?, Vec::new());
         while values.len() < count {
             decoder.read_into(random.random_range(1..=count - values.len()), &mut values)?;

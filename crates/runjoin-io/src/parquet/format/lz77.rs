@@ -2,7 +2,7 @@
 //!
 //! Both are a series of literal bytes and of copies from earlier in the output.
 
-use super::Decoded;
+use super::FormatResult;
 use super::scratch::Scratch;
 use super::sequential::Sequential;
 
@@ -14,7 +14,7 @@ const WORD: usize = 16;
 const CORRUPT: &str = "a page cannot be decompressed";
 
 /// Decompresses all of `input`.
-pub fn snappy(input: &mut Sequential, out: &mut Output) -> Decoded<()> {
+pub fn snappy(input: &mut Sequential, out: &mut Window) -> FormatResult<()> {
     let claimed = input.varint()?;
     while !input.rest().is_empty() {
         let [tag, operand @ ..] = input.peek::<5>()?;
@@ -36,8 +36,8 @@ pub fn snappy(input: &mut Sequential, out: &mut Output) -> Decoded<()> {
 }
 
 /// Decompresses all of `input`, which is one block with no frame.
-pub fn lz4(input: &mut Sequential, out: &mut Output) -> Decoded<()> {
-    fn length(start: u8, input: &mut Sequential) -> Decoded<usize> {
+pub fn lz4(input: &mut Sequential, out: &mut Window) -> FormatResult<()> {
+    fn length(start: u8, input: &mut Sequential) -> FormatResult<usize> {
         let (mut len, mut goes_on) = (usize::from(start), start == 15);
         while goes_on {
             let [more] = input.array()?;
@@ -58,7 +58,7 @@ pub fn lz4(input: &mut Sequential, out: &mut Output) -> Decoded<()> {
 }
 
 /// The decompressed bytes, of which the last are in memory.
-pub struct Output<'a> {
+pub struct Window<'a> {
     file: &'a mut Scratch,
     /// Where in the file the first byte goes, and the most that may follow.
     start: u64,
@@ -67,13 +67,13 @@ pub struct Output<'a> {
     filled: usize,
 }
 
-impl<'a> Output<'a> {
+impl<'a> Window<'a> {
     pub fn new(file: &'a mut Scratch, most: u64) -> Self {
         let buffer = vec![0; BUFFER_BYTES + WORD].try_into().expect("it has that length");
         Self { start: file.end(), file, most, buffer, filled: 0 }
     }
 
-    pub fn finish(self) -> Decoded<()> {
+    pub fn finish(self) -> FormatResult<()> {
         Ok(self.file.append(&self.buffer[..self.filled]).map(drop)?)
     }
 
@@ -82,7 +82,7 @@ impl<'a> Output<'a> {
     }
 
     #[inline]
-    fn literal(&mut self, input: &mut Sequential, len: usize) -> Decoded<()> {
+    fn literal(&mut self, input: &mut Sequential, len: usize) -> FormatResult<()> {
         if len > WORD || self.filled + len > BUFFER_BYTES {
             return input.take(len as u64, |bytes| self.extend(bytes));
         }
@@ -92,7 +92,7 @@ impl<'a> Output<'a> {
     }
 
     #[inline]
-    fn copy(&mut self, distance: usize, len: usize) -> Decoded<()> {
+    fn copy(&mut self, distance: usize, len: usize) -> FormatResult<()> {
         let end = self.filled + len;
         if distance < WORD.min(len) || distance > self.filled || end > BUFFER_BYTES {
             return self.copy_with_care(distance, len);
@@ -107,7 +107,7 @@ impl<'a> Output<'a> {
     }
 
     /// For a copy that overlaps itself, fills the buffer, or begins before it.
-    fn copy_with_care(&mut self, distance: usize, mut len: usize) -> Decoded<()> {
+    fn copy_with_care(&mut self, distance: usize, mut len: usize) -> FormatResult<()> {
         if distance == 0 || distance as u64 > self.len() {
             return Err(CORRUPT.into());
         }
@@ -131,7 +131,7 @@ impl<'a> Output<'a> {
         Ok(())
     }
 
-    fn extend(&mut self, mut bytes: &[u8]) -> Decoded<()> {
+    fn extend(&mut self, mut bytes: &[u8]) -> FormatResult<()> {
         while !bytes.is_empty() {
             let start = self.make_room()?;
             let (now, later) = bytes.split_at(bytes.len().min(BUFFER_BYTES - start));
@@ -142,7 +142,7 @@ impl<'a> Output<'a> {
     }
 
     /// Moves all but the history of a full buffer to the file. Gives the bytes that are left in it.
-    fn make_room(&mut self) -> Decoded<usize> {
+    fn make_room(&mut self) -> FormatResult<usize> {
         if self.filled == BUFFER_BYTES {
             if self.len() > self.most {
                 return Err(CORRUPT.into());
@@ -163,16 +163,16 @@ mod tests {
     use super::*;
     use crate::ranged::Contents;
 
-    type Decoder = fn(&mut Sequential, &mut Output) -> Decoded<()>;
+    type Decoder = fn(&mut Sequential, &mut Window) -> FormatResult<()>;
 
-    fn decode(decoder: Decoder, bytes: &[u8], most: usize) -> Decoded<Vec<u8>> {
+    fn decode(decoder: Decoder, bytes: &[u8], most: usize) -> FormatResult<Vec<u8>> {
         let mut input = Sequential::new(
             &(std::sync::Arc::new(bytes::Bytes::copy_from_slice(bytes)) as Contents),
             0..bytes.len() as u64,
         );
         let mut file = Scratch::new(None);
         let start = file.append(b"an earlier page")?.end;
-        let mut out = Output::new(&mut file, most as u64);
+        let mut out = Window::new(&mut file, most as u64);
         decoder(&mut input, &mut out)?;
         out.finish()?;
         Ok(file.contents().read(start..file.end())?.into())

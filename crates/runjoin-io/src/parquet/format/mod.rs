@@ -18,7 +18,7 @@ use std::io;
 use parquet::errors::ParquetError;
 use runjoin::Error;
 
-use crate::decompress::Failure;
+use crate::decompress::DecompressFailure;
 use crate::ranged::BeyondEnd;
 
 /// Why some bytes could not be decoded, before it is known which file to blame.
@@ -35,7 +35,7 @@ pub(super) enum Fault {
 }
 
 /// The result of decoding.
-pub(super) type Decoded<T> = Result<T, Fault>;
+pub(super) type FormatResult<T> = Result<T, Fault>;
 
 impl Fault {
     /// The error for this fault in the file called `name`.
@@ -64,12 +64,12 @@ impl From<io::Error> for Fault {
     }
 }
 
-impl From<Failure> for Fault {
-    fn from(failure: Failure) -> Self {
+impl From<DecompressFailure> for Fault {
+    fn from(failure: DecompressFailure) -> Self {
         match failure {
-            Failure::Unreadable(cause) => cause.into(),
-            Failure::Refused(error) => error.into(),
-            Failure::Corrupt(cause) => Self::Invalid(cause.to_string()),
+            DecompressFailure::Unreadable(cause) => cause.into(),
+            DecompressFailure::Refused(error) => error.into(),
+            DecompressFailure::Corrupt(cause) => Self::Invalid(cause.to_string()),
         }
     }
 }
@@ -78,7 +78,7 @@ impl From<ParquetError> for Fault {
     fn from(cause: ParquetError) -> Self {
         match cause {
             ParquetError::External(cause) => match cause.downcast::<io::Error>() {
-                Ok(cause) => Failure::from(*cause).into(),
+                Ok(cause) => DecompressFailure::from(*cause).into(),
                 Err(other) => Self::Invalid(other.to_string()),
             },
             ParquetError::General(cause) | ParquetError::EOF(cause) => Self::Invalid(cause),
@@ -130,7 +130,7 @@ mod tests {
 
     #[test]
     fn only_bad_bytes_are_blamed_on_the_file() {
-        let error = |outcome: Decoded<()>| outcome.unwrap_err().in_file("a.parquet");
+        let error = |outcome: FormatResult<()>| outcome.unwrap_err().in_file("a.parquet");
         assert!(matches!(error(Err(io::Error::other("no errno").into())), Error::Io { .. }));
         assert!(matches!(error(Err(Error::Cancelled.into())), Error::Cancelled));
         let through_arrow = arrow_schema::ArrowError::from(Error::Internal("a slip".into()));

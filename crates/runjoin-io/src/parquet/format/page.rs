@@ -7,8 +7,8 @@ use std::ops::Range;
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::sequential::Sequential;
-use super::thrift::{Reader, code, write_struct};
-use super::{Decoded, page_index};
+use super::thrift::{ThriftReader, code, write_struct};
+use super::{FormatResult, page_index};
 use crate::ranged::Contents;
 
 /// The format's numbers for encodings.
@@ -56,7 +56,7 @@ pub struct PageInfo {
 
 impl PageInfo {
     fn parse(bytes: &[u8]) -> Option<Self> {
-        let (mut page, mut reader) = (Self::default(), Reader(bytes));
+        let (mut page, mut reader) = (Self::default(), ThriftReader(bytes));
         reader.fields(|reader, id, code| {
             match id {
                 1 => page.kind = reader.integer()?,
@@ -78,7 +78,7 @@ impl PageInfo {
         Some(Self { header_bytes: (bytes.len() - reader.0.len()) as u32, ..page })
     }
 
-    fn read(contents: &Contents, within: Range<u64>) -> Decoded<Self> {
+    fn read(contents: &Contents, within: Range<u64>) -> FormatResult<Self> {
         let mut len = HEADER_BYTES.start;
         loop {
             let end = within.end.min(within.start + len);
@@ -93,7 +93,11 @@ impl PageInfo {
     }
 
     /// The page with which the `rest` of `chunk` starts, which then starts after it.
-    fn take_from(contents: &Contents, rest: &mut Range<u64>, chunk: &ColumnChunkMetaData) -> Decoded<Self> {
+    fn take_from(
+        contents: &Contents,
+        rest: &mut Range<u64>,
+        chunk: &ColumnChunkMetaData,
+    ) -> FormatResult<Self> {
         let page = Self::read(contents, rest.clone())?;
         rest.start += page.stored_bytes();
         let largest = chunk.uncompressed_size().max(UNSUSPICIOUS_BYTES as i64);
@@ -136,7 +140,7 @@ impl PageInfo {
     }
 
     /// Compares its bytes with its checksum, if it has one.
-    pub fn verify_checksum(&self, contents: &Contents) -> Decoded<()> {
+    pub fn verify_checksum(&self, contents: &Contents) -> FormatResult<()> {
         let Some(expected) = self.checksum else { return Ok(()) };
         let mut hasher = crc32fast::Hasher::new();
         Sequential::new(contents, self.body()).take(self.compressed_bytes.into(), |bytes| {
@@ -147,11 +151,11 @@ impl PageInfo {
     }
 
     /// Reads its header again, for what only a decoder needs.
-    pub fn layout(&self, contents: &Contents) -> Decoded<Layout> {
+    pub fn layout(&self, contents: &Contents) -> FormatResult<PageLayout> {
         let mut layout =
-            Layout { level_encodings: [encoding::RLE; 2], level_bytes: [0; 2], is_compressed: true };
-        let parsed =
-            Reader(&contents.read(self.offset..self.body().start)?).fields(|reader, id, code| match id {
+            PageLayout { level_encodings: [encoding::RLE; 2], level_bytes: [0; 2], is_compressed: true };
+        let parsed = ThriftReader(&contents.read(self.offset..self.body().start)?).fields(
+            |reader, id, code| match id {
                 5 | 8 => reader.fields(|reader, inner, code| {
                     match (id, inner) {
                         (5, 3 | 4) => layout.level_encodings[usize::from(inner == 3)] = reader.integer()?,
@@ -162,7 +166,8 @@ impl PageInfo {
                     Some(())
                 }),
                 _ => reader.skip(code),
-            });
+            },
+        );
         let fits = layout.uncompressed_prefix() <= self.compressed_bytes.min(self.uncompressed_bytes).into();
         parsed.filter(|()| fits).map(|()| layout).ok_or("a page header is corrupt".into())
     }
@@ -175,14 +180,14 @@ impl PageInfo {
 
 /// How a page's body is laid out. Repetition levels come before definition levels.
 #[derive(Clone, Copy, Debug)]
-pub struct Layout {
+pub struct PageLayout {
     pub level_encodings: [u8; 2],
     /// Known beforehand only in a version 2 page, which does not compress them.
     pub level_bytes: [u32; 2],
     pub is_compressed: bool,
 }
 
-impl Layout {
+impl PageLayout {
     pub fn uncompressed_prefix(&self) -> u64 {
         self.level_bytes.into_iter().map(u64::from).sum()
     }
@@ -201,7 +206,7 @@ pub struct Pages {
 
 impl Pages {
     /// Reads and checks the headers of `chunk`, which is in a row group of `rows`.
-    pub fn read(contents: &Contents, chunk: &ColumnChunkMetaData, rows: usize) -> Decoded<Self> {
+    pub fn read(contents: &Contents, chunk: &ColumnChunkMetaData, rows: usize) -> FormatResult<Self> {
         let is_flat = chunk.column_descr().max_rep_level() == 0;
         let mut pages = Self { has_rows: is_flat, rows, ..Self::default() };
         let (mut rest, mut values) = (chunk_range(chunk)?, 0);
@@ -252,7 +257,7 @@ impl Pages {
 }
 
 /// The headers of a chunk's dictionary page, if it has one, and of its first data page.
-pub fn first_pages(contents: &Contents, chunk: &ColumnChunkMetaData) -> Decoded<Vec<PageInfo>> {
+pub fn first_pages(contents: &Contents, chunk: &ColumnChunkMetaData) -> FormatResult<Vec<PageInfo>> {
     let (mut rest, mut pages) = (chunk_range(chunk)?, Vec::<PageInfo>::new());
     while !rest.is_empty() && pages.len() < 2 && pages.iter().all(|page| page.kind == kind::DICTIONARY) {
         pages.push(PageInfo::take_from(contents, &mut rest, chunk)?);
@@ -261,7 +266,7 @@ pub fn first_pages(contents: &Contents, chunk: &ColumnChunkMetaData) -> Decoded<
 }
 
 /// Where a chunk's pages are. Some writers give 0 as the place of a dictionary that does not exist.
-pub fn chunk_range(chunk: &ColumnChunkMetaData) -> Decoded<Range<u64>> {
+pub fn chunk_range(chunk: &ColumnChunkMetaData) -> FormatResult<Range<u64>> {
     let start =
         chunk.dictionary_page_offset().filter(|&offset| offset > 0).unwrap_or(chunk.data_page_offset());
     byte_range(Some(start), Some(chunk.compressed_size())).ok_or("a column chunk has no valid place".into())

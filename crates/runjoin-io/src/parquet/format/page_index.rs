@@ -3,9 +3,9 @@
 use bytes::Bytes;
 use parquet::file::metadata::ColumnChunkMetaData;
 
-use super::Decoded;
+use super::FormatResult;
 use super::page::{Pages, byte_range};
-use super::thrift::{Reader, code, write_binary, write_integer, write_struct};
+use super::thrift::{ThriftReader, code, write_binary, write_integer, write_struct};
 use crate::ranged::Contents;
 
 /// Adds to `pages` what the chunk's offset index knows, if it has one that agrees with their headers.
@@ -13,12 +13,12 @@ pub fn apply_offset_index(
     contents: &Contents,
     chunk: &ColumnChunkMetaData,
     pages: &mut Pages,
-) -> Decoded<()> {
+) -> FormatResult<()> {
     let Some(range) = byte_range(chunk.offset_index_offset(), chunk.offset_index_length()) else {
         return Ok(());
     };
     let (mut places, mut text_bytes) = (Vec::new(), Vec::new());
-    let place = |reader: &mut Reader| {
+    let place = |reader: &mut ThriftReader| {
         let (mut offset, mut first_row) = (0u64, 0usize);
         reader.fields(|reader, id, code| match id {
             1 => reader.integer().map(|value| offset = value),
@@ -27,9 +27,9 @@ pub fn apply_offset_index(
         })?;
         Some((offset, first_row))
     };
-    let parsed = Reader(&contents.read(range)?).fields(|reader, id, code| match id {
+    let parsed = ThriftReader(&contents.read(range)?).fields(|reader, id, code| match id {
         1 => reader.list(place).map(|list| places = list),
-        2 => reader.list(Reader::integer::<u64>).map(|list| text_bytes = list),
+        2 => reader.list(ThriftReader::integer::<u64>).map(|list| text_bytes = list),
         _ => reader.skip(code),
     });
     let agrees = parsed.is_some()
@@ -75,16 +75,16 @@ pub fn read_column_index(
     contents: &Contents,
     chunk: &ColumnChunkMetaData,
     pages: &Pages,
-) -> Decoded<Option<(Bytes, Vec<PageStatistics>)>> {
+) -> FormatResult<Option<(Bytes, Vec<PageStatistics>)>> {
     let range = byte_range(chunk.column_index_offset(), chunk.column_index_length());
     let Some(range) = range.filter(|_| pages.has_rows) else { return Ok(None) };
     let bytes = contents.read(range)?;
     let (mut all_null, mut lows, mut highs, mut nulls) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    let parsed = Reader(&bytes).fields(|reader, id, code| match id {
-        1 => reader.list(Reader::byte).map(|list| all_null = list),
-        2 => reader.list(Reader::binary).map(|list| lows = list),
-        3 => reader.list(Reader::binary).map(|list| highs = list),
-        5 => reader.list(Reader::integer::<u64>).map(|list| nulls = list),
+    let parsed = ThriftReader(&bytes).fields(|reader, id, code| match id {
+        1 => reader.list(ThriftReader::byte).map(|list| all_null = list),
+        2 => reader.list(ThriftReader::binary).map(|list| lows = list),
+        3 => reader.list(ThriftReader::binary).map(|list| highs = list),
+        5 => reader.list(ThriftReader::integer::<u64>).map(|list| nulls = list),
         _ => reader.skip(code),
     });
     if parsed.is_none() || [all_null.len(), lows.len(), highs.len()] != [pages.data.len(); 3] {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Decoded, read_varint};
+use super::{FormatResult, read_varint};
 use crate::ranged::Contents;
 
 const BUFFER_BYTES: u64 = 64 << 10;
@@ -31,7 +31,7 @@ impl Sequential {
 
     /// The next bytes, with zeros for any beyond the end.
     #[inline]
-    pub fn peek<const N: usize>(&mut self) -> Decoded<[u8; N]> {
+    pub fn peek<const N: usize>(&mut self) -> FormatResult<[u8; N]> {
         const { assert!(N <= PADDING) };
         match self.buffered().first_chunk() {
             Some(bytes) => Ok(*bytes),
@@ -40,7 +40,7 @@ impl Sequential {
     }
 
     #[inline]
-    pub fn skip(&mut self, len: u64) -> Decoded<()> {
+    pub fn skip(&mut self, len: u64) -> FormatResult<()> {
         if len > self.rest.end - self.rest.start {
             return Err(CUT_SHORT.into());
         }
@@ -49,12 +49,12 @@ impl Sequential {
     }
 
     #[inline]
-    pub fn array<const N: usize>(&mut self) -> Decoded<[u8; N]> {
+    pub fn array<const N: usize>(&mut self) -> FormatResult<[u8; N]> {
         let bytes = self.peek()?;
         self.skip(N as u64).map(|()| bytes)
     }
 
-    pub fn varint(&mut self) -> Decoded<u64> {
+    pub fn varint(&mut self) -> FormatResult<u64> {
         let bytes = self.peek::<10>()?;
         let mut rest = &bytes[..];
         let value = read_varint(&mut rest).ok_or("a page has an invalid number")?;
@@ -62,7 +62,11 @@ impl Sequential {
     }
 
     /// Gives `each` the next `len` bytes, some at a time.
-    pub fn take(&mut self, mut len: u64, mut each: impl FnMut(&[u8]) -> Decoded<()>) -> Decoded<()> {
+    pub fn take(
+        &mut self,
+        mut len: u64,
+        mut each: impl FnMut(&[u8]) -> FormatResult<()>,
+    ) -> FormatResult<()> {
         if len > self.rest.end - self.rest.start {
             return Err(CUT_SHORT.into());
         }
@@ -82,7 +86,7 @@ impl Sequential {
     }
 
     #[cold]
-    fn fill(&mut self) -> Decoded<&[u8]> {
+    fn fill(&mut self) -> FormatResult<&[u8]> {
         let len = (self.rest.end - self.rest.start).min(BUFFER_BYTES);
         self.buffer.resize(len as usize, 0);
         self.buffer_start = self.rest.start;

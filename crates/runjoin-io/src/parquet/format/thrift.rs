@@ -21,9 +21,9 @@ pub mod code {
 const MAX_DEPTH: usize = 16;
 
 /// Reads values from the front of its bytes. Every method gives `None` if they are cut short or malformed.
-pub struct Reader<'a>(pub &'a [u8]);
+pub struct ThriftReader<'a>(pub &'a [u8]);
 
-impl<'a> Reader<'a> {
+impl<'a> ThriftReader<'a> {
     /// Reads a struct. `field` is given each field's id and type code, and must read or skip its value.
     pub fn fields(&mut self, mut field: impl FnMut(&mut Self, i16, u8) -> Option<()>) -> Option<()> {
         let mut id = 0i16;

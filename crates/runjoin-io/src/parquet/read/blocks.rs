@@ -10,11 +10,11 @@ use parking_lot::Mutex;
 use parquet::file::metadata::ColumnChunkMetaData;
 use runjoin_runtime::workers::Idle;
 
-use super::cut::{CutChunk, Span};
+use super::cut::{CutChunk, CutRows};
 use super::file::{ParquetFile, Width};
 use super::measure::Ruler;
 use super::pages::ChunkPages;
-use crate::parquet::format::Decoded;
+use crate::parquet::format::FormatResult;
 use crate::parquet::format::page::{PageInfo, encoding};
 
 /// Blocks are made up to this many times shorter than the average row allows, to avoid measuring.
@@ -94,12 +94,12 @@ pub fn cut(
     columns: &[Varying],
     mut limits: Limits,
     idle: &Idle,
-) -> Decoded<Blocks> {
+) -> FormatResult<Blocks> {
     let mut blocks = Blocks::default();
     let (Some(first), Some(last)) = (wanted.first(), wanted.last()) else { return Ok(blocks) };
     let slight_bytes = limits.bytes / (2 * columns.len().max(1));
     let ceilings =
-        columns.iter().map(|column| Ceilings::of(column, slight_bytes)).collect::<Decoded<Vec<_>>>()?;
+        columns.iter().map(|column| Ceilings::of(column, slight_bytes)).collect::<FormatResult<Vec<_>>>()?;
     let span = first.start..last.end;
     blocks.largest_row = limits.row_bytes;
     let varying: usize = ceilings
@@ -166,10 +166,13 @@ struct Ceiling {
 
 impl Ceilings {
     /// A bound of `slight_bytes` for the whole chunk needs no tightening.
-    fn of(Varying { chunk, pages, cut, width }: &Varying, slight_bytes: usize) -> Decoded<Self> {
+    fn of(Varying { chunk, pages, cut, width }: &Varying, slight_bytes: usize) -> FormatResult<Self> {
         if let Some(cut) = cut {
-            let ceiling =
-                |span: &Span| Ceiling { rows: span.rows.clone(), total: span.bytes, row: span.largest_row };
+            let ceiling = |span: &CutRows| Ceiling {
+                rows: span.rows.clone(),
+                total: span.bytes,
+                row: span.largest_row,
+            };
             let typical_row = cut.spans.iter().map(|span| span.bytes).sum::<usize>() / pages.rows;
             return Ok(Self { spans: cut.spans.iter().map(ceiling).collect(), typical_row });
         }
@@ -238,7 +241,7 @@ impl Sizes {
         Self { rows, shift, totals: zeros.clone(), largest: zeros }
     }
 
-    fn of(rows: Range<usize>, column: &Varying) -> Decoded<Self> {
+    fn of(rows: Range<usize>, column: &Varying) -> FormatResult<Self> {
         let (mut sizes, mut last) = (Self::new(rows.clone()), (usize::MAX, 0));
         // A row may be told in several amounts.
         let add = |row: usize, bytes: usize| {

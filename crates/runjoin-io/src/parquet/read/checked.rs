@@ -11,7 +11,7 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::levels::OpenPage;
 use super::measure::Lengths;
-use crate::parquet::format::{Decoded, Fault};
+use crate::parquet::format::{Fault, FormatResult};
 
 /// Takes a page reader's fault around the crate's decoders. Clones share it.
 #[derive(Clone, Default)]
@@ -19,7 +19,7 @@ pub struct Handover(Arc<Mutex<Option<Fault>>>);
 
 impl Handover {
     /// Runs what the crate has called for.
-    pub fn give<T>(&self, read: impl FnOnce() -> Decoded<T>) -> Result<T> {
+    pub fn give<T>(&self, read: impl FnOnce() -> FormatResult<T>) -> Result<T> {
         read().map_err(|fault| {
             *self.0.lock() = Some(fault);
             ParquetError::General("a page could not be read".into())
@@ -27,7 +27,7 @@ impl Handover {
     }
 
     /// Runs the crate's decoders.
-    pub fn take<T>(&self, decode: impl FnOnce() -> Decoded<T>) -> Decoded<T> {
+    pub fn take<T>(&self, decode: impl FnOnce() -> FormatResult<T>) -> FormatResult<T> {
         decode().map_err(|fault| self.0.lock().take().unwrap_or(fault))
     }
 }

@@ -17,8 +17,8 @@ use runjoin_table::source::Block;
 use super::file::ParquetFile;
 use super::levels::OpenPage;
 use super::pages::ChunkPages;
-use crate::parquet::format::Decoded;
-use crate::parquet::format::hybrid::{Decoder, Stretch, width_of};
+use crate::parquet::format::FormatResult;
+use crate::parquet::format::hybrid::{Decoder, HybridRun, width_of};
 use crate::parquet::format::page::{PageInfo, Pages, encoding};
 
 /// Codes are read as runs where their pages are this many times smaller than packed codes would be.
@@ -35,12 +35,12 @@ pub struct Codes {
 }
 
 impl Codes {
-    pub fn to_values(&self) -> Decoded<ArrayRef> {
+    pub fn to_values(&self) -> FormatResult<ArrayRef> {
         Ok(self.dictionary.column(0)?.take_all(&self.rows)?)
     }
 
     /// The values in the layout that is cheapest to match: runs, a dictionary of text, or plain.
-    pub fn to_keys(&self) -> Decoded<ArrayRef> {
+    pub fn to_keys(&self) -> FormatResult<ArrayRef> {
         let entries = self.dictionary.column(0)?;
         let is_text = entries.data_type().primitive_width().is_none();
         match self.rows.shape() {
@@ -97,7 +97,7 @@ impl CodedCursor {
         chunk: &ColumnChunkMetaData,
         column: usize,
         pages: Arc<ChunkPages>,
-    ) -> Decoded<Self> {
+    ) -> FormatResult<Self> {
         let entries = decode_dictionary(file, chunk, column, &pages)?;
         let packed_bits = pages.rows * usize::from(width_of(entries.len() as u32));
         let bits: usize = pages.data.iter().map(|page| 8 * page.uncompressed_bytes as usize).sum();
@@ -106,7 +106,7 @@ impl CodedCursor {
         Ok(Self { dictionary: Arc::new(Block::new(entries.len(), [entries])), has_runs, pages, open: None })
     }
 
-    pub fn read(&mut self, chunk: &ColumnChunkMetaData, rows: Range<usize>) -> Decoded<Codes> {
+    pub fn read(&mut self, chunk: &ColumnChunkMetaData, rows: Range<usize>) -> FormatResult<Codes> {
         let mut out = Collector::new(self.has_runs, rows.len());
         let mut position = rows.start;
         while position < rows.end {
@@ -129,7 +129,7 @@ impl CodedCursor {
         Ok(Codes { dictionary: self.dictionary.clone(), rows: out.finish() })
     }
 
-    fn open_page(&self, chunk: &ColumnChunkMetaData, row: usize) -> Decoded<CodePage> {
+    fn open_page(&self, chunk: &ColumnChunkMetaData, row: usize) -> FormatResult<CodePage> {
         let index = self.pages.holding(&(row..row + 1)).start;
         let page = OpenPage::new(self.pages.page(chunk, &self.pages.data[index])?, chunk.column_descr())?;
         let codes = if chunk.column_type() == Physical::BOOLEAN { page.booleans() } else { page.codes() }?;
@@ -141,13 +141,13 @@ impl CodedCursor {
 /// Consecutive rows of a page.
 enum Rows<'a> {
     Nulls(usize),
-    Present(Stretch<'a>),
+    Present(HybridRun<'a>),
     /// Levels, and the codes of those that are not zero.
     Mixed(&'a [u32], &'a [u32]),
 }
 
 impl CodePage {
-    fn read(&mut self, count: usize, mut each: impl FnMut(Rows)) -> Decoded<()> {
+    fn read(&mut self, count: usize, mut each: impl FnMut(Rows)) -> FormatResult<()> {
         self.rows.start += count;
         let codes = &mut self.codes;
         let Some(definitions) = &mut self.definitions else {
@@ -156,9 +156,9 @@ impl CodePage {
         let (mut outcome, mut present) = (Ok(()), Vec::new());
         definitions.read(count, |levels| match levels {
             _ if outcome.is_err() => {}
-            Stretch::Run(0, len) => each(Rows::Nulls(len)),
-            Stretch::Run(_, len) => outcome = codes.read(len, |stretch| each(Rows::Present(stretch))),
-            Stretch::Values(levels) => {
+            HybridRun::Run(0, len) => each(Rows::Nulls(len)),
+            HybridRun::Run(_, len) => outcome = codes.read(len, |stretch| each(Rows::Present(stretch))),
+            HybridRun::Values(levels) => {
                 present.clear();
                 outcome = codes.read_into(levels.iter().sum::<u32>() as usize, &mut present);
                 each(Rows::Mixed(levels, &present));
@@ -185,18 +185,18 @@ impl Collector {
     fn push(&mut self, rows: Rows) {
         let largest = match rows {
             Rows::Nulls(_) => None,
-            Rows::Present(Stretch::Run(code, _)) => Some(code),
-            Rows::Present(Stretch::Values(codes)) | Rows::Mixed(_, codes) => codes.iter().copied().max(),
+            Rows::Present(HybridRun::Run(code, _)) => Some(code),
+            Rows::Present(HybridRun::Values(codes)) | Rows::Mixed(_, codes) => codes.iter().copied().max(),
         };
         self.entries_needed = self.entries_needed.max(largest.map_or(0, |code| u64::from(code) + 1));
         self.has_nulls |= !matches!(rows, Rows::Present(_));
         match rows {
             Rows::Nulls(len) => self.repeat(NO_ROW, len),
-            Rows::Present(Stretch::Run(code, len)) => self.repeat(code, len),
-            Rows::Present(Stretch::Values(codes)) if self.ends.is_none() => {
+            Rows::Present(HybridRun::Run(code, len)) => self.repeat(code, len),
+            Rows::Present(HybridRun::Values(codes)) if self.ends.is_none() => {
                 self.codes.extend_from_slice(codes)
             }
-            Rows::Present(Stretch::Values(codes)) => codes.iter().for_each(|&code| self.repeat(code, 1)),
+            Rows::Present(HybridRun::Values(codes)) => codes.iter().for_each(|&code| self.repeat(code, 1)),
             Rows::Mixed(levels, codes) => {
                 let mut next = 0;
                 let spread = levels.iter().map(|&level| {
@@ -240,7 +240,7 @@ fn decode_dictionary(
     chunk: &ColumnChunkMetaData,
     column: usize,
     pages: &ChunkPages,
-) -> Decoded<ArrayRef> {
+) -> FormatResult<ArrayRef> {
     let data_type = file.schema.field(column).data_type();
     if data_type == &DataType::Boolean {
         return Ok(Arc::new(BooleanArray::from(vec![false, true])));

@@ -6,10 +6,10 @@
 use parquet::basic::{CompressionCodec, Encoding};
 use parquet::file::metadata::ColumnChunkMetaData;
 
-use super::cut::Span;
+use super::cut::CutRows;
 use super::file::{ParquetFile, Width};
 use crate::parquet::format::page::{PageInfo, Pages, encoding, first_pages, kind};
-use crate::parquet::format::{Decoded, expand};
+use crate::parquet::format::{FormatResult, expand};
 use crate::ranged::Contents;
 
 /// The least that a part is allowed for open cursors. Columns that do not fit are parked.
@@ -108,7 +108,7 @@ fn dictionary_bytes(chunk: &ColumnChunkMetaData) -> usize {
 
 /// What each leaf of a column may take when memory is short.
 #[derive(Clone, Copy)]
-pub struct Share {
+pub struct LeafShare {
     held: usize,
     /// The size of the pieces of a chunk that is cut.
     pub piece: usize,
@@ -116,7 +116,7 @@ pub struct Share {
     is_ordered: bool,
 }
 
-impl Share {
+impl LeafShare {
     pub fn of(file: &ParquetFile, column: usize) -> Self {
         let held = (CURSOR_BYTES / file.columns[column].leaves.len().max(1))
             .max(CURSOR_OVERHEAD + 4 * PIECE_BYTES.start);
@@ -184,7 +184,7 @@ impl Share {
         contents: &Contents,
         chunk: &ColumnChunkMetaData,
         width: Width,
-    ) -> Decoded<Need> {
+    ) -> FormatResult<Need> {
         let has_window = expand::has_window(chunk.compression_codec()) && chunk_bytes(chunk) > CUTTING_BYTES;
         let mut need = Need::default();
         if has_window || self.is_ordered {
@@ -215,19 +215,19 @@ pub struct Demand {
 }
 
 impl Demand {
-    fn of(file: &ParquetFile, index: usize) -> Decoded<Self> {
+    fn of(file: &ParquetFile, index: usize) -> FormatResult<Self> {
         let column = &file.columns[index];
         if let Some(known) = column.demand.get() {
             return Ok(*known);
         }
         let mut total = Self::default();
         for (leaf, &width) in column.leaves.clone().zip(&column.widths) {
-            total = total.and(Self::of_leaf(file, leaf, width, Share::of(file, index))?);
+            total = total.and(Self::of_leaf(file, leaf, width, LeafShare::of(file, index))?);
         }
         Ok(*column.demand.get_or_init(|| total))
     }
 
-    fn of_leaf(file: &ParquetFile, leaf: usize, width: Width, share: Share) -> Decoded<Self> {
+    fn of_leaf(file: &ParquetFile, leaf: usize, width: Width, share: LeafShare) -> FormatResult<Self> {
         let (mut demand, chunks) = (Self::default(), || file.groups().map(|group| file.chunk(group, leaf)));
         let may_be_cut = |chunk: &&ColumnChunkMetaData| share.is_exceeded_by(Need::at_most(chunk, width));
         for chunk in chunks() {
@@ -236,7 +236,7 @@ impl Demand {
             if may_be_cut(&chunk) {
                 demand.large = demand.large.or(need);
                 need = share.planned_need(chunk, width);
-                headers = headers.min(MOST_HEADER_BYTES) + share.spans() * size_of::<Span>();
+                headers = headers.min(MOST_HEADER_BYTES) + share.spans() * size_of::<CutRows>();
             }
             demand.least = demand.least.or(need);
             demand.headers = demand.headers.max(2 * headers);
@@ -270,7 +270,7 @@ pub struct PartDemand {
 }
 
 impl PartDemand {
-    pub fn of(file: &ParquetFile, columns: impl Iterator<Item = usize>) -> Decoded<Self> {
+    pub fn of(file: &ParquetFile, columns: impl Iterator<Item = usize>) -> FormatResult<Self> {
         let (mut all, mut largest) = (Demand::default(), 0);
         for column in columns {
             let demand = Demand::of(file, column)?;
@@ -287,7 +287,7 @@ impl PartDemand {
 }
 
 /// The memory that the cursors of an open part have not taken.
-pub struct Room {
+pub struct PartRoom {
     left: usize,
     /// How much of it may go to large pages.
     extra: usize,
@@ -297,7 +297,7 @@ pub struct Room {
     for_chunks: usize,
 }
 
-impl Room {
+impl PartRoom {
     pub fn new(extra: usize, for_chunks: usize) -> Self {
         Self { left: CURSOR_BYTES.saturating_add(extra), extra, passing: 0, for_chunks }
     }

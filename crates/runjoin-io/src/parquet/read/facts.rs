@@ -7,7 +7,7 @@ use runjoin_table::source::{Access, Facts, ScanColumn};
 use super::demand::PartDemand;
 use super::file::{ParquetFile, Width};
 use super::measure::Ruler;
-use crate::parquet::format::Decoded;
+use crate::parquet::format::FormatResult;
 use crate::parquet::format::page::{PageInfo, encoding};
 
 /// The chunks of a column that are looked at when they record no decoded size.
@@ -17,9 +17,10 @@ const SHORTENED_BOUND: f64 = 32.0;
 /// A larger page is not sampled, since it is not yet known to fit in memory.
 const SAMPLED_PAGE_BYTES: u32 = 4 << 20;
 
-pub fn of(file: &ParquetFile, columns: &[ScanColumn]) -> Decoded<Facts> {
+pub fn of(file: &ParquetFile, columns: &[ScanColumn]) -> FormatResult<Facts> {
     let demand = PartDemand::of(file, columns.iter().map(|column| column.index))?;
-    let sizes = columns.iter().map(|column| column_bytes(file, column.index)).collect::<Decoded<Vec<_>>>()?;
+    let sizes =
+        columns.iter().map(|column| column_bytes(file, column.index)).collect::<FormatResult<Vec<_>>>()?;
     Ok(Facts {
         access: Access::Seekable,
         rows: Some(file.parts.iter().map(|part| part.rows.len() as u64).sum()),
@@ -31,7 +32,7 @@ pub fn of(file: &ParquetFile, columns: &[ScanColumn]) -> Decoded<Facts> {
     })
 }
 
-fn column_bytes(file: &ParquetFile, column: usize) -> Decoded<u64> {
+fn column_bytes(file: &ParquetFile, column: usize) -> FormatResult<u64> {
     let column = &file.columns[column];
     if let Some(&known) = column.decoded_bytes.get() {
         return Ok(known);
@@ -43,7 +44,7 @@ fn column_bytes(file: &ParquetFile, column: usize) -> Decoded<u64> {
     Ok(*column.decoded_bytes.get_or_init(|| total))
 }
 
-fn decoded_bytes(file: &ParquetFile, leaf: usize, width: Width) -> Decoded<u64> {
+fn decoded_bytes(file: &ParquetFile, leaf: usize, width: Width) -> FormatResult<u64> {
     let values = |group: usize| file.chunk(group, leaf).num_values() as f64;
     let (mut bytes, mut unrecorded) = (0.0, Vec::new());
     for group in file.groups() {
@@ -90,7 +91,7 @@ fn footer_length(chunk: &ColumnChunkMetaData) -> Option<f64> {
 }
 
 /// About the mean length of a chunk's byte arrays, counting nulls as empty, from one of its pages.
-fn sampled_length(file: &ParquetFile, group: usize, leaf: usize) -> Decoded<f64> {
+fn sampled_length(file: &ParquetFile, group: usize, leaf: usize) -> FormatResult<f64> {
     let pages = file.pages(group, leaf)?;
     let is_compact = |page: &&PageInfo| page.is_coded() || page.encoding == encoding::DELTA_BYTE_ARRAY;
     let (compact, plain): (Vec<&PageInfo>, Vec<&PageInfo>) = pages.data.iter().partition(is_compact);

@@ -15,7 +15,7 @@ use super::footer;
 use super::pages::ChunkPages;
 use super::types::{self, Assembly};
 use crate::parquet::format::page::chunk_range;
-use crate::parquet::format::{Decoded, Fault};
+use crate::parquet::format::{Fault, FormatResult};
 use crate::ranged::Contents;
 
 /// Row groups up to this size stay whole, since only then can their chunks be copied. Writers stop at 2^20 rows.
@@ -77,7 +77,12 @@ impl ParquetFile {
         contain_panic(&name, || load().map_err(|fault| fault.in_file(&name)))
     }
 
-    fn new(name: String, contents: Contents, metadata: ParquetMetaData, least_parts: usize) -> Decoded<Self> {
+    fn new(
+        name: String,
+        contents: Contents,
+        metadata: ParquetMetaData,
+        least_parts: usize,
+    ) -> FormatResult<Self> {
         let descriptor = metadata.file_metadata().schema_descr_ptr();
         let (mut parts, part_rows) =
             (Vec::new(), (metadata.file_metadata().num_rows().max(0) as usize) / least_parts.max(1));
@@ -120,7 +125,7 @@ impl ParquetFile {
     }
 
     /// Runs a decoder of this file, and names the file in whatever goes wrong.
-    pub fn guard<T>(&self, decode: impl FnOnce() -> Decoded<T>) -> Result<T> {
+    pub fn guard<T>(&self, decode: impl FnOnce() -> FormatResult<T>) -> Result<T> {
         contain_panic(&self.name, || decode().map_err(|fault| fault.in_file(&self.name)))
     }
 
@@ -143,18 +148,21 @@ impl ParquetFile {
     }
 
     /// Reads the page headers of a chunk, one by one.
-    pub fn pages(&self, group: usize, leaf: usize) -> Decoded<ChunkPages> {
+    pub fn pages(&self, group: usize, leaf: usize) -> FormatResult<ChunkPages> {
         ChunkPages::read(self.contents.clone(), self.chunk(group, leaf), self.group_rows(group))
     }
 
     /// Reads a whole chunk at once. Its pages then need no more reads, to be measured, decoded or copied.
-    pub fn prefetched_pages(&self, group: usize, leaf: usize) -> Decoded<ChunkPages> {
+    pub fn prefetched_pages(&self, group: usize, leaf: usize) -> FormatResult<ChunkPages> {
         let chunk = self.chunk(group, leaf);
         ChunkPages::read(self.contents.prefetch(chunk_range(chunk)?)?, chunk, self.group_rows(group))
     }
 }
 
-fn pieces(group: &RowGroupMetaData, part_rows: usize) -> Decoded<impl Iterator<Item = Range<usize>> + use<>> {
+fn pieces(
+    group: &RowGroupMetaData,
+    part_rows: usize,
+) -> FormatResult<impl Iterator<Item = Range<usize>> + use<>> {
     let rows = usize::try_from(group.num_rows()).map_err(|_| "a row group has a negative size")?;
     // A page holds fewer than 2^31 values, and its header takes more than 8 bytes.
     let holds_rows = |chunk: &ColumnChunkMetaData| {

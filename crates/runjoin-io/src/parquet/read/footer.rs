@@ -9,8 +9,8 @@ use parquet::file::metadata::{
 use super::file::PartPlace;
 use super::mend;
 use crate::limits::{self, MAX_COLUMNS, MAX_NESTING};
-use crate::parquet::format::thrift::Reader;
-use crate::parquet::format::{Decoded, Fault};
+use crate::parquet::format::thrift::ThriftReader;
+use crate::parquet::format::{Fault, FormatResult};
 use crate::ranged::Contents;
 
 const CORRUPT: &str = "its footer is corrupt";
@@ -23,9 +23,9 @@ const NODE_BYTES: usize = 768;
 /// A chunk's two histograms of levels.
 const HISTOGRAM_BYTES: usize = 32;
 
-pub fn read(contents: &Contents) -> Decoded<ParquetMetaData> {
+pub fn read(contents: &Contents) -> FormatResult<ParquetMetaData> {
     let footer = contents.read(place(contents)?)?;
-    let parse = |footer: &[u8]| -> Decoded<_> {
+    let parse = |footer: &[u8]| -> FormatResult<_> {
         let mut child_counts = Vec::new();
         let groups = read_head(footer, |children| child_counts.push(children));
         // The crate reserves room for as many row groups as are claimed.
@@ -47,7 +47,7 @@ pub fn read(contents: &Contents) -> Decoded<ParquetMetaData> {
 }
 
 /// About the most memory that [`read`] takes, and the open file after it.
-pub fn memory(contents: &Contents) -> Decoded<usize> {
+pub fn memory(contents: &Contents) -> FormatResult<usize> {
     let (place, mut head_len) = (place(contents)?, HEAD_BYTES.start);
     // Its bytes, and copies of the statistics and metadata among them.
     let bytes = 2 * (place.end - place.start) as usize;
@@ -66,7 +66,7 @@ pub fn memory(contents: &Contents) -> Decoded<usize> {
     }
 }
 
-fn place(contents: &Contents) -> Decoded<Range<u64>> {
+fn place(contents: &Contents) -> FormatResult<Range<u64>> {
     check_ends(contents)?;
     // The footer, its length, and the closing mark.
     let (end, mut len) = (contents.len() - 8, [0; 4]);
@@ -74,7 +74,7 @@ fn place(contents: &Contents) -> Decoded<Range<u64>> {
     Ok(end.checked_sub(u32::from_le_bytes(len).into()).ok_or("its footer is longer than it is")?..end)
 }
 
-fn check_ends(contents: &Contents) -> Decoded<()> {
+fn check_ends(contents: &Contents) -> FormatResult<()> {
     let len = contents.len();
     if len == 0 {
         return Err("it is empty".into());
@@ -91,7 +91,7 @@ fn check_ends(contents: &Contents) -> Decoded<()> {
 /// Those are not read.
 fn read_head(footer: &[u8], mut node: impl FnMut(usize)) -> Option<usize> {
     // Like the crate, this takes a known field's type from its id rather than from its code.
-    let children = |reader: &mut Reader| {
+    let children = |reader: &mut ThriftReader| {
         let mut children = 0;
         reader.fields(|reader, id, code| match id {
             4 => reader.binary().map(drop),
@@ -102,7 +102,7 @@ fn read_head(footer: &[u8], mut node: impl FnMut(usize)) -> Option<usize> {
         Some(children)
     };
     let mut groups = None;
-    Reader(footer).fields(|reader, id, code| match id {
+    ThriftReader(footer).fields(|reader, id, code| match id {
         1 | 3 => reader.integer::<i64>().map(drop),
         2 => reader.list(|reader| children(reader).map(&mut node)).map(drop),
         4 => {
@@ -115,7 +115,7 @@ fn read_head(footer: &[u8], mut node: impl FnMut(usize)) -> Option<usize> {
 }
 
 /// The crate recurses for each level, and reserves room for as many children as a node claims.
-fn check_tree(child_counts: &[usize]) -> Decoded<()> {
+fn check_tree(child_counts: &[usize]) -> FormatResult<()> {
     // For each group that is open, the children still to come.
     let mut open: Vec<usize> = Vec::new();
     for (position, &children) in child_counts.iter().enumerate() {

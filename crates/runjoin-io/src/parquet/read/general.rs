@@ -12,7 +12,7 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 
 use super::types::Finish;
-use crate::parquet::format::Decoded;
+use crate::parquet::format::FormatResult;
 
 /// Gives the batches of one column, all of one length but the last.
 pub struct GeneralCursor {
@@ -32,7 +32,7 @@ impl GeneralCursor {
         leaves: Vec<Box<dyn PageReader>>,
         rows: Range<usize>,
         step: usize,
-    ) -> Decoded<Self> {
+    ) -> FormatResult<Self> {
         let leaves = Mutex::new(leaves.into_iter().map(Some).collect());
         let chunks = Chunks { metadata, leaves, rows: rows.end };
         let selection =
@@ -42,7 +42,7 @@ impl GeneralCursor {
         Ok(Self { reader, finish, rows, step })
     }
 
-    pub fn next(&mut self) -> Decoded<ArrayRef> {
+    pub fn next(&mut self) -> FormatResult<ArrayRef> {
         let len = self.step.min(self.rows.len());
         self.rows.start += len;
         match self.reader.next().transpose()? {

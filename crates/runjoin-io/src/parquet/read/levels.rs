@@ -5,7 +5,7 @@ use parquet::basic::Encoding;
 use parquet::column::page::Page;
 use parquet::schema::types::ColumnDescriptor;
 
-use crate::parquet::format::Decoded;
+use crate::parquet::format::FormatResult;
 use crate::parquet::format::hybrid::{self, Decoder, width_of};
 
 pub const CUT_SHORT: &str = "a page ends within its levels";
@@ -24,7 +24,7 @@ pub struct OpenPage {
 }
 
 impl OpenPage {
-    pub fn new(page: Page, column: &ColumnDescriptor) -> Decoded<Self> {
+    pub fn new(page: Page, column: &ColumnDescriptor) -> FormatResult<Self> {
         let (count, encoding, mut values) =
             (page.num_values() as usize, page.encoding(), page.buffer().clone());
         let layouts = match page {
@@ -52,12 +52,12 @@ impl OpenPage {
     }
 
     /// The values of a dictionary-encoded page. A page of nulls may have none, not even their width.
-    pub fn codes(&self) -> Decoded<Decoder> {
+    pub fn codes(&self) -> FormatResult<Decoder> {
         Decoder::new(self.values.slice(self.values.len().min(1)..), self.values.first().copied().unwrap_or(0))
     }
 
     /// The values of a page of booleans, as 0 and 1.
-    pub fn booleans(&self) -> Decoded<Decoder> {
+    pub fn booleans(&self) -> FormatResult<Decoder> {
         match self.encoding {
             Encoding::RLE if !self.values.is_empty() => {
                 Decoder::new(take_with_length(&mut self.values.clone())?, 1)
@@ -67,12 +67,12 @@ impl OpenPage {
     }
 }
 
-fn take_with_length(bytes: &mut Bytes) -> Decoded<Bytes> {
+fn take_with_length(bytes: &mut Bytes) -> FormatResult<Bytes> {
     let len = u32::from_le_bytes(*take(bytes, 4)?.first_chunk().ok_or(CUT_SHORT)?);
     take(bytes, len as usize)
 }
 
-fn take(bytes: &mut Bytes, len: usize) -> Decoded<Bytes> {
+fn take(bytes: &mut Bytes, len: usize) -> FormatResult<Bytes> {
     if len <= bytes.len() { Ok(bytes.split_to(len)) } else { Err(CUT_SHORT.into()) }
 }
 

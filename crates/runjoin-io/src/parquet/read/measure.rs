@@ -11,7 +11,7 @@ use super::levels::OpenPage;
 use super::pages::ChunkPages;
 use crate::parquet::format::hybrid::Decoder;
 use crate::parquet::format::page::PageInfo;
-use crate::parquet::format::{Decoded, delta};
+use crate::parquet::format::{FormatResult, delta};
 
 /// The values measured at a time.
 const STEP: usize = 2048;
@@ -26,7 +26,7 @@ pub struct Ruler<'a> {
 }
 
 impl<'a> Ruler<'a> {
-    pub fn new(chunk: &'a ColumnChunkMetaData, pages: &'a ChunkPages, width: Width) -> Decoded<Self> {
+    pub fn new(chunk: &'a ColumnChunkMetaData, pages: &'a ChunkPages, width: Width) -> FormatResult<Self> {
         let mut entries = Vec::new();
         if let Some(info) = pages.dictionary.filter(|_| width.is_text) {
             Lengths::Plain(pages.page(chunk, &info)?.buffer().clone()).read(
@@ -39,7 +39,7 @@ impl<'a> Ruler<'a> {
     }
 
     /// Gives `each` every one of `rows` in turn, with the bytes that it takes beyond [`Width::row`].
-    pub fn rows(&self, rows: Range<usize>, mut each: impl FnMut(usize, usize)) -> Decoded<()> {
+    pub fn rows(&self, rows: Range<usize>, mut each: impl FnMut(usize, usize)) -> FormatResult<()> {
         let pages = if self.pages.has_rows { self.pages.holding(&rows) } else { 0..self.pages.data.len() };
         let (mut next_row, mut bytes) = (self.pages.data[pages.start].first_row, 0);
         let mut end_row = |next_row: usize, bytes: usize| {
@@ -67,7 +67,7 @@ impl<'a> Ruler<'a> {
     }
 
     /// Gives `each`, for every value of a page, whether it starts a row and the bytes that it takes.
-    pub fn values(&self, page: &PageInfo, mut each: impl FnMut(bool, usize)) -> Decoded<()> {
+    pub fn values(&self, page: &PageInfo, mut each: impl FnMut(bool, usize)) -> FormatResult<()> {
         let column = self.chunk.column_descr();
         let mut page = OpenPage::new(self.pages.page(self.chunk, page)?, column)?;
         let mut source = if self.width.is_text { Lengths::of(&page)? } else { Lengths::Fixed };
@@ -102,7 +102,7 @@ pub enum Lengths {
 }
 
 impl Lengths {
-    pub fn of(page: &OpenPage) -> Decoded<Self> {
+    pub fn of(page: &OpenPage) -> FormatResult<Self> {
         let mut rest = &page.values[..];
         let mut deltas = || delta::read_lengths(&mut rest, page.count).ok_or("a page has invalid lengths");
         Ok(match page.encoding {
@@ -122,7 +122,7 @@ impl Lengths {
     }
 
     /// Fills the empty `out` with the next `count` lengths.
-    fn read(&mut self, count: usize, entries: &[u32], out: &mut Vec<u32>) -> Decoded<()> {
+    fn read(&mut self, count: usize, entries: &[u32], out: &mut Vec<u32>) -> FormatResult<()> {
         match self {
             Self::Fixed => {}
             Self::Plain(bytes) => {

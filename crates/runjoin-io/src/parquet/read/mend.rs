@@ -9,7 +9,7 @@ use parquet::arrow::{ARROW_SCHEMA_META_KEY, encode_arrow_schema};
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataBuilder};
 
 use crate::ipc::metadata::{self, Root};
-use crate::parquet::format::thrift::{Reader, code, write_integer, write_list_head};
+use crate::parquet::format::thrift::{ThriftReader, code, write_integer, write_list_head};
 
 /// The structs on the way to a chunk's metadata.
 #[derive(Clone, Copy, PartialEq)]
@@ -39,10 +39,10 @@ impl Struct {
 /// The footer without those parts. `None` if it is not Thrift at all.
 pub fn footer(footer: &[u8]) -> Option<Vec<u8>> {
     let mut out = Vec::with_capacity(footer.len() + footer.len() / 2);
-    copy_struct(Struct::File, &mut Reader(footer), &mut out).map(|()| out)
+    copy_struct(Struct::File, &mut ThriftReader(footer), &mut out).map(|()| out)
 }
 
-fn copy_struct(kind: Struct, reader: &mut Reader, out: &mut Vec<u8>) -> Option<()> {
+fn copy_struct(kind: Struct, reader: &mut ThriftReader, out: &mut Vec<u8>) -> Option<()> {
     reader.fields(|reader, id, code| {
         if kind.codes().get((id as usize).wrapping_sub(1)) != Some(&code) {
             return reader.skip(code);
@@ -62,13 +62,13 @@ fn copy_struct(kind: Struct, reader: &mut Reader, out: &mut Vec<u8>) -> Option<(
     Some(())
 }
 
-fn copy_structs(kind: Struct, reader: &mut Reader, out: &mut Vec<u8>) -> Option<()> {
+fn copy_structs(kind: Struct, reader: &mut ThriftReader, out: &mut Vec<u8>) -> Option<()> {
     let (len, code) = reader.list_head()?;
     write_list_head(code, len as usize, out);
     (0..len).try_for_each(|_| copy_struct(kind, reader, out))
 }
 
-fn copy_text_pairs(reader: &mut Reader, out: &mut Vec<u8>) -> Option<()> {
+fn copy_text_pairs(reader: &mut ThriftReader, out: &mut Vec<u8>) -> Option<()> {
     let (mut kept, mut count) = (Vec::new(), 0);
     reader.list(|reader| {
         let mut is_text = true;
@@ -90,7 +90,10 @@ fn copy_text_pairs(reader: &mut Reader, out: &mut Vec<u8>) -> Option<()> {
 }
 
 /// The bytes that `read` passes over.
-fn passed<'a>(reader: &mut Reader<'a>, read: impl FnOnce(&mut Reader<'a>) -> Option<()>) -> Option<&'a [u8]> {
+fn passed<'a>(
+    reader: &mut ThriftReader<'a>,
+    read: impl FnOnce(&mut ThriftReader<'a>) -> Option<()>,
+) -> Option<&'a [u8]> {
     let before = reader.0;
     read(reader).map(|()| &before[..before.len() - reader.0.len()])
 }

@@ -13,9 +13,9 @@ use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::checked::{CheckedPages, Handover};
 use crate::decompress::{Compressed, unreadable};
-use crate::parquet::format::Decoded;
+use crate::parquet::format::FormatResult;
 use crate::parquet::format::page::{PageInfo, Pages};
-use crate::ranged::{Contents, Stream};
+use crate::ranged::{Contents, ContentsReader};
 
 /// A chunk's page headers, and where to read the pages.
 pub struct ChunkPages {
@@ -34,7 +34,7 @@ impl Deref for ChunkPages {
 
 impl ChunkPages {
     /// The pages of `chunk`, which is in a row group of `rows`.
-    pub fn read(contents: Contents, chunk: &ColumnChunkMetaData, rows: usize) -> Decoded<Self> {
+    pub fn read(contents: Contents, chunk: &ColumnChunkMetaData, rows: usize) -> FormatResult<Self> {
         Ok(Self { headers: Pages::read(&contents, chunk, rows)?, contents })
     }
 
@@ -43,7 +43,7 @@ impl ChunkPages {
         &self,
         chunk: &ColumnChunkMetaData,
         handover: &Handover,
-    ) -> Decoded<impl PageReader + use<>> {
+    ) -> FormatResult<impl PageReader + use<>> {
         let locations = self.data.iter().filter(|page| page.values > 0).map(|page| PageLocation {
             offset: page.offset as i64,
             compressed_page_size: page.stored_bytes() as i32,
@@ -63,7 +63,7 @@ impl ChunkPages {
     }
 
     /// Reads and decompresses one page.
-    pub fn page(&self, chunk: &ColumnChunkMetaData, page: &PageInfo) -> Decoded<Page> {
+    pub fn page(&self, chunk: &ColumnChunkMetaData, page: &PageInfo) -> FormatResult<Page> {
         reader_of(Arc::new(self.contents.read(page.range())?), chunk, 0..page.stored_bytes(), 0, None)?
             .get_next_page()?
             .ok_or("a page is missing".into())
@@ -76,7 +76,7 @@ fn reader_of(
     range: Range<u64>,
     rows: usize,
     locations: Option<Vec<PageLocation>>,
-) -> Decoded<SerializedPageReader<ForCrate>> {
+) -> FormatResult<SerializedPageReader<ForCrate>> {
     let place = ColumnChunkMetaData::builder(chunk.column_descr_ptr())
         .set_compression_codec(chunk.compression_codec())
         .set_data_page_offset(range.start as i64)
@@ -95,7 +95,7 @@ impl Length for ForCrate {
 }
 
 impl ChunkReader for ForCrate {
-    type T = BufReader<Compressed<Stream>>;
+    type T = BufReader<Compressed<ContentsReader>>;
 
     fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
         Ok(BufReader::with_capacity(512, Compressed(self.0.stream_from(start))))

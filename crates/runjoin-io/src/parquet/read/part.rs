@@ -15,13 +15,13 @@ use super::blocks::{self, Blocks, Limits, Varying};
 use super::checked::Handover;
 use super::coded::{CodedCursor, Codes};
 use super::cut::{CutChunk, CutGroup, Uncut};
-use super::demand::{Need, PartDemand, Room, Share};
+use super::demand::{LeafShare, Need, PartDemand, PartRoom};
 use super::file::ParquetFile;
 use super::general::GeneralCursor;
 use super::pages::ChunkPages;
 use super::parked::{self, Parked};
 use super::skip::useful_rows;
-use crate::parquet::format::Decoded;
+use crate::parquet::format::FormatResult;
 use crate::parquet::format::scratch::Scratch;
 
 /// A general cursor decodes through a gap of up to this many rows rather than start afresh beyond it.
@@ -127,7 +127,7 @@ pub struct OpenPart {
     pub group: usize,
     blocks: Blocks,
     columns: Vec<PartColumn>,
-    room: Mutex<Room>,
+    room: Mutex<PartRoom>,
     /// For parked blocks.
     scratch: Mutex<Scratch>,
     cut_group: OnceLock<Arc<CutGroup>>,
@@ -173,7 +173,7 @@ enum Read {
 }
 
 impl OpenPart {
-    fn new(scan: Arc<ScanContext>, index: usize) -> Decoded<Self> {
+    fn new(scan: Arc<ScanContext>, index: usize) -> FormatResult<Self> {
         let (file, request) = (&*scan.file, &scan.request);
         let (wanted, skipped) = useful_rows(file, &file.parts[index], request)?;
         if skipped.rows > 0 {
@@ -189,7 +189,7 @@ impl OpenPart {
             group: file.parts[index].group,
             blocks: Blocks::default(),
             columns: request.columns.iter().map(|_| PartColumn::default()).collect(),
-            room: Room::new(request.extra_part_bytes - chunk_room, chunk_room).into(),
+            room: PartRoom::new(request.extra_part_bytes - chunk_room, chunk_room).into(),
             cut_group: OnceLock::new(),
             scratch: Scratch::new(request.spill_dir.clone()).into(),
         };
@@ -245,7 +245,7 @@ impl OpenPart {
     }
 
     /// The pages of each of a column's leaves.
-    pub fn pages(&self, column: usize) -> Decoded<&[Arc<ChunkPages>]> {
+    pub fn pages(&self, column: usize) -> FormatResult<&[Arc<ChunkPages>]> {
         let (PartColumn { pages: known, fetching, .. }, file) = (&self.columns[column], self.file());
         let _fetching = known.get().is_none().then(|| fetching.lock());
         if let Some(pages) = known.get() {
@@ -256,19 +256,19 @@ impl OpenPart {
             if fits { file.prefetched_pages(self.group, leaf) } else { file.pages(self.group, leaf) }
                 .map(Arc::new)
         });
-        let pages = pages.collect::<Decoded<_>>()?;
+        let pages = pages.collect::<FormatResult<_>>()?;
         Ok(known.get_or_init(|| pages))
     }
 
     /// Cuts a column's large pages, unless there is room to read them whole. Needs its `reading` to be locked.
-    fn paging(&self, column: usize) -> Decoded<&Paging> {
+    fn paging(&self, column: usize) -> FormatResult<&Paging> {
         let known = &self.columns[column].paging;
         if let Some(paging) = known.get() {
             return Ok(paging);
         }
         let (file, request) = (self.file(), &self.scan.request);
         let index = request.columns[column].index;
-        let (share, widths) = (Share::of(file, index), &file.columns[index].widths);
+        let (share, widths) = (LeafShare::of(file, index), &file.columns[index].widths);
         let leaves =
             self.leaves(column).zip(self.pages(column)?).zip(widths).map(|((leaf, pages), &width)| {
                 let chunk = file.chunk(self.group, leaf);
@@ -325,7 +325,7 @@ impl OpenPart {
         &self,
         column: usize,
         block: usize,
-        expand: fn(&Codes) -> Decoded<ArrayRef>,
+        expand: fn(&Codes) -> FormatResult<ArrayRef>,
     ) -> Result<ArrayRef> {
         let mut reading = self.columns[column].reading.lock();
         if let Reading::Parked(parked) = &*reading
@@ -352,13 +352,13 @@ impl OpenPart {
         Ok(first)
     }
 
-    fn is_coded(&self, column: usize) -> Decoded<bool> {
+    fn is_coded(&self, column: usize) -> FormatResult<bool> {
         Ok(CodedCursor::can_read(self.field(column).data_type(), &self.pages(column)?[0])
             && self.paging(column)?.cuts[0].is_none())
     }
 
     /// Makes `reading` open, if there is room for its cursor.
-    fn open(&self, column: usize, reading: &mut Reading) -> Decoded<bool> {
+    fn open(&self, column: usize, reading: &mut Reading) -> FormatResult<bool> {
         if let Reading::Closed = reading {
             let bytes = self.paging(column)?.cursor_bytes;
             if self.room.lock().take(bytes) {
@@ -369,7 +369,7 @@ impl OpenPart {
     }
 
     /// Reads with the open cursor, which is closed after the last block or a failure. Gives the room that frees.
-    fn read_open(&self, column: usize, block: usize, reading: &mut Reading) -> Decoded<(Read, usize)> {
+    fn read_open(&self, column: usize, block: usize, reading: &mut Reading) -> FormatResult<(Read, usize)> {
         let Reading::Open(mut cursor, bytes) = std::mem::take(reading) else { unreachable!("it was opened") };
         let read = self.read(&mut cursor, column, block)?;
         if block + 1 == self.blocks.len() {
@@ -379,7 +379,7 @@ impl OpenPart {
         Ok((read, 0))
     }
 
-    fn new_cursor(&self, column: usize) -> Decoded<Cursor> {
+    fn new_cursor(&self, column: usize) -> FormatResult<Cursor> {
         if !self.is_coded(column)? {
             return Ok(Cursor::General(None, Handover::default()));
         }
@@ -393,7 +393,7 @@ impl OpenPart {
         )?))
     }
 
-    fn read(&self, cursor: &mut Cursor, column: usize, block: usize) -> Decoded<Read> {
+    fn read(&self, cursor: &mut Cursor, column: usize, block: usize) -> FormatResult<Read> {
         let (file, rows, series) = (self.file(), self.rows_of(block), self.blocks.series_of(block));
         let (slot, handover) = match cursor {
             Cursor::Coded(cursor) => {
@@ -421,7 +421,7 @@ impl OpenPart {
         Ok(Read::Values(handover.take(|| cursor.next())?))
     }
 
-    fn page_readers(&self, column: usize, handover: &Handover) -> Decoded<Vec<Box<dyn PageReader>>> {
+    fn page_readers(&self, column: usize, handover: &Handover) -> FormatResult<Vec<Box<dyn PageReader>>> {
         let leaves = self.leaves(column).zip(self.pages(column)?).zip(&self.paging(column)?.cuts);
         let readers = leaves.map(|((leaf, pages), cut)| match cut {
             Some(cut) => Ok(Box::new(cut.page_reader(handover)) as _),
@@ -432,7 +432,7 @@ impl OpenPart {
 }
 
 impl Read {
-    fn into_array(self, expand: fn(&Codes) -> Decoded<ArrayRef>) -> Decoded<ArrayRef> {
+    fn into_array(self, expand: fn(&Codes) -> FormatResult<ArrayRef>) -> FormatResult<ArrayRef> {
         match self {
             Self::Codes(codes) => expand(&codes),
             Self::Values(array) => Ok(array),

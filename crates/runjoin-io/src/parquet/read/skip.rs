@@ -9,7 +9,7 @@ use runjoin_arrays::runs::value_type;
 use runjoin_table::source::{ScanRequest, Skipped};
 
 use super::file::{ParquetFile, PartPlace};
-use crate::parquet::format::Decoded;
+use crate::parquet::format::FormatResult;
 use crate::parquet::format::page_index::read_column_index;
 
 /// The rows of a part that are worth reading, and the count of the others.
@@ -19,7 +19,7 @@ pub fn useful_rows(
     file: &ParquetFile,
     part: &PartPlace,
     request: &ScanRequest,
-) -> Decoded<(Vec<Range<usize>>, Skipped)> {
+) -> FormatResult<(Vec<Range<usize>>, Skipped)> {
     let everything = (vec![part.rows.clone()], Skipped::default());
     let keys = request.columns[..request.key_columns].iter().map(|key| key.index);
     let leaf_of = |key: usize| file.columns[key].leaves.start;

@@ -8,14 +8,14 @@ use parquet::basic::{ColumnOrder, SortOrder, Type as Physical};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::statistics::Statistics as StoredStatistics;
 
-use crate::parquet::format::Decoded;
+use crate::parquet::format::FormatResult;
 use crate::parquet::format::page::{PageInfo, Pages, byte_range};
 use crate::parquet::format::page_index::read_column_index;
 use crate::parquet::format::scratch::Scratch;
 use crate::ranged::Contents;
 
 /// Some of a chunk's bytes.
-pub enum Piece {
+pub enum ChunkBytes {
     Memory(Bytes),
     /// Bytes that are read only as they are written, from the file that messages call `name`.
     InFile {
@@ -25,7 +25,7 @@ pub enum Piece {
     },
 }
 
-impl Piece {
+impl ChunkBytes {
     /// The bytes in `range` of the file called `name`. They are not read, but may be in memory already.
     pub fn of(name: &str, contents: &Contents, range: Range<u64>) -> Self {
         let in_memory = (range.end <= contents.len()).then(|| contents.in_memory(range.clone())).flatten();
@@ -54,18 +54,18 @@ pub struct Statistics {
 }
 
 #[derive(Default)]
-pub struct Chunk {
+pub struct FinishedChunk {
     /// The bytes of `pages`, whose offsets mean nothing here.
-    pub pieces: Vec<Piece>,
+    pub pieces: Vec<ChunkBytes>,
     pub pages: Pages,
     pub statistics: Statistics,
     /// The total length of its byte arrays.
     pub text_bytes: Option<u64>,
     pub column_index: Option<Bytes>,
-    pub bloom_filter: Option<Piece>,
+    pub bloom_filter: Option<ChunkBytes>,
 }
 
-impl Chunk {
+impl FinishedChunk {
     /// The chunk of another file, with those of its statistics that hold under the order its type defines.
     pub fn stored(
         name: &str,
@@ -73,8 +73,8 @@ impl Chunk {
         chunk: &ColumnChunkMetaData,
         pages: Pages,
         order: ColumnOrder,
-    ) -> Decoded<Self> {
-        let piece = |range| Piece::of(name, contents, range);
+    ) -> FormatResult<Self> {
+        let piece = |range| ChunkBytes::of(name, contents, range);
         let is_ordered =
             matches!(order, ColumnOrder::TYPE_DEFINED_ORDER(order) if order != SortOrder::UNDEFINED);
         // Before orders were declared, everything was compared as signed.
@@ -127,8 +127,8 @@ impl Chunk {
     /// The memory that it holds.
     pub fn memory(&self) -> usize {
         let bytes = self.pieces.iter().map(|piece| match piece {
-            Piece::Memory(bytes) => bytes.len(),
-            Piece::InFile { .. } => 0,
+            ChunkBytes::Memory(bytes) => bytes.len(),
+            ChunkBytes::InFile { .. } => 0,
         });
         bytes.sum::<usize>()
             + size_of_val(&self.pages.data[..])

@@ -18,7 +18,7 @@ pub struct Outlook {
     pub rows: usize,
     /// About how many are expected soon; 0 if that is unknown.
     pub to_come: usize,
-    /// Whether the block serves many row groups, as a loaded side does.
+    /// Whether the block serves many row groups, as a build side does.
     pub is_reused: bool,
 }
 

@@ -1,4 +1,4 @@
-//! Copying column chunks from the streamed input, where the join leaves a row group's rows as they are.
+//! Copying column chunks from the probe input, where the join leaves a row group's rows as they are.
 
 use std::sync::Arc;
 
@@ -10,12 +10,12 @@ use runjoin_arrays::gather::Shape;
 use runjoin_table::sink::Recipe;
 use runjoin_table::source::Pick;
 
-use super::chunk::{Chunk, Piece};
+use super::chunk::{ChunkBytes, FinishedChunk};
 use super::compress::{Compressor, codec_of};
-use super::schema::Columns;
+use super::schema::WrittenColumns;
 use crate::Compression;
 use crate::parquet::format::page::{PageInfo, Pages, encoding, kind};
-use crate::parquet::format::{Decoded, hybrid};
+use crate::parquet::format::{FormatResult, hybrid};
 use crate::parquet::read::{ChunkPages, OpenPage, OpenPart, StoredBlock};
 
 /// A row group with fewer rows and bytes is better merged with its neighbours than copied.
@@ -69,7 +69,7 @@ fn is_stored_alike(a: &ColumnDescriptor, b: &ColumnDescriptor) -> bool {
 
 impl Copying {
     /// Begins a copy if `recipe` starts a row group of which some columns could be copied.
-    pub fn begin(recipe: &Recipe, columns: &Columns, compression: Compression) -> Option<Self> {
+    pub fn begin(recipe: &Recipe, columns: &WrittenColumns, compression: Compression) -> Option<Self> {
         let first = (0..columns.each.len()).find_map(|column| ChunkRows::of(recipe, column));
         let ChunkRows { part, start: 0, .. } = first? else { return None };
         if recipe.rows() < PROMISING_ROWS.min(part.rows_of(0).len()) {
@@ -123,7 +123,7 @@ impl Copying {
         source: usize,
         compressor: &mut Compressor,
         memory: &mut usize,
-    ) -> Result<Vec<Chunk>> {
+    ) -> Result<Vec<FinishedChunk>> {
         let file = self.part.file();
         file.guard(|| {
             let copy = |(leaf, pages): (usize, &Arc<ChunkPages>)| {
@@ -131,7 +131,7 @@ impl Copying {
                     (file.chunk(self.part.group, leaf), file.metadata.file_metadata().column_order(leaf));
                 pages.all().try_for_each(|page| page.verify_checksum(&pages.contents))?;
                 let mut chunk =
-                    Chunk::stored(&file.name, &pages.contents, stored, Pages::clone(pages), order)?;
+                    FinishedChunk::stored(&file.name, &pages.contents, stored, Pages::clone(pages), order)?;
                 if let Some((width, bytes)) =
                     wasteful_dictionary(stored, pages).filter(|&(_, bytes)| 2 * bytes <= *memory)
                 {
@@ -140,10 +140,10 @@ impl Copying {
                 }
                 // Lanes read in parallel, while the file is written by one at a time.
                 for piece in &mut chunk.pieces {
-                    if let Piece::InFile { contents, range, .. } = piece
+                    if let ChunkBytes::InFile { contents, range, .. } = piece
                         && let Some(left) = memory.checked_sub((range.end - range.start) as usize)
                     {
-                        (*piece, *memory) = (Piece::Memory(contents.read(range.clone())?), left);
+                        (*piece, *memory) = (ChunkBytes::Memory(contents.read(range.clone())?), left);
                     }
                 }
                 Ok(chunk)
@@ -176,9 +176,9 @@ fn drop_dictionary(
     pages: &ChunkPages,
     stored: &ColumnChunkMetaData,
     width: usize,
-    chunk: &mut Chunk,
+    chunk: &mut FinishedChunk,
     compressor: &mut Compressor,
-) -> Decoded<()> {
+) -> FormatResult<()> {
     fn look_up<const WIDTH: usize>(entries: &[u8], codes: &[u32], out: &mut Vec<u8>) {
         let (entries, start) = (entries.as_chunks::<WIDTH>().0, out.len());
         out.resize(start + WIDTH * codes.len(), 0);
@@ -195,7 +195,7 @@ fn drop_dictionary(
     chunk.pieces.clear();
     for info in &mut chunk.pages.data {
         if !info.is_coded() {
-            chunk.pieces.push(Piece::of(name, &pages.contents, info.range()));
+            chunk.pieces.push(ChunkBytes::of(name, &pages.contents, info.range()));
             continue;
         }
         let mut page = OpenPage::new(pages.page(stored, info)?, stored.column_descr())?;
@@ -213,7 +213,7 @@ fn drop_dictionary(
             if width == 4 { look_up::<4>(&entries, &codes, out) } else { look_up::<8>(&entries, &codes, out) }
         })?;
         *info = plain.info;
-        chunk.pieces.push(Piece::Memory(plain.bytes));
+        chunk.pieces.push(ChunkBytes::Memory(plain.bytes));
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use runjoin::Result;
 
-use super::chunk::Chunk;
+use super::chunk::FinishedChunk;
 use super::compress::Compressors;
 use super::flat::{ColumnRows, FlatEncoder};
 use super::general::GeneralEncoder;
@@ -30,7 +30,7 @@ impl Encoder {
         }
     }
 
-    pub fn finish(self, compressors: &Compressors) -> Result<Vec<Chunk>> {
+    pub fn finish(self, compressors: &Compressors) -> Result<Vec<FinishedChunk>> {
         match self {
             Self::Flat(encoder) => Ok(vec![compressors.with_one(|compressor| encoder.finish(compressor))?]),
             Self::General(encoder) => encoder.finish(),

@@ -6,10 +6,10 @@ use arrow_array::RecordBatch;
 use bytes::Bytes;
 use runjoin::Result;
 
-use super::chunk::{Chunk, Piece};
+use super::chunk::{ChunkBytes, FinishedChunk};
 use super::footer::{Footer, Placed};
 use super::group::GroupWriter;
-use super::schema::Columns;
+use super::schema::WrittenColumns;
 use crate::Destination;
 use crate::format::write_failed;
 use crate::parquet::format::Fault;
@@ -46,7 +46,7 @@ impl FileWriter {
     /// Adds a few rows to a row group that is left open, and made by `open` if there is none.
     pub fn append_rows(
         &mut self,
-        columns: &Columns,
+        columns: &WrittenColumns,
         batches: Vec<RecordBatch>,
         open: impl FnOnce() -> GroupWriter,
     ) -> Result<()> {
@@ -59,12 +59,12 @@ impl FileWriter {
     }
 
     /// Adds a row group after all earlier rows.
-    pub fn append_group(&mut self, columns: &Columns, chunks: Vec<Chunk>) -> Result<()> {
+    pub fn append_group(&mut self, columns: &WrittenColumns, chunks: Vec<FinishedChunk>) -> Result<()> {
         self.close_remainders(columns)?;
         self.write_group(columns, chunks)
     }
 
-    pub fn finish(&mut self, columns: &Columns) -> Result<()> {
+    pub fn finish(&mut self, columns: &WrittenColumns) -> Result<()> {
         self.close_remainders(columns)?;
         self.begin()?;
         self.write_pending()?;
@@ -73,16 +73,16 @@ impl FileWriter {
         out.flush().map_err(write_failed)
     }
 
-    fn close_remainders(&mut self, columns: &Columns) -> Result<()> {
+    fn close_remainders(&mut self, columns: &WrittenColumns) -> Result<()> {
         let Some(mut remainders) = self.remainders.take() else { return Ok(()) };
         remainders.close(&mut |chunks| self.write_group(columns, chunks))
     }
 
     fn begin(&mut self) -> Result<()> {
-        if self.position == 0 { self.write(Piece::Memory(b"PAR1"[..].into())) } else { Ok(()) }
+        if self.position == 0 { self.write(ChunkBytes::Memory(b"PAR1"[..].into())) } else { Ok(()) }
     }
 
-    fn write_group(&mut self, columns: &Columns, mut chunks: Vec<Chunk>) -> Result<()> {
+    fn write_group(&mut self, columns: &WrittenColumns, mut chunks: Vec<FinishedChunk>) -> Result<()> {
         self.begin()?;
         let mut places = Vec::with_capacity(chunks.len());
         for chunk in &mut chunks {
@@ -116,10 +116,10 @@ impl FileWriter {
         Ok(())
     }
 
-    fn write(&mut self, piece: Piece) -> Result<()> {
+    fn write(&mut self, piece: ChunkBytes) -> Result<()> {
         let bytes = match piece {
-            Piece::Memory(bytes) => bytes,
-            Piece::InFile { name, contents, range } => {
+            ChunkBytes::Memory(bytes) => bytes,
+            ChunkBytes::InFile { name, contents, range } => {
                 self.write_pending()?;
                 self.buffer.resize(BUFFER_BYTES, 0);
                 for start in range.clone().step_by(BUFFER_BYTES) {

@@ -12,13 +12,13 @@ use parquet::file::metadata::{FileMetaData, KeyValue, ParquetMetaData, ParquetMe
 use parquet::schema::types::ColumnDescriptor;
 use runjoin::{Error, Result};
 
-use super::chunk::Chunk;
-use super::schema::Columns;
+use super::chunk::FinishedChunk;
+use super::schema::WrittenColumns;
 use crate::format::write_failed;
 use crate::parquet::format::page::{PageInfo, encoding};
 use crate::parquet::format::page_index::write_offset_index;
 use crate::parquet::format::scratch::Scratch;
-use crate::parquet::format::thrift::{Fields, Reader, code, write_binary, write_integer};
+use crate::parquet::format::thrift::{Fields, ThriftReader, code, write_binary, write_integer};
 
 const CREATED_BY: &str = concat!("runjoin version ", env!("CARGO_PKG_VERSION"));
 
@@ -73,7 +73,12 @@ impl Footer {
     }
 
     /// Records a row group, whose chunks are those of the leaves of `columns`.
-    pub fn add_group(&mut self, columns: &Columns, chunks: &[Chunk], places: &[Placed]) -> Result<()> {
+    pub fn add_group(
+        &mut self,
+        columns: &WrittenColumns,
+        chunks: &[FinishedChunk],
+        places: &[Placed],
+    ) -> Result<()> {
         Fields::after(0, &mut self.pending).begin_list(1, code::STRUCT, chunks.len());
         for ((chunk, place), column) in chunks.iter().zip(places).zip(columns.descriptor.columns()) {
             let mut fields = Fields::after(0, &mut self.pending);
@@ -113,8 +118,10 @@ impl Footer {
 
         self.entries.resize(columns.each.len(), 0);
         for (entries, column) in self.entries.iter_mut().zip(&columns.each) {
-            *entries =
-                chunks[column.leaves.clone()].iter().map(Chunk::most_entries).fold(*entries, usize::max);
+            *entries = chunks[column.leaves.clone()]
+                .iter()
+                .map(FinishedChunk::most_entries)
+                .fold(*entries, usize::max);
         }
         self.chunk_count += chunks.len();
         self.group_count += 1;
@@ -123,7 +130,7 @@ impl Footer {
     }
 
     /// Writes the rest of a file that so far has `position` bytes.
-    pub fn write(&mut self, columns: &Columns, position: u64, out: &mut dyn Write) -> Result<()> {
+    pub fn write(&mut self, columns: &WrittenColumns, position: u64, out: &mut dyn Write) -> Result<()> {
         self.entries.resize(columns.each.len(), 0);
         let (head, tail) = self.around_row_groups(columns)?;
         let len = self.write_metadata(head, &tail, position, out).map_err(write_failed)?;
@@ -171,7 +178,7 @@ impl Footer {
     }
 
     /// The file's metadata before its row count and after its row groups, cut from that of a file with no rows.
-    fn around_row_groups(&self, columns: &Columns) -> Result<(Vec<u8>, Vec<u8>)> {
+    fn around_row_groups(&self, columns: &WrittenColumns) -> Result<(Vec<u8>, Vec<u8>)> {
         let schema = columns.arrow_schema(&self.entries);
         let pairs = schema.metadata().iter().filter(|(key, _)| *key != ARROW_SCHEMA_META_KEY);
         let mut pairs: Vec<_> = pairs.map(|(key, value)| KeyValue::new(key.clone(), value.clone())).collect();
@@ -183,7 +190,7 @@ impl Footer {
         ParquetMetaDataWriter::new(&mut bytes, &ParquetMetaData::new(file, Vec::new()))
             .finish()
             .map_err(|cause| Error::Data(format!("cannot write the output's schema as Parquet: {cause}")))?;
-        let (mut reader, mut ends) = (Reader(&bytes), [0; 16]);
+        let (mut reader, mut ends) = (ThriftReader(&bytes), [0; 16]);
         let parsed = reader.fields(|reader, id, code| {
             reader.skip(code)?;
             *ends.get_mut(id as usize)? = bytes.len() - reader.0.len();
@@ -205,7 +212,7 @@ fn uncompressed_bytes(page: &PageInfo) -> u64 {
 
 /// Writes the fields of the format's `ColumnMetaData`.
 fn write_chunk(
-    chunk: &Chunk,
+    chunk: &FinishedChunk,
     place: &Placed,
     column: &ColumnDescriptor,
     codec: CompressionCodec,

@@ -15,7 +15,7 @@ use super::codings::{Codings, Outlook};
 use super::convert::to_stored;
 use super::encoder::Encoder;
 use super::flat::{Coding, ColumnRows, FlatEncoder};
-use super::schema::OutputColumn;
+use super::schema::WrittenColumn;
 use crate::parquet::read::{Codes, StoredBlock};
 
 /// Rows are treated as runs where there are at least this many for each.
@@ -25,15 +25,15 @@ const ENTRY_BYTES: usize = 32;
 /// The general writer's levels and positions take this much for each value.
 const LEVEL_BYTES: usize = 12;
 
-/// The codes of one column of the streamed block, kept since a block may be in many recipes.
+/// The codes of one column of the probe block, kept since a block may be in many recipes.
 #[derive(Default)]
-pub struct StreamedCodes {
+pub struct ProbeCodes {
     block: Weak<Block>,
     column: usize,
     codes: Option<Arc<Codes>>,
 }
 
-impl StreamedCodes {
+impl ProbeCodes {
     fn of(&mut self, block: &Arc<Block>, column: usize) -> Result<Option<Arc<Codes>>> {
         let Some((stored, _)) =
             block.stored::<StoredBlock>(column).filter(|(stored, _)| !stored.part.is_key(column))
@@ -49,7 +49,7 @@ impl StreamedCodes {
     }
 }
 
-/// For the loaded and the streamed side of a recipe, its runs if it has long enough ones.
+/// For the build and the probe side of a recipe, its runs if it has long enough ones.
 pub type KnownRuns<'a> = [OnceLock<Option<&'a Repeats>>; 2];
 
 /// Gathers a column of a recipe.
@@ -59,12 +59,12 @@ pub struct Gatherer<'a, 'r> {
     /// See [`rows_to_come`].
     pub rows_to_come: usize,
     pub codings: Option<&'a Codings>,
-    pub streamed_codes: &'a mut StreamedCodes,
+    pub probe_codes: &'a mut ProbeCodes,
     pub allowance: &'a mut Allowance,
 }
 
 impl Gatherer<'_, '_> {
-    pub fn input(&mut self, index: usize, column: &OutputColumn, encoder: &Encoder) -> Gathered<ColumnRows> {
+    pub fn input(&mut self, index: usize, column: &WrittenColumn, encoder: &Encoder) -> Gathered<ColumnRows> {
         let (encoder, pick, source) = match (encoder, self.recipe.origin(index)) {
             (Encoder::Flat(encoder), Some((pick, source))) => (encoder, pick, source),
             (Encoder::Flat(encoder), None) => {
@@ -73,14 +73,14 @@ impl Gatherer<'_, '_> {
             }
             (Encoder::General(_), _) => return self.general(index, column),
         };
-        let is_streamed = self.recipe.is_probe(pick);
+        let is_probe = self.recipe.is_probe(pick);
         if encoder.has_dictionary()
-            && let Some(runs) = self.runs[usize::from(is_streamed)].get_or_init(|| find_runs(&pick.rows))
+            && let Some(runs) = self.runs[usize::from(is_probe)].get_or_init(|| find_runs(&pick.rows))
         {
             return self.of_runs(pick.block.column(source)?, runs, column);
         }
         let stored = pick.locate(source);
-        let codes = if is_streamed { self.streamed_codes.of(stored.block, stored.column)? } else { None };
+        let codes = if is_probe { self.probe_codes.of(stored.block, stored.column)? } else { None };
         let (block, source, rows) = match &codes {
             Some(codes) => (&codes.dictionary, 0, codes.rows.compose(&stored.rows)),
             None => (stored.block, stored.column, Cow::Borrowed(&*stored.rows)),
@@ -91,10 +91,9 @@ impl Gatherer<'_, '_> {
             {
                 return self.of_runs(block.column(source)?, runs, column);
             }
-            let may_repeat = codes.is_some() || !is_streamed;
+            let may_repeat = codes.is_some() || !is_probe;
             if let (Some(codings), Shape::Indices(rows), true) = (self.codings, rows.shape(), may_repeat) {
-                let outlook =
-                    Outlook { rows: rows.len(), to_come: self.rows_to_come, is_reused: !is_streamed };
+                let outlook = Outlook { rows: rows.len(), to_come: self.rows_to_come, is_reused: !is_probe };
                 if let Some(coding) = codings.get(index, block, source, encoder, outlook)? {
                     self.allowance.spend(size_of_val(&rows[..]))?;
                     let codes = coding.codes_of(rows);
@@ -123,14 +122,14 @@ impl Gatherer<'_, '_> {
         Ok(array)
     }
 
-    fn general(&mut self, index: usize, column: &OutputColumn) -> Gathered<ColumnRows> {
+    fn general(&mut self, index: usize, column: &WrittenColumn) -> Gathered<ColumnRows> {
         let mut compact = Allowance { compact: true, ..*self.allowance };
         let array = self.recipe.take(index, &mut compact)?;
         self.allowance.spend(plain_bytes(&array) + LEVEL_BYTES * array.len() * column.leaves.len())?;
         Ok(ColumnRows::Values(to_stored(&array, &column.stored, &mut compact)?))
     }
 
-    fn of_runs(&mut self, values: &Column, runs: &Repeats, column: &OutputColumn) -> Gathered<ColumnRows> {
+    fn of_runs(&mut self, values: &Column, runs: &Repeats, column: &WrittenColumn) -> Gathered<ColumnRows> {
         self.allowance.spend(ENTRY_BYTES * runs.ends.len())?;
         let values = self.take(values, &runs.rows)?;
         Ok(ColumnRows::Runs(to_stored(&values, &column.stored, self.allowance)?, runs.ends.clone()))
@@ -139,7 +138,7 @@ impl Gatherer<'_, '_> {
     fn of_array(
         &mut self,
         array: ArrayRef,
-        column: &OutputColumn,
+        column: &WrittenColumn,
         encoder: &FlatEncoder,
     ) -> Gathered<ColumnRows> {
         if encoder.has_dictionary() {

@@ -15,7 +15,7 @@ use runjoin::Result;
 use runjoin_arrays::encoding::distinct_values;
 use runjoin_runtime::error::contain_bug;
 
-use super::chunk::Chunk;
+use super::chunk::FinishedChunk;
 use super::compress::codec_of;
 use super::errors::{cannot_write, unexpected_null};
 use crate::Compression;
@@ -33,7 +33,7 @@ pub struct GeneralEncoder {
     /// From the first rows on, and again after pages have been set aside.
     writer: Option<ArrowWriter<Vec<u8>>>,
     /// For each leaf, the pages that have been set aside.
-    earlier: Vec<Chunk>,
+    earlier: Vec<FinishedChunk>,
     /// For each leaf.
     has_nan: Vec<bool>,
 }
@@ -104,11 +104,11 @@ impl GeneralEncoder {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<Vec<Chunk>> {
+    pub fn finish(mut self) -> Result<Vec<FinishedChunk>> {
         self.all_pages()
     }
 
-    fn all_pages(&mut self) -> Result<Vec<Chunk>> {
+    fn all_pages(&mut self) -> Result<Vec<FinishedChunk>> {
         let earlier = std::mem::take(&mut self.earlier);
         let Some(writer) = self.writer.take() else { return Ok(earlier) };
         let latest = self.close(writer)?;
@@ -118,7 +118,7 @@ impl GeneralEncoder {
         Ok(earlier.into_iter().zip(latest).map(|(earlier, latest)| earlier.followed_by(latest)).collect())
     }
 
-    fn close(&self, mut writer: ArrowWriter<Vec<u8>>) -> Result<Vec<Chunk>> {
+    fn close(&self, mut writer: ArrowWriter<Vec<u8>>) -> Result<Vec<FinishedChunk>> {
         let size = writer.in_progress_size();
         writer.inner_mut().reserve(size);
         let metadata = writer.finish().map_err(|cause| cannot_write(self.schema.field(0), cause))?;
@@ -132,7 +132,7 @@ impl GeneralEncoder {
             } else {
                 metadata.file_metadata().column_order(leaf)
             };
-            Chunk::stored(NAME, &contents, chunk, pages, order)
+            FinishedChunk::stored(NAME, &contents, chunk, pages, order)
         });
         chunks.collect::<Result<_, _>>().map_err(|fault| fault.in_file(NAME))
     }

@@ -16,16 +16,16 @@ use runjoin_runtime::workers::Idle;
 use runjoin_table::sink::Recipe;
 use runjoin_table::source::Block;
 
-use super::chunk::Chunk;
+use super::chunk::FinishedChunk;
 use super::codings::Codings;
 use super::compress::Compressors;
 use super::copy::Copying;
 use super::encoder::Encoder;
 use super::flat::{ColumnRows, FlatEncoder};
-use super::gatherer::{Gatherer, KnownRuns, StreamedCodes, rows_to_come};
+use super::gatherer::{Gatherer, KnownRuns, ProbeCodes, rows_to_come};
 use super::general::GeneralEncoder;
-use super::schema::Columns;
-use super::settings::Settings;
+use super::schema::WrittenColumns;
+use super::settings::FileSettings;
 use crate::parquet::format::scratch::Scratch;
 
 /// The most rows in a row group that is not copied.
@@ -38,10 +38,10 @@ const PAGE_BYTES: usize = 256 << 10;
 const LEAST_PAGE_BYTES: usize = 4 << 10;
 
 /// Takes each finished row group.
-pub type Send<'a> = dyn FnMut(Vec<Chunk>) -> Result<()> + 'a;
+pub type Send<'a> = dyn FnMut(Vec<FinishedChunk>) -> Result<()> + 'a;
 
 pub struct GroupWriter {
-    columns: Arc<Columns>,
+    columns: Arc<WrittenColumns>,
     compressors: Compressors,
     idle: Idle,
     group_bytes: usize,
@@ -53,7 +53,7 @@ pub struct GroupWriter {
     /// A guess at the rows that a row group will reach.
     expected_rows: usize,
     /// For each column.
-    streamed_codes: Vec<StreamedCodes>,
+    probe_codes: Vec<ProbeCodes>,
     scratch: Scratch,
     group: Group,
 }
@@ -68,8 +68,8 @@ struct Group {
 
 impl GroupWriter {
     pub fn new(
-        settings: &Settings,
-        columns: Arc<Columns>,
+        settings: &FileSettings,
+        columns: Arc<WrittenColumns>,
         group_bytes: usize,
         lane: usize,
         idle: Idle,
@@ -84,7 +84,7 @@ impl GroupWriter {
             is_reversed: lane % 2 == 1,
             piece_size: PieceSize::new(GROUP_ROWS, Allowance { bytes: piece_bytes, compact: false }),
             expected_rows: GROUP_ROWS.min(group_bytes / (2 * columns.descriptor.num_columns())),
-            streamed_codes: Vec::new(),
+            probe_codes: Vec::new(),
             group: Group::default(),
             columns,
         }
@@ -125,9 +125,9 @@ impl GroupWriter {
         if self.group.rows >= self.group_rows() { self.close(send) } else { Ok(()) }
     }
 
-    /// The streamed part has no more recipes, so nothing of it need be kept.
+    /// The probe part has no more recipes, so nothing of it need be kept.
     pub fn end_part(&mut self) -> Result<()> {
-        self.streamed_codes.clear();
+        self.probe_codes.clear();
         self.give_up_copy()
     }
 
@@ -206,9 +206,9 @@ impl GroupWriter {
         allowance: &mut Allowance,
     ) -> Gathered<()> {
         (0..self.columns.each.len()).try_for_each(|column| self.open_encoder(column))?;
-        self.streamed_codes.resize_with(self.columns.each.len(), StreamedCodes::default);
+        self.probe_codes.resize_with(self.columns.each.len(), ProbeCodes::default);
         let memory = AtomicUsize::new(self.memory());
-        let columns = self.group.encoders.iter_mut().zip(&mut self.streamed_codes).enumerate();
+        let columns = self.group.encoders.iter_mut().zip(&mut self.probe_codes).enumerate();
         let mut columns: Vec<_> = columns
             .filter_map(|(column, (encoder, codes))| Some((column, encoder.as_mut()?, codes)))
             .collect();
@@ -223,9 +223,9 @@ impl GroupWriter {
             &self.idle,
             values.max(decoded),
             columns,
-            |(column, encoder, streamed_codes), allowance| {
+            |(column, encoder, probe_codes), allowance| {
                 let mut gatherer =
-                    Gatherer { recipe: piece, runs: &runs, rows_to_come, codings, streamed_codes, allowance };
+                    Gatherer { recipe: piece, runs: &runs, rows_to_come, codings, probe_codes, allowance };
                 let input = gatherer.input(column, &self.columns.each[column], encoder)?;
                 Ok((column, encoder, input))
             },

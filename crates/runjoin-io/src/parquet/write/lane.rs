@@ -11,13 +11,13 @@ use runjoin_arrays::size::plain_bytes;
 use runjoin_runtime::workers::Idle;
 use runjoin_table::sink::{Lane, Outbox, Recipe};
 
-use super::chunk::Chunk;
+use super::chunk::FinishedChunk;
 use super::codings::Codings;
 use super::copy::Copying;
 use super::file::FileWriter;
 use super::group::GroupWriter;
-use super::schema::Columns;
-use super::settings::Settings;
+use super::schema::WrittenColumns;
+use super::settings::FileSettings;
 use crate::parquet::read::OpenPart;
 
 /// Fewer rows than this between two flushes are merged with those that follow them in the file.
@@ -26,16 +26,16 @@ const REMAINDER_ROWS: usize = 1 << 14;
 /// What the lanes of a sink share.
 pub struct SharedFile {
     pub schema: SchemaRef,
-    pub settings: Settings,
+    pub settings: FileSettings,
     /// Fixed by the first recipe, which shows how the probe side stores its decimals.
-    pub columns: OnceLock<Result<Arc<Columns>>>,
+    pub columns: OnceLock<Result<Arc<WrittenColumns>>>,
     pub codings: Codings,
     pub writer: Mutex<FileWriter>,
 }
 
 impl SharedFile {
-    pub fn columns(&self, first: Option<&Recipe>) -> Result<Arc<Columns>> {
-        self.columns.get_or_init(|| Columns::new(&self.schema, first).map(Arc::new)).clone()
+    pub fn columns(&self, first: Option<&Recipe>) -> Result<Arc<WrittenColumns>> {
+        self.columns.get_or_init(|| WrittenColumns::new(&self.schema, first).map(Arc::new)).clone()
     }
 }
 
@@ -43,7 +43,7 @@ pub struct GroupLane {
     file: Arc<SharedFile>,
     number: usize,
     /// Made with the first recipe.
-    writer: Option<(Arc<Columns>, GroupWriter)>,
+    writer: Option<(Arc<WrittenColumns>, GroupWriter)>,
     /// The rows since the last flush, for as long as they are few enough to be a remainder.
     held: Option<Held>,
     /// A part is tried once, however often its first rows repeat.
@@ -65,12 +65,12 @@ impl GroupLane {
 
 fn send_group(
     file: &Arc<SharedFile>,
-    columns: &Arc<Columns>,
-    chunks: Vec<Chunk>,
+    columns: &Arc<WrittenColumns>,
+    chunks: Vec<FinishedChunk>,
     out: &mut dyn Outbox,
 ) -> Result<()> {
     let (file, columns) = (file.clone(), columns.clone());
-    let bytes = chunks.iter().map(Chunk::memory).sum();
+    let bytes = chunks.iter().map(FinishedChunk::memory).sum();
     out.send(bytes, Box::new(move || file.writer.lock().append_group(&columns, chunks)))
 }
 

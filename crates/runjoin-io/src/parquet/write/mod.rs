@@ -35,8 +35,8 @@ use compress::codec_of;
 use file::FileWriter;
 use footer::Footer;
 use lane::{GroupLane, SharedFile};
-use schema::Columns;
-use settings::{MemoryShares, Settings};
+use schema::WrittenColumns;
+use settings::{FileSettings, MemoryShares};
 
 use crate::{Compression, Destination};
 
@@ -75,17 +75,17 @@ impl ParquetSink {
 
 impl Sink for ParquetSink {
     fn lane_bytes(&self, schema: &SchemaRef) -> RangeInclusive<usize> {
-        let column_bytes = |column: &schema::OutputColumn| match column.flat {
+        let column_bytes = |column: &schema::WrittenColumn| match column.flat {
             Some(_) => FLAT_COLUMN_BYTES,
             None => GENERAL_COLUMN_BYTES * column.leaves.len(),
         };
-        let columns = Columns::new(schema, None);
+        let columns = WrittenColumns::new(schema, None);
         let least = LANE_BYTES + columns.map_or(0, |columns| columns.each.iter().map(column_bytes).sum());
         least..=AMPLE_LANE_BYTES.max(4 * least)
     }
 
     fn start(&self, info: &OutputInfo) -> Result<()> {
-        let sorting = Columns::new(&info.schema, None)?.sorting_leaves(&info.sorted_by);
+        let sorting = WrittenColumns::new(&info.schema, None)?.sorting_leaves(&info.sorted_by);
         let destination = self.destination.lock().take();
         let destination =
             destination.ok_or_else(|| Error::Usage("a Parquet sink can be used only once".into()))?;
@@ -99,7 +99,7 @@ impl Sink for ParquetSink {
         let footer = Footer::new(codec_of(self.compression), sorting, shares.common / 8, &info.spill_dir);
         let output = SharedFile {
             schema: info.schema.clone(),
-            settings: Settings {
+            settings: FileSettings {
                 compression: self.compression,
                 lanes: info.lanes,
                 shares,

@@ -16,32 +16,32 @@ use runjoin_arrays::runs::value_type;
 use runjoin_table::sink::Recipe;
 
 use super::convert::stored_field;
-use super::flat::Layout;
+use super::flat::ValueLayout;
 use crate::parquet::format::annotations::{leaf_count, with_annotations};
 use crate::parquet::read::StoredBlock;
 
 /// The columns of the file being written.
-pub struct Columns {
+pub struct WrittenColumns {
     declared: SchemaRef,
     pub descriptor: SchemaDescPtr,
-    pub each: Vec<OutputColumn>,
+    pub each: Vec<WrittenColumn>,
 }
 
-pub struct OutputColumn {
+pub struct WrittenColumn {
     /// The field with no dictionaries or runs in its type, and only units that Parquet has.
     pub stored: FieldRef,
     /// Its primitive columns.
     pub leaves: Range<usize>,
     /// How runjoin's own encoder lays it out, if that can.
-    pub flat: Option<Layout>,
+    pub flat: Option<ValueLayout>,
     /// Whether it is declared with runs, whose loss the report mentions.
     pub has_runs: bool,
     /// Those of an ordered dictionary of text. Readers take its order from each chunk's dictionary page.
     pub categories: Option<Categories>,
 }
 
-impl Columns {
-    /// The `first` recipe shows how the streamed input stores its columns, so that they can be matched and copied.
+impl WrittenColumns {
+    /// The `first` recipe shows how the probe input stores its columns, so that they can be matched and copied.
     pub fn new(declared: &SchemaRef, first: Option<&Recipe>) -> Result<Self> {
         if declared.fields().is_empty() {
             return Err(Error::Usage("a Parquet file needs at least one column".into()));
@@ -62,11 +62,12 @@ impl Columns {
             let root = parquet_type(field, &declared.fields()[index])?;
             // Only runjoin's own encoder can store a decimal in any way but the crate's.
             let as_input = first.and_then(|first| decimal_like(&root, &*probe_type(first, index)?));
-            let root = as_input.filter(|root| Layout::of(stored.data_type(), root).is_some()).unwrap_or(root);
+            let root =
+                as_input.filter(|root| ValueLayout::of(stored.data_type(), root).is_some()).unwrap_or(root);
             let has_text = stored.data_type().is_string() || stored.data_type().is_binary();
             leaves = leaves.end..leaves.end + leaf_count(&stored);
-            each.push(OutputColumn {
-                flat: Layout::of(stored.data_type(), &root),
+            each.push(WrittenColumn {
+                flat: ValueLayout::of(stored.data_type(), &root),
                 categories: first.and_then(|first| first.categories(index)).filter(|_| has_text).cloned(),
                 stored,
                 has_runs: type_without_runs(field.data_type()) != *field.data_type(),

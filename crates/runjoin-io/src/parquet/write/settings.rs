@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::format::Compression;
 
-pub struct Settings {
+pub struct FileSettings {
     pub compression: Compression,
     pub lanes: usize,
     pub shares: MemoryShares,
@@ -18,6 +18,6 @@ pub struct MemoryShares {
     pub group: usize,
     /// For each lane, the rows gathered at a time, and those held until they are too many to be a remainder.
     pub piece: usize,
-    /// For all lanes, each of: the row group of remainders, and the dictionaries of loaded columns.
+    /// For all lanes, each of: the row group of remainders, and the dictionaries of build columns.
     pub common: usize,
 }

@@ -12,7 +12,7 @@ use runjoin_runtime::Result;
 use runjoin_runtime::workers::Workers;
 use runjoin_table::source::{Block, Part, Scan};
 
-use super::Columns;
+use super::BlockColumns;
 use crate::execution::job::Job;
 use crate::memory::{Reservation, Weight};
 
@@ -82,7 +82,7 @@ pub struct Held {
 }
 
 impl Held {
-    pub fn new(columns: &Columns) -> Self {
+    pub fn new(columns: &BlockColumns) -> Self {
         Self {
             schema: columns.schema.clone(),
             key_columns: columns.key_columns,

@@ -28,7 +28,7 @@ use crate::memory::{Reservation, Weight};
 
 /// The columns of a side's blocks.
 #[derive(Clone, Debug)]
-pub struct Columns {
+pub struct BlockColumns {
     /// Every field is nullable.
     pub schema: SchemaRef,
     /// How many of the first are read for their keys.
@@ -37,7 +37,7 @@ pub struct Columns {
 }
 
 pub struct Input {
-    pub columns: Columns,
+    pub columns: BlockColumns,
     pub facts: Facts,
     source: Arc<dyn Source>,
     wanted: Vec<ScanColumn>,
@@ -52,14 +52,14 @@ impl Input {
     pub fn new(
         source: Arc<dyn Source>,
         wanted: Vec<ScanColumn>,
-        columns: Columns,
+        columns: BlockColumns,
         tally: Option<Arc<Tally>>,
     ) -> Result<Self> {
         let facts = source.facts(&wanted)?;
         Ok(Self { held: Held::new(&columns), columns, facts, source, wanted, tally, scan: None })
     }
 
-    pub fn of_spool(columns: &Columns, spool: Spool) -> Result<Self> {
+    pub fn of_spool(columns: &BlockColumns, spool: Spool) -> Result<Self> {
         let wanted = (0..columns.schema.fields().len()).map(ScanColumn::declared).collect();
         Self::new(spool.into_reader(), wanted, columns.clone(), None)
     }
@@ -68,7 +68,7 @@ impl Input {
     pub fn keys_only(&self) -> Result<Self> {
         let width = self.columns.key_columns;
         let schema = Arc::new(self.columns.schema.project(&(0..width).collect::<Vec<_>>())?);
-        let columns = Columns { schema, ..self.columns.clone() };
+        let columns = BlockColumns { schema, ..self.columns.clone() };
         Self::new(self.source.clone(), self.wanted[..width].to_vec(), columns, self.tally.clone())
     }
 

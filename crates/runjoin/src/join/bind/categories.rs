@@ -9,10 +9,10 @@ use runjoin_runtime::limits::RowLimit;
 use runjoin_table::sink::{Origin, OutputColumns};
 use runjoin_table::source::{Source, categories_of};
 
-use super::Bound;
+use super::Binding;
 use crate::spec::{Side, Sides};
 
-impl Bound {
+impl Binding {
     /// Gives the output, and the sinks of unmatched rows, the categories of the `sources`.
     pub fn find_categories(&mut self, sources: &mut Sides<Arc<dyn Source>>, limit: RowLimit) -> Result<()> {
         let mut known: HashMap<(Side, usize), Option<Categories>> = HashMap::default();

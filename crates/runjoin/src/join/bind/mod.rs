@@ -17,16 +17,16 @@ use runjoin_table::source::{Access, Content, ReadAs, ScanColumn, Source};
 use outputs::{Candidates, From, Planned};
 
 use super::names::find_column;
-use crate::execution::input::Columns;
+use crate::execution::input::BlockColumns;
 use crate::execution::job::BoundCondition;
 use crate::key::{KeyPair, KeyReader, NullRule, TimeColumn, TimeScale};
 use crate::spec::{Condition, JoinKind, JoinOptions, KeyNames, KeyType, Nulls, Order, Side, Sides};
 
 /// A join with its names resolved.
 #[derive(Clone, Debug)]
-pub struct Bound {
+pub struct Binding {
     pub wanted: Sides<Vec<ScanColumn>>,
-    pub columns: Sides<Columns>,
+    pub columns: Sides<BlockColumns>,
     pub layout: Arc<OutputColumns>,
     /// The key columns in the sources' schemas.
     pub key_indices: Sides<Vec<usize>>,
@@ -72,7 +72,7 @@ pub fn bind(
     sources: &Sides<Arc<dyn Source>>,
     options: &JoinOptions,
     unmatched: Sides<Option<bool>>,
-) -> Result<Bound> {
+) -> Result<Binding> {
     if options.on.is_empty() && options.asof.is_none() {
         return Err(Error::Usage("name at least one key column with --on".into()));
     }
@@ -159,7 +159,7 @@ impl Binder<'_> {
         self.keys[key].1.is_literal() && !is_time_as_text
     }
 
-    fn bind(mut self, unmatched: Sides<Option<bool>>) -> Result<Bound> {
+    fn bind(mut self, unmatched: Sides<Option<bool>>) -> Result<Binding> {
         let readers = Sides::from_fn(|side| self.key_reader(side));
         let key_columns = Sides::from_fn(|side| self.wanted[side].len());
         let condition =
@@ -215,8 +215,8 @@ impl Binder<'_> {
             sortable_layout = Some(Arc::new(OutputColumns::new(Arc::new(schema), origins)));
             fields.left.push(number);
         }
-        Ok(Bound {
-            columns: Sides::from_fn(|side| Columns {
+        Ok(Binding {
+            columns: Sides::from_fn(|side| BlockColumns {
                 schema: Arc::new(Schema::new(std::mem::take(&mut fields[side]))),
                 key_columns: key_columns[side],
                 keys: readers[side].clone(),

@@ -1,4 +1,4 @@
-//! Where each of a spool's pieces lies. The list is itself kept on disk, so its memory does not grow with the input.
+//! Where each of a spool's segments lies. The list is itself kept on disk, so its memory does not grow with the input.
 
 use runjoin_runtime::Result;
 
@@ -8,12 +8,12 @@ const PAGE_EXTENTS: usize = 64;
 
 /// A tree of pages that grows at its end, where the last page of each level is in memory.
 #[derive(Default)]
-pub(super) struct Index {
-    /// The first level has extents of pieces, and each other has extents of pages of the level before it.
+pub(super) struct SegmentIndex {
+    /// The first level has extents of segments, and each other has extents of pages of the level before it.
     levels: Vec<Vec<Extent>>,
 }
 
-impl Index {
+impl SegmentIndex {
     pub fn push(&mut self, extent: Extent) {
         self.push_at(0, extent);
     }
@@ -38,17 +38,17 @@ impl Index {
         Ok(())
     }
 
-    /// The extent of piece `number`, or `None` past the last.
+    /// The extent of segment `number`, or `None` past the last.
     pub fn get(&self, mut number: usize, writer: &SpoolWriter) -> Result<Option<Extent>> {
         for (level, extents) in self.levels.iter().enumerate().rev() {
-            let mut pieces_each = PAGE_EXTENTS.pow(level as u32);
-            let Some(mut extent) = extents.get(number / pieces_each).copied() else {
-                number -= extents.len() * pieces_each;
+            let mut segments_each = PAGE_EXTENTS.pow(level as u32);
+            let Some(mut extent) = extents.get(number / segments_each).copied() else {
+                number -= extents.len() * segments_each;
                 continue;
             };
-            while pieces_each > 1 {
-                (number, pieces_each) = (number % pieces_each, pieces_each / PAGE_EXTENTS);
-                let (page, skip) = (extent, number / pieces_each * size_of::<Extent>());
+            while segments_each > 1 {
+                (number, segments_each) = (number % segments_each, segments_each / PAGE_EXTENTS);
+                let (page, skip) = (extent, number / segments_each * size_of::<Extent>());
                 writer.read_at(bytemuck::bytes_of_mut(&mut extent), page, skip as u64)?;
             }
             return Ok(Some(extent));
@@ -72,7 +72,7 @@ mod tests {
     fn every_extent_is_found_while_few_stay_in_memory() {
         let area = SpillArea::new(&JoinOptions::default(), Default::default());
         let writer = SpoolWriter::new(&Arc::new(Schema::empty()), &area, &Budget::new(0), 0, 0);
-        let (mut index, count) = (Index::default(), 2 * PAGE_EXTENTS.pow(2) + 3 * PAGE_EXTENTS + 5);
+        let (mut index, count) = (SegmentIndex::default(), 2 * PAGE_EXTENTS.pow(2) + 3 * PAGE_EXTENTS + 5);
         for number in 0..count {
             index.push(Extent { offset: number as u64, ..Extent::default() });
             // Several pages may fill between two writes.

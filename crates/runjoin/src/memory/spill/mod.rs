@@ -9,4 +9,4 @@ mod writer;
 
 pub use file::SpillArea;
 pub use spool::Spool;
-pub use writer::{Piece, SpoolWriter};
+pub use writer::{Segment, SpoolWriter};

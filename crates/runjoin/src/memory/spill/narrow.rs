@@ -1,4 +1,4 @@
-//! Whole numbers in as few bytes as a piece's values need. Most use little of their type, decimals above all, and
+//! Whole numbers in as few bytes as a segment's values need. Most use little of their type, decimals above all, and
 //! narrowing them takes far less time than writing and reading the rest would.
 
 use arrow_array::{Array, ArrayRef, make_array};

@@ -1,4 +1,4 @@
-//! A list of pieces, which is read back as a source.
+//! A list of segments, which is read back as a source.
 
 use std::sync::Arc;
 
@@ -7,17 +7,17 @@ use arrow_schema::SchemaRef;
 use runjoin_runtime::Result;
 use runjoin_table::source::{Access, Block, Facts, Part, Scan, ScanColumn, ScanRequest, Source};
 
-use super::index::Index;
-use super::writer::{Extent, Piece, Place, SpoolWriter};
+use super::index::SegmentIndex;
+use super::writer::{Extent, Segment, SegmentPlace, SpoolWriter};
 use crate::memory::{Reservation, Weight};
 
-/// The file of an extent whose offset is a position among the pieces in memory.
+/// The file of an extent whose offset is a position among the segments in memory.
 const IN_MEMORY: u32 = u32::MAX;
 
-/// Pieces of one writer.
+/// Segments of one writer.
 pub struct Spool {
     writer: Arc<SpoolWriter>,
-    index: Index,
+    index: SegmentIndex,
     in_memory: Vec<(Vec<ArrayRef>, Reservation)>,
     len: usize,
     weight: Weight,
@@ -27,14 +27,14 @@ impl Spool {
     pub fn new(writer: impl Into<Arc<SpoolWriter>>) -> Self {
         Self {
             writer: writer.into(),
-            index: Index::default(),
+            index: SegmentIndex::default(),
             in_memory: Vec::new(),
             len: 0,
             weight: Weight::default(),
         }
     }
 
-    /// What makes its pieces.
+    /// What makes its segments.
     pub fn writer(&self) -> &Arc<SpoolWriter> {
         &self.writer
     }
@@ -44,29 +44,29 @@ impl Spool {
         std::mem::replace(self, Self::new(self.writer.clone()))
     }
 
-    pub fn push(&mut self, Piece { rows, bytes, place }: Piece) -> Result<()> {
+    pub fn push(&mut self, Segment { rows, bytes, place }: Segment) -> Result<()> {
         self.len += 1;
         self.weight =
             Weight { rows: self.weight.rows + rows as u64, bytes: self.weight.bytes + bytes as u64 };
         match place {
-            Place::Memory(arrays, reservation) => {
+            SegmentPlace::Memory(arrays, reservation) => {
                 let offset = self.in_memory.len() as u64;
                 self.in_memory.push((arrays, reservation));
                 self.index.push(Extent { file: IN_MEMORY, offset, rows: rows as u32, ..Extent::default() });
                 Ok(())
             }
-            Place::Disk(extent) => {
+            SegmentPlace::Disk(extent) => {
                 self.index.push(extent);
                 self.index.write_full_pages(&self.writer)
             }
         }
     }
 
-    pub fn extend(&mut self, pieces: Vec<Piece>) -> Result<()> {
-        pieces.into_iter().try_for_each(|piece| self.push(piece))
+    pub fn extend(&mut self, segments: Vec<Segment>) -> Result<()> {
+        segments.into_iter().try_for_each(|segment| self.push(segment))
     }
 
-    /// The number of pieces.
+    /// The number of segments.
     pub fn len(&self) -> usize {
         self.len
     }
@@ -84,7 +84,7 @@ impl Spool {
     }
 }
 
-/// A finished spool as a source, of which each piece is a part.
+/// A finished spool as a source, of which each segment is a part.
 #[derive(Clone)]
 pub struct SpoolReader(Arc<Spool>);
 
@@ -116,7 +116,7 @@ impl Scan for SpoolReader {
     }
 }
 
-/// A piece, until it has been given.
+/// A segment, until it has been given.
 struct Unread(Arc<Spool>, Option<Extent>);
 
 impl Part for Unread {

@@ -1,4 +1,4 @@
-//! Making pieces of a side, on many threads at once, and reading each back.
+//! Making segments of a side, on many threads at once, and reading each back.
 
 use std::sync::{Arc, OnceLock};
 
@@ -20,18 +20,18 @@ use crate::memory::{Budget, Reservation};
 const MOST_FILES: usize = 8;
 
 /// Some rows, of about one block, or a single row that is larger.
-pub struct Piece {
+pub struct Segment {
     pub(super) rows: usize,
     pub(super) bytes: usize,
-    pub(super) place: Place,
+    pub(super) place: SegmentPlace,
 }
 
-pub(super) enum Place {
+pub(super) enum SegmentPlace {
     Memory(Vec<ArrayRef>, Reservation),
     Disk(Extent),
 }
 
-impl Piece {
+impl Segment {
     pub fn rows(&self) -> usize {
         self.rows
     }
@@ -41,7 +41,7 @@ impl Piece {
     }
 }
 
-/// Where a piece lies in a writer's files.
+/// Where a segment lies in a writer's files.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Extent {
@@ -53,7 +53,7 @@ pub(super) struct Extent {
     pub rows: u32,
 }
 
-/// Makes [`Piece`]s: in memory up to an allowance, and after that on disk. Its files close when it and its spools
+/// Makes [`Segment`]s: in memory up to an allowance, and after that on disk. Its files close when it and its spools
 /// are dropped.
 pub struct SpoolWriter {
     schema: SchemaRef,
@@ -62,7 +62,7 @@ pub struct SpoolWriter {
     keys: Option<(Vec<usize>, Codec)>,
     area: Arc<SpillArea>,
     budget: Budget,
-    piece_bytes: usize,
+    segment_bytes: usize,
     memory: Mutex<(usize, Footprint)>,
     /// Writes to one file wait for each other in the kernel, so threads that write at once get one each.
     files: [OnceLock<SpillFile>; MOST_FILES],
@@ -74,7 +74,7 @@ impl SpoolWriter {
         schema: &SchemaRef,
         area: &Arc<SpillArea>,
         budget: &Budget,
-        piece_bytes: usize,
+        segment_bytes: usize,
         in_memory: usize,
     ) -> Self {
         Self {
@@ -83,14 +83,14 @@ impl SpoolWriter {
             keys: None,
             area: area.clone(),
             budget: budget.clone(),
-            piece_bytes,
+            segment_bytes,
             memory: Mutex::new((in_memory, Footprint::default())),
             files: Default::default(),
             writing: Default::default(),
         }
     }
 
-    /// Of a row that is larger than a piece, the columns at `positions` can then be read without the others.
+    /// Of a row that is larger than a segment, the columns at `positions` can then be read without the others.
     pub fn with_keys(self, positions: Vec<usize>) -> Self {
         let codec = Codec::new(positions.iter().map(|&position| self.schema.field(position)));
         Self { keys: Some((positions, codec)), ..self }
@@ -100,40 +100,41 @@ impl SpoolWriter {
         &self.schema
     }
 
-    pub fn piece_bytes(&self) -> usize {
-        self.piece_bytes
+    pub fn segment_bytes(&self) -> usize {
+        self.segment_bytes
     }
 
     /// Stores the `rows` of `block`, in order.
-    pub fn write(&self, block: &Block, rows: &Selection) -> Result<Vec<Piece>> {
+    pub fn write(&self, block: &Block, rows: &Selection) -> Result<Vec<Segment>> {
         let row_bytes = block.bytes()? as f64 / block.rows().max(1) as f64;
-        let expected_pieces =
-            (rows.len() as f64 * row_bytes * 1.1 / self.piece_bytes as f64).ceil().max(1.0) as usize;
-        let mut pieces = Vec::new();
-        let allowance = Allowance { bytes: self.piece_bytes, compact: true };
+        let expected_segments =
+            (rows.len() as f64 * row_bytes * 1.1 / self.segment_bytes as f64).ceil().max(1.0) as usize;
+        let mut segments = Vec::new();
+        let allowance = Allowance { bytes: self.segment_bytes, compact: true };
         in_pieces(
             rows.len(),
-            rows.len().div_ceil(expected_pieces).min(i32::MAX as usize),
+            rows.len().div_ceil(expected_segments).min(i32::MAX as usize),
             allowance,
             |part, allowance| {
                 let sliced = (part.len() < rows.len()).then(|| rows.slice(part));
                 let rows = sliced.as_ref().unwrap_or(rows);
-                pieces.push(self.store(rows.len(), block.take(&self.schema, rows, allowance)?)?);
+                segments.push(self.store(rows.len(), block.take(&self.schema, rows, allowance)?)?);
                 Ok(())
             },
         )?;
-        Ok(pieces)
+        Ok(segments)
     }
 
     /// Stores columns that are in compact form.
-    pub fn store(&self, rows: usize, arrays: Vec<ArrayRef>) -> Result<Piece> {
+    pub fn store(&self, rows: usize, arrays: Vec<ArrayRef>) -> Result<Segment> {
         let bytes = bytes_of(&arrays);
         if let Some(reservation) = self.reserve(&arrays) {
-            return Ok(Piece { rows, bytes, place: Place::Memory(arrays, reservation) });
+            return Ok(Segment { rows, bytes, place: SegmentPlace::Memory(arrays, reservation) });
         }
-        let keys = if rows == 1 && bytes > self.piece_bytes { self.copy_keys(&arrays)? } else { Vec::new() };
+        let keys =
+            if rows == 1 && bytes > self.segment_bytes { self.copy_keys(&arrays)? } else { Vec::new() };
         let extent = self.append(&self.codec.encode(rows, arrays, bytes)?, &keys)?;
-        Ok(Piece { rows, bytes, place: Place::Disk(Extent { rows: rows as u32, ..extent }) })
+        Ok(Segment { rows, bytes, place: SegmentPlace::Disk(Extent { rows: rows as u32, ..extent }) })
     }
 
     fn reserve(&self, arrays: &[ArrayRef]) -> Option<Reservation> {

@@ -7,14 +7,14 @@ use runjoin_arrays::gather::{NO_ROW, Selection, Shape};
 use runjoin_runtime::Result;
 use runjoin_table::source::Block;
 
-use super::search::{Searcher, Span};
+use super::search::{GroupRange, Searcher};
 use super::times::{Readers, Rule, Time, Times};
-use crate::emit::{Emitter, Outlet, Output};
+use crate::emit::{Emitter, Outlet, OutputSinks};
 use crate::execution::input::Input;
 use crate::execution::job::Job;
 use crate::key::matches::{Entries, Matches};
 use crate::spec::{Direction, Side, Sides};
-use crate::strategy::hash::{Finder, Loaded, Marks, Table};
+use crate::strategy::hash::{BuildSide, Finder, HashTable, MatchedBits};
 
 /// For each right row: its time by row, by position and while it is sorted, and its position and span.
 const BYTES_PER_ROW: usize = 16 + 16 + 32 + 4 + 8;
@@ -25,7 +25,7 @@ const SORTED_AT_ONCE: usize = 1 << 16;
 pub fn bytes_needed(job: &Job, right: &Input) -> usize {
     let usage = right.usage();
     usage.concat_bytes()
-        + Table::bytes_needed(usage, &right.columns.keys)
+        + HashTable::bytes_needed(usage, &right.columns.keys)
         + usage.rows * (BYTES_PER_ROW + 5 * job.sizes.threads)
 }
 
@@ -35,14 +35,14 @@ struct Sorted<T> {
     times: Vec<T>,
     rows: Vec<u32>,
     /// For each group, and then an empty one for left rows that have none.
-    spans: Vec<Span>,
+    spans: Vec<GroupRange>,
 }
 
 impl<T: Time> Sorted<T> {
     /// `rows` are arranged by group already, each group's from its place in `starts` and ascending.
     fn new(job: &Job, by_row: &Times<T>, starts: &[u32], mut rows: Vec<u32>) -> Result<Self> {
-        let mut spans: Vec<Span> =
-            starts.windows(2).map(|pair| Span { start: pair[0], end: pair[1] }).collect();
+        let mut spans: Vec<GroupRange> =
+            starts.windows(2).map(|pair| GroupRange { start: pair[0], end: pair[1] }).collect();
         let mut times = vec![T::default(); rows.len() + 1];
         let (mut stretches, mut rest) = (Vec::new(), (&mut spans[..], &mut rows[..], &mut times[..]));
         while let Some(base) = rest.0.first().map(|span| span.start as usize) {
@@ -77,7 +77,7 @@ impl<T: Time> Sorted<T> {
             }
             Ok(())
         })?;
-        spans.push(Span::default());
+        spans.push(GroupRange::default());
         rows.push(NO_ROW);
         Ok(Self { times, rows, spans })
     }
@@ -113,7 +113,7 @@ impl<T: Time> Sorted<T> {
 struct Seeker<'a> {
     finder: Option<Finder<'a>>,
     searcher: Searcher,
-    marks: Marks,
+    marks: MatchedBits,
 }
 
 struct Lookup<'a, T> {
@@ -124,20 +124,20 @@ struct Lookup<'a, T> {
     right: &'a Arc<Block>,
 }
 
-pub fn join<T: Time>(job: &Job, out: &Output, inputs: Sides<Input>, rule: Rule) -> Result<()> {
+pub fn join<T: Time>(job: &Job, out: &OutputSinks, inputs: Sides<Input>, rule: Rule) -> Result<()> {
     let readers = Sides::from_fn(|side| Readers::new(&inputs[side].columns.keys, job.options.on.len() + 1));
     let Sides { left, mut right } = inputs;
     let (rows, mut reservation) = (right.usage().rows, job.budget.reservation());
     reservation.set(rows * (BYTES_PER_ROW + 5 * job.sizes.threads));
-    let (mut loaded, ungrouped) = (None, readers.right.group.columns.is_empty());
+    let (mut build, ungrouped) = (None, readers.right.group.columns.is_empty());
     let (block, _held, (starts, order)) = match ungrouped {
         true => {
             let (block, held) = right.take_held(job);
             (Arc::new(block), Some(held), (vec![0, rows as u32], (0..rows as u32).collect()))
         }
         false => {
-            let loaded = loaded.insert(Loaded::new(job, right, &readers.right.group, true)?);
-            (loaded.block.clone(), None, loaded.table.groups.take_arrangement())
+            let build = build.insert(BuildSide::new(job, right, &readers.right.group, true)?);
+            (build.block.clone(), None, build.table.groups.take_arrangement())
         }
     };
     job.sampler.iter().try_for_each(|sampler| sampler.observe_groups(&block, Entries::rows_from(0), rows))?;
@@ -150,9 +150,9 @@ pub fn join<T: Time>(job: &Job, out: &Output, inputs: Sides<Input>, rule: Rule) 
     let seekers = out.run(
         left.into_parts(job, Vec::new())?,
         || Seeker {
-            finder: loaded.as_ref().map(|loaded| Finder::new(job, &loaded.table, &readers.left.group)),
+            finder: build.as_ref().map(|build| Finder::new(job, &build.table, &readers.left.group)),
             searcher: Searcher::new(lookup.sorted.spans.len()),
-            marks: Marks::new(rows),
+            marks: MatchedBits::new(rows),
         },
         |seeker, mut part, outlet| {
             while let Some(block) = part.next()? {
@@ -161,7 +161,7 @@ pub fn join<T: Time>(job: &Job, out: &Output, inputs: Sides<Input>, rule: Rule) 
             Ok(())
         },
     )?;
-    let marks = Marks::union(seekers.into_iter().map(|seeker| seeker.marks).collect(), rows);
+    let marks = MatchedBits::union(seekers.into_iter().map(|seeker| seeker.marks).collect(), rows);
     job.count_matched(Side::Right, marks.count_set_bits() as u64);
     Ok(())
 }

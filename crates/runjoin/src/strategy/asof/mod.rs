@@ -1,8 +1,18 @@
 //! The as-of join: each left row with the right row of its group that is nearest in time.
 //!
-//! Either way the right side is in order of group and time, and a left row's place in it leaves two candidates,
-//! the rows on either side. A right side that fits in memory is searched, so the left is neither sorted nor
-//! copied. One that does not is walked beside the left, as in a merge join.
+//! With the right side in order of group and time, a left row has a place in it, and only the rows on either side of
+//! that place can be its match. The direction chooses between them, and the tolerance may reject the choice.
+//!
+//! ```text
+//! right times of one group    10    20    20    35
+//! a left time of 28                          ^         backward takes the second 20; forward and nearest take 35
+//! ```
+//!
+//! There are two ways to find the place:
+//!
+//! - `lookup`, if the right side fits in memory. It is the build side of a hash table on the groups, with each group's
+//!   times in order. A left row looks up its group and searches those times, so the left is neither sorted nor copied.
+//! - `walk`, otherwise. Both sides are put in order of group and time, and walked together as in a merge join.
 
 mod lookup;
 mod search;
@@ -13,7 +23,7 @@ use runjoin_runtime::Result;
 
 use times::Rule;
 
-use crate::emit::Output;
+use crate::emit::OutputSinks;
 use crate::execution::input::Input;
 use crate::execution::job::Job;
 use crate::key::TimeScale;
@@ -29,7 +39,7 @@ pub fn load(job: &Job, right: &mut Input) -> Result<bool> {
 /// Joins the left side with a right side that has been [`load`]ed. Rows come in the left's order.
 pub fn look_up(
     job: &Job,
-    out: &Output,
+    out: &OutputSinks,
     inputs: Sides<Input>,
     scale: TimeScale,
     direction: Direction,
@@ -45,7 +55,7 @@ pub fn look_up(
 /// Joins sides of any size, which are not streams. Rows come in order of group and time.
 pub fn walk(
     job: &Job,
-    out: &Output,
+    out: &OutputSinks,
     inputs: Sides<Input>,
     orders: Sides<KeyOrder>,
     scale: TimeScale,

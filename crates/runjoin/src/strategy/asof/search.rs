@@ -13,7 +13,7 @@ const RETRY: u32 = 32;
 
 /// A group's positions.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Span {
+pub struct GroupRange {
     pub start: u32,
     pub end: u32,
 }
@@ -38,7 +38,7 @@ impl Searcher {
     pub fn places<T: Copy + Ord>(
         &mut self,
         sorted: &[T],
-        spans: &[Span],
+        spans: &[GroupRange],
         groups: &[u32],
         wanted: &[T],
         is_past: impl Fn(T, T) -> bool + Copy,
@@ -71,7 +71,7 @@ impl Searcher {
     fn follow<T: Copy>(
         &mut self,
         sorted: &[T],
-        spans: &[Span],
+        spans: &[GroupRange],
         groups: &[u32],
         wanted: &[T],
         is_past: impl Fn(T, T) -> bool,
@@ -80,7 +80,8 @@ impl Searcher {
         groups.iter().for_each(|&group| prefetch(sorted, self.last_places[group as usize] as usize));
         let mut misses = 0;
         for ((place, &group), &time) in places.iter_mut().zip(groups).zip(wanted) {
-            let (Span { start, end }, last) = (spans[group as usize], &mut self.last_places[group as usize]);
+            let (GroupRange { start, end }, last) =
+                (spans[group as usize], &mut self.last_places[group as usize]);
             let is_before = |at: u32| (at < end) & !is_past(sorted[at as usize], time);
             let mut at = (*last).max(start);
             at += u32::from(is_before(at));
@@ -100,7 +101,7 @@ impl Searcher {
 #[inline(always)]
 fn merge<T: Copy>(
     sorted: &[T],
-    span: Span,
+    span: GroupRange,
     last: u32,
     wanted: &[T],
     is_past: impl Fn(T, T) -> bool,
@@ -121,7 +122,7 @@ fn merge<T: Copy>(
 #[inline(always)]
 fn bisect<T: Copy>(
     sorted: &[T],
-    spans: &[Span],
+    spans: &[GroupRange],
     groups: &[u32],
     wanted: &[T],
     is_past: impl Fn(T, T) -> bool,

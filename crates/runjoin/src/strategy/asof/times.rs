@@ -3,7 +3,7 @@
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, NullBuffer, ScalarBuffer};
 use runjoin_runtime::{Error, Result};
 
-use crate::key::{KeyReader, Keys, Part, TimeScale, Values};
+use crate::key::{KeyPart, KeyReader, Keys, PartValues, TimeScale};
 use crate::spec::{Direction, Side};
 
 /// From here on, a float no longer tells neighbouring integers apart.
@@ -11,20 +11,20 @@ const EXACT_FLOATS: f64 = (1u64 << 53) as f64;
 
 /// An integer that orders as the time does.
 pub trait Time: ArrowNativeType + Ord + Into<i128> {
-    fn of(words: &[Part]) -> ScalarBuffer<Self>;
+    fn of(words: &[KeyPart]) -> ScalarBuffer<Self>;
 }
 
 impl Time for i64 {
-    fn of(words: &[Part]) -> ScalarBuffer<Self> {
+    fn of(words: &[KeyPart]) -> ScalarBuffer<Self> {
         match &words[0].values {
-            Values::Word(words) => words.clone(),
+            PartValues::Word(words) => words.clone(),
             _ => (0..words[0].len()).map(|entry| words[0].word(entry).unwrap_or(0)).collect(),
         }
     }
 }
 
 impl Time for i128 {
-    fn of(words: &[Part]) -> ScalarBuffer<Self> {
+    fn of(words: &[KeyPart]) -> ScalarBuffer<Self> {
         let (high, low) = (i64::of(words), i64::of(&words[1..]));
         high.iter().zip(&low).map(|(&high, &low)| (Self::from(high) << 64).wrapping_add(low.into())).collect()
     }

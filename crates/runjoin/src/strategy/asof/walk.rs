@@ -9,14 +9,14 @@ use runjoin_arrays::gather::NO_ROW;
 use runjoin_runtime::Result;
 
 use super::times::{Readers, Rule, Time, Times};
-use crate::emit::{Emitter, Outlet, Output};
+use crate::emit::{Emitter, Outlet, OutputSinks};
 use crate::execution::input::Input;
 use crate::execution::job::Job;
 use crate::key::matches::{Entries, Matches};
 use crate::key::{KeyReader, Keys, gallop};
 use crate::spec::{Side, Sides};
 use crate::strategy::merge;
-use crate::strategy::sort::{KeyOrder, Ordered, Span, Walk};
+use crate::strategy::sort::{KeyOrder, Ordered, SortedBlock, Walk};
 
 /// Right rows with one group and time stay in their input's order, which decides between them.
 pub fn order_both(job: &Job, inputs: Sides<Input>, mut orders: Sides<KeyOrder>) -> Result<Sides<Ordered>> {
@@ -30,11 +30,11 @@ pub fn order_both(job: &Job, inputs: Sides<Input>, mut orders: Sides<KeyOrder>) 
     merge::order_both(job, Sides { left, right }, orders)
 }
 
-pub fn join<T: Time>(job: &Job, out: &Output, sides: &Sides<Ordered>, rule: Rule) -> Result<()> {
+pub fn join<T: Time>(job: &Job, out: &OutputSinks, sides: &Sides<Ordered>, rule: Rule) -> Result<()> {
     let mut reservation = job.budget.reservation();
     reservation.set(job.sizes.threads * (sides.left.walk_bytes() + sides.right.walk_bytes()));
     let readers = &Sides::from_fn(|side| Readers::new(&sides[side].columns.keys, job.options.on.len() + 1));
-    let mut shares = sides.left.shares(Some(&sides.right), job.sizes.threads).into_iter();
+    let mut morsels = sides.left.morsels(Some(&sides.right), job.sizes.threads).into_iter();
     let new_walker = || Walker::<T> {
         job,
         rule,
@@ -48,10 +48,10 @@ pub fn join<T: Time>(job: &Job, out: &Output, sides: &Sides<Ordered>, rule: Rule
         missed_group: false,
     };
     let walkers = out.run(
-        || Ok(shares.next()),
+        || Ok(morsels.next()),
         new_walker,
-        |walker, share, out| {
-            sides.left.visit(&share, |span, entries| {
+        |walker, morsel, out| {
+            sides.left.visit(&morsel, |span, entries| {
                 if span.starts_part {
                     out.end_part()?;
                 }
@@ -68,7 +68,7 @@ pub fn join<T: Time>(job: &Job, out: &Output, sides: &Sides<Ordered>, rule: Rule
     // The walkers skip the groups that the left lacks, which are the very ones that it may have misspelt.
     if let Some(sampler) = job.sampler.as_ref().filter(|_| missed_group) {
         let mut walk = sides.right.walk();
-        while let Some(Span { block, keys, .. }) = walk.next()? {
+        while let Some(SortedBlock { block, keys, .. }) = walk.next()? {
             job.workers.check()?;
             sampler.observe_groups(&block, Entries::of(&keys, 0..keys.len()), keys.len())?;
         }
@@ -78,18 +78,18 @@ pub fn join<T: Time>(job: &Job, out: &Output, sides: &Sides<Ordered>, rule: Rule
 
 /// A span with its groups and times apart.
 struct Timed<T: Time> {
-    span: Span,
+    span: SortedBlock,
     groups: Keys,
     times: Times<T>,
 }
 
-/// The right rows that have been matched. Matches ascend, so a share can have only its first and its last in
+/// The right rows that have been matched. Matches ascend, so a morsel can have only its first and its last in
 /// common with another, and those are told apart by their numbers.
 #[derive(Default)]
 struct Used {
     within: u64,
     at_edges: BTreeSet<i64>,
-    /// The first and the last of the current share, and how many it has.
+    /// The first and the last of the current morsel, and how many it has.
     current: Option<(i64, i64, u64)>,
 }
 
@@ -127,7 +127,7 @@ struct Walker<'a, T: Time> {
 }
 
 impl<T: Time> Walker<'_, T> {
-    fn timed(&self, side: Side, span: Span) -> Result<Timed<T>> {
+    fn timed(&self, side: Side, span: SortedBlock) -> Result<Timed<T>> {
         let (readers, group_parts) = (&self.readers[side], self.readers[side].group.part_count());
         let time = span.keys.with_parts(group_parts..group_parts + readers.time.part_count());
         Ok(Timed {
@@ -143,7 +143,7 @@ impl<T: Time> Walker<'_, T> {
         order.is_lt() || (order.is_eq() && self.rule.passes_equals())
     }
 
-    fn join_span(&mut self, span: &Span, mut entries: Range<usize>, out: &mut Outlet) -> Result<()> {
+    fn join_span(&mut self, span: &SortedBlock, mut entries: Range<usize>, out: &mut Outlet) -> Result<()> {
         let (left, rows) = (self.timed(Side::Left, span.clone())?, span.keys.rows_of(entries.clone()).len());
         while !entries.is_empty() {
             self.job.workers.check()?;

@@ -11,11 +11,11 @@ use runjoin_runtime::Result;
 use runjoin_table::source::Block;
 
 use super::partition::Scatter;
-use super::{Finder, Loaded, Work, find_smaller, join_at};
+use super::{BuildSide, Finder, Work, find_smaller, join_at};
 use crate::execution::input::Input;
 use crate::execution::job::Job;
 use crate::key::matches::{Entries, Settled};
-use crate::key::{Bound, KeyReader};
+use crate::key::{KeyBound, KeyReader};
 use crate::memory::spill::Spool;
 use crate::report::{HeavyKey, Key};
 use crate::spec::{Side, Sides};
@@ -37,7 +37,7 @@ pub struct Census {
 
 /// Which keys count, and what they are ranked by.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Counted {
+pub enum CensusScope {
     /// Those that match, by their pairs of rows.
     Pairs,
     /// Those that match, by their left rows.
@@ -46,7 +46,7 @@ pub enum Counted {
     Repeats(Side),
 }
 
-impl Counted {
+impl CensusScope {
     /// 0 for a key that does not count.
     fn weight(self, rows: Sides<u64>) -> u64 {
         match self {
@@ -63,28 +63,28 @@ impl Counted {
 }
 
 /// Counts the keys that `inputs` have in common.
-pub fn count_both(job: &Job, mut inputs: Sides<Input>, counted: Counted) -> Result<Census> {
-    let build = job.unreported(|| find_smaller(job, &mut inputs))?;
-    inputs[build.other()].rewind();
-    Counter { job, counted, census: Mutex::default() }.run(inputs, build)
+pub fn count_both(job: &Job, mut inputs: Sides<Input>, counted: CensusScope) -> Result<Census> {
+    let build_side = job.unreported(|| find_smaller(job, &mut inputs))?;
+    inputs[build_side.other()].rewind();
+    Counter { job, counted, census: Mutex::default() }.run(inputs, build_side)
 }
 
 /// Counts the keys that `input` has more than once.
 pub fn count_repeats(job: &Job, side: Side, input: Input) -> Result<Census> {
     let nothing = Input::of_spool(&input.columns, Spool::new(job.spool_writer(&input.columns.schema, 0, 0)))?;
-    Counter { job, counted: Counted::Repeats(side), census: Mutex::default() }
+    Counter { job, counted: CensusScope::Repeats(side), census: Mutex::default() }
         .run(Sides::with(side, input, nothing), side)
 }
 
 struct Counter<'a> {
     job: &'a Job<'a>,
-    counted: Counted,
+    counted: CensusScope,
     census: Mutex<Census>,
 }
 
 impl Counter<'_> {
-    fn run(self, inputs: Sides<Input>, build: Side) -> Result<Census> {
-        self.job.unreported(|| join_at(self.job, &self, inputs, build, 0))?;
+    fn run(self, inputs: Sides<Input>, build_side: Side) -> Result<Census> {
+        self.job.unreported(|| join_at(self.job, &self, inputs, build_side, 0))?;
         Ok(self.census.into_inner())
     }
 
@@ -125,23 +125,23 @@ impl Counter<'_> {
             .try_for_each(|sampler| sampler.observe(rows))
     }
 
-    /// How many streamed rows match each id.
-    fn count_streamed(
+    /// How many probe rows match each id.
+    fn count_probe(
         &self,
-        loaded: &Loaded,
-        streamed: Input,
+        build: &BuildSide,
+        probe: Input,
         side: Side,
         elsewhere: Option<&Scatter>,
     ) -> Result<Vec<u64>> {
-        let (reader, ids) = (streamed.columns.keys.clone(), loaded.table.groups.ids);
+        let (reader, ids) = (probe.columns.keys.clone(), build.table.groups.ids);
         let counts: Vec<AtomicU64> = (0..ids).map(|_| AtomicU64::new(0)).collect();
         let share = |(id, rows): (usize, u64)| {
             if rows > 0 {
                 counts[id].fetch_add(rows, Relaxed);
             }
         };
-        self.job.workers.map_as_they_come(streamed.into_parts(self.job, Vec::new())?, |mut part| {
-            let mut finder = Finder::new(self.job, &loaded.table, &reader);
+        self.job.workers.map_as_they_come(probe.into_parts(self.job, Vec::new())?, |mut part| {
+            let mut finder = Finder::new(self.job, &build.table, &reader);
             let mut own = vec![(0, 0); PRIVATE_IDS];
             while let Some(block) = part.next()?.map(Arc::new) {
                 self.job.workers.check()?;
@@ -169,7 +169,7 @@ impl Counter<'_> {
 
 impl Work for Counter<'_> {
     fn needs_lone(&self, side: Side) -> bool {
-        self.counted == Counted::Repeats(side)
+        self.counted == CensusScope::Repeats(side)
             || (self.counted.has_both_sides() && self.job.sampler.is_some())
     }
 
@@ -177,25 +177,25 @@ impl Work for Counter<'_> {
         self.counted.has_both_sides()
     }
 
-    fn probe(&self, loaded: Input, streamed: Input, build: Side, elsewhere: Option<&Scatter>) -> Result<()> {
-        let reader = loaded.columns.keys.clone();
-        let loaded = Loaded::new(self.job, loaded, &reader, false)?;
-        let theirs = self.count_streamed(&loaded, streamed, build.other(), elsewhere)?;
-        let (segments, mut own) = (&loaded.table.groups.segments, vec![0u32; theirs.len()]);
+    fn probe(&self, build: Input, probe: Input, build_side: Side, elsewhere: Option<&Scatter>) -> Result<()> {
+        let reader = build.columns.keys.clone();
+        let build = BuildSide::new(self.job, build, &reader, false)?;
+        let theirs = self.count_probe(&build, probe, build_side.other(), elsewhere)?;
+        let (segments, mut own) = (&build.table.groups.segments, vec![0u32; theirs.len()]);
         let is_matched = BooleanBuffer::collect_bool(theirs.len(), |id| theirs[id] > 0);
         for segment in segments {
             let entries = segment.entries();
             (0..segment.len())
                 .for_each(|entry| own[segment.id(entry) as usize] += entries.rows(entry).len() as u32);
             self.observe(&Settled {
-                side: build,
-                block: &loaded.block,
+                side: build_side,
+                block: &build.block,
                 entries,
                 matched: &segment.bits(&is_matched),
                 here: None,
             })?;
         }
-        self.job.meter.matched(build, loaded.block.rows() as u64);
+        self.job.meter.matched(build_side, build.block.rows() as u64);
         let usable = segments.iter().enumerate().flat_map(|(position, segment)| {
             let is_usable = |id: &u32| {
                 segment
@@ -205,19 +205,20 @@ impl Work for Counter<'_> {
             };
             segment.own_ids.clone().filter(is_usable).map(move |id| (position, id))
         });
-        let keys = usable
-            .map(|key @ (_, id)| (key, Sides::with(build, own[id as usize].into(), theirs[id as usize])));
+        let keys = usable.map(|key @ (_, id)| {
+            (key, Sides::with(build_side, own[id as usize].into(), theirs[id as usize]))
+        });
         self.add(keys, |(position, id)| {
             let segment = &segments[position];
             let entry = (0..segment.len())
                 .find(|&entry| segment.id(entry) == id)
                 .expect("an id in use is its own entry's");
-            reader.show(&loaded.block, segment.entries().rows(entry).start)
+            reader.show(&build.block, segment.entries().rows(entry).start)
         })
     }
 
     fn without_table(&self, inputs: Sides<Input>, _: Side) -> Result<()> {
-        let mut known: BTreeMap<Bound, (Key, Sides<u64>)> = BTreeMap::new();
+        let mut known: BTreeMap<KeyBound, (Key, Sides<u64>)> = BTreeMap::new();
         let mut add = |side: Side, reader: &KeyReader, block: &Block| {
             let keys = reader.read(block)?.with_whole_runs()?;
             let (usable, entries) = (reader.usable(&keys), Entries::of(&keys, 0..keys.len()));

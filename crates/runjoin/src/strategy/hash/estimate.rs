@@ -3,7 +3,7 @@
 use runjoin_runtime::Result;
 use runjoin_table::source::spread_parts;
 
-use super::{Finder, Loaded, load};
+use super::{BuildSide, Finder, load};
 use crate::execution::input::Input;
 use crate::execution::job::Job;
 use crate::spec::{Side, Sides};
@@ -13,24 +13,24 @@ const PARTS_READ: usize = 4;
 const UNKNOWN: u64 = u64::MAX / 2;
 
 /// About the most rows that the output has. Neither side may be a stream.
-pub fn estimate_rows(job: &Job, inputs: &Sides<Input>, build: Side) -> Result<u64> {
-    let (kind, streamed) = (job.options.kind, build.other());
+pub fn estimate_rows(job: &Job, inputs: &Sides<Input>, build_side: Side) -> Result<u64> {
+    let (kind, probe) = (job.options.kind, build_side.other());
     let rows = Sides::from_fn(|side| inputs[side].weight().rows);
-    if !kind.gives_pairs() && build == Side::Left {
+    if !kind.gives_pairs() && build_side == Side::Left {
         return Ok(rows.left);
     }
-    let mut keys = inputs[build].keys_only()?;
+    let mut keys = inputs[build_side].keys_only()?;
     if !load(job, &mut keys)? {
         return Ok(UNKNOWN);
     }
-    let loaded = Loaded::new(job, keys, &inputs[build].columns.keys, kind.gives_pairs())?;
-    let mut finder = Finder::new(job, &loaded.table, &inputs[streamed].columns.keys);
-    let (scan, mut read, mut found, mut pairs) = (inputs[streamed].scan_keys(job)?, 0, 0, 0.0);
+    let build = BuildSide::new(job, keys, &inputs[build_side].columns.keys, kind.gives_pairs())?;
+    let mut finder = Finder::new(job, &build.table, &inputs[probe].columns.keys);
+    let (scan, mut read, mut found, mut pairs) = (inputs[probe].scan_keys(job)?, 0, 0, 0.0);
     for index in spread_parts(&*scan, PARTS_READ).0 {
         let Some(block) = scan.part(index)?.map(|mut part| part.next()).transpose()?.flatten() else {
             continue;
         };
-        let matches = loaded.table.groups.resolve(finder.find(&block)?);
+        let matches = build.table.groups.resolve(finder.find(&block)?);
         let (entries, count) =
             (matches.entries(), |entry: usize| matches.counts.as_ref().map_or(1, |counts| counts[entry]));
         let pairs_of = |entry| f64::from(count(entry)) * entries.rows(entry).len() as f64;
@@ -38,8 +38,8 @@ pub fn estimate_rows(job: &Job, inputs: &Sides<Input>, build: Side) -> Result<u6
         found += entries.count(&matches.matched);
         read += block.rows();
     }
-    let growth = rows[streamed] as f64 / read.max(1) as f64;
-    // Any loaded row may be unmatched.
-    let matched = Sides::with(build, 0, rows[streamed].min((found as f64 * growth) as u64));
+    let growth = rows[probe] as f64 / read.max(1) as f64;
+    // Any build row may be unmatched.
+    let matched = Sides::with(build_side, 0, rows[probe].min((found as f64 * growth) as u64));
     Ok(kind.output_rows(rows, matched, (pairs * growth) as u64 as u128).min(UNKNOWN.into()) as u64)
 }

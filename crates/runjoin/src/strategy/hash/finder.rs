@@ -8,14 +8,14 @@ use runjoin_runtime::Result;
 use runjoin_table::source::Block;
 
 use super::partition::Scatter;
-use super::table::Table;
+use super::table::HashTable;
 use crate::execution::job::Job;
 use crate::key::matches::Matches;
 use crate::key::{KeyReader, Keys};
 
 pub struct Finder<'a> {
     job: &'a Job<'a>,
-    table: &'a Table,
+    table: &'a HashTable,
     reader: &'a KeyReader,
     /// Whether under a quarter of the last block's entries matched.
     mostly_misses: bool,
@@ -33,7 +33,7 @@ struct KnownDictionary {
 }
 
 impl<'a> Finder<'a> {
-    pub fn new(job: &'a Job<'a>, table: &'a Table, reader: &'a KeyReader) -> Self {
+    pub fn new(job: &'a Job<'a>, table: &'a HashTable, reader: &'a KeyReader) -> Self {
         Self { job, table, reader, mostly_misses: false, dictionary: None, keys: None }
     }
 
@@ -57,7 +57,7 @@ impl<'a> Finder<'a> {
             Some(ids) => Matches::of_rows(0..block.rows() as u32, None, ids),
             None => {
                 let keys = self.keys.insert(self.reader.read(block)?.with_long_runs()?);
-                here = elsewhere.map(|scatter| scatter.divert_streamed(block, keys)).transpose()?;
+                here = elsewhere.map(|scatter| scatter.divert_probe(block, keys)).transpose()?;
                 Matches::new(keys, 0..keys.len(), self.table.look_up(keys, self.mostly_misses))
             }
         };

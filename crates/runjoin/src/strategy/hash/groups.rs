@@ -1,4 +1,4 @@
-//! Which loaded rows share each key.
+//! Which build rows share each key.
 
 use std::ops::Range;
 
@@ -14,8 +14,8 @@ use crate::key::matches::{Entries, Matches};
 /// Each thread reads all ids and handles those of its own range, which stops paying at about this many.
 const MOST_THREADS: usize = 8;
 
-/// The keys of one loaded block while the table is built.
-pub struct Chunk {
+/// The keys of one build block while the table is built.
+pub struct BlockKeys {
     pub keys: Keys,
     /// For a dictionary.
     pub entry_of_row: Option<Vec<u32>>,
@@ -27,7 +27,7 @@ pub struct Chunk {
     pub usable: Option<NullBuffer>,
 }
 
-/// Consecutive loaded rows, and the id of each of them or of each of their runs.
+/// Consecutive build rows, and the id of each of them or of each of their runs.
 pub struct Segment {
     first_row: u32,
     /// Counted from `first_row`.
@@ -100,15 +100,16 @@ impl Groups {
     /// An id, a run end and a start.
     pub const BYTES_PER_ENTRY: usize = 12;
 
-    pub fn new(chunks: Vec<Chunk>, ids: usize, with_rows: bool, workers: &Workers) -> Result<Self> {
-        let mut segments = workers.map(chunks, |Chunk { keys, entry_of_row, first_id, ids, usable }| {
-            let own_ids = first_id..first_id + keys.len() as u32;
-            let ids = match entry_of_row {
-                Some(entries) => Some(take(&ids.unwrap_or_else(|| own_ids.clone().collect()), &entries)),
-                None => ids,
-            };
-            Ok(Segment { first_row: 0, ends: keys.ends, own_ids, usable, ids })
-        })?;
+    pub fn new(chunks: Vec<BlockKeys>, ids: usize, with_rows: bool, workers: &Workers) -> Result<Self> {
+        let mut segments =
+            workers.map(chunks, |BlockKeys { keys, entry_of_row, first_id, ids, usable }| {
+                let own_ids = first_id..first_id + keys.len() as u32;
+                let ids = match entry_of_row {
+                    Some(entries) => Some(take(&ids.unwrap_or_else(|| own_ids.clone().collect()), &entries)),
+                    None => ids,
+                };
+                Ok(Segment { first_row: 0, ends: keys.ends, own_ids, usable, ids })
+            })?;
         let mut rows = 0;
         for segment in &mut segments {
             segment.first_row = rows;

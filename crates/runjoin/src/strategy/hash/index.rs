@@ -26,7 +26,7 @@ const CACHED_BYTES: usize = 256 << 10;
 /// Codes are looked up this many at a time, so that they stay in the first-level cache.
 pub const VECTOR: usize = 1024;
 
-pub struct Index {
+pub struct HashIndex {
     slots: Slots,
     span: u64,
     /// Made when most lookups first miss.
@@ -52,7 +52,7 @@ fn zeroed<T: Default + Send>(len: usize, workers: &Workers) -> Result<Vec<T>> {
     fill_parts(&lens, workers, |part, out| out.extend((0..lens[part]).map(|_| T::default())))
 }
 
-impl Index {
+impl HashIndex {
     /// The most memory that an index and its filter take for each key.
     pub const BYTES_PER_KEY: usize = size_of::<Bucket>().div_ceil(KEYS_PER_BUCKET) + Filter::BYTES_PER_KEY;
 
@@ -63,12 +63,12 @@ impl Index {
 }
 
 /// An index that is being built. Lookups read whole vectors, which would race with an insert.
-pub struct Filling(Index);
+pub struct Filling(HashIndex);
 
 impl Filling {
     /// Room for `keys` different codes, all below `span`.
     pub fn new(keys: usize, span: u64, workers: &Workers) -> Result<Self> {
-        let slots = match Index::is_dense(keys, span) {
+        let slots = match HashIndex::is_dense(keys, span) {
             true => Slots::Dense(zeroed(span as usize + 1, workers)?),
             false => {
                 // Within the cache, an overflow costs more than all the rest of a lookup.
@@ -76,7 +76,7 @@ impl Filling {
                 Slots::Sparse(zeroed(roomy.max(keys / KEYS_PER_BUCKET) + 1, workers)?)
             }
         };
-        Ok(Self(Index { slots, span, sieve: OnceLock::new() }))
+        Ok(Self(HashIndex { slots, span, sieve: OnceLock::new() }))
     }
 
     /// Stores `first_id + i` under `codes[i]`, unless that is [`NO_CODE`] or an id is there already of which
@@ -127,12 +127,12 @@ impl Filling {
         }
     }
 
-    pub fn finish(self) -> Index {
+    pub fn finish(self) -> HashIndex {
         self.0
     }
 }
 
-impl Index {
+impl HashIndex {
     /// Fills `out` with the first id under each code, or [`NO_ROW`]. `mostly_misses` only affects speed.
     pub fn look_up(&self, codes: &[u64], mostly_misses: bool, out: &mut [u32]) {
         let Some(sieve) =

@@ -1,4 +1,4 @@
-//! Which loaded keys have been matched. Each thread has its own marks until the end.
+//! Which build keys have been matched. Each thread has its own marks until the end.
 
 use arrow_buffer::{BooleanBuffer, Buffer};
 
@@ -6,12 +6,12 @@ use arrow_buffer::{BooleanBuffer, Buffer};
 const MOST_BYTES: usize = 1 << 17;
 
 /// Both forms have one more place than there are ids, where misses land.
-pub enum Marks {
+pub enum MatchedBits {
     Bytes(Vec<u8>),
     Bits(Vec<u64>),
 }
 
-impl Marks {
+impl MatchedBits {
     pub fn new(ids: usize) -> Self {
         if ids <= MOST_BYTES { Self::Bytes(vec![0; ids + 1]) } else { Self::Bits(vec![0; ids / 64 + 2]) }
     }

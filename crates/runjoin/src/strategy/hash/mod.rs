@@ -1,7 +1,22 @@
-//! The hash join: load one side into a table, and stream the other past it.
+//! The hash join: build a table of one side's keys, and look up each key of the other.
 //!
-//! What does not fit is cut by hash and spilled, and each pair of partitions is then joined in the same way.
-//! Fitting in memory is simply the case of no partitions.
+//! 1. **Build.** The smaller side is read into memory. Its keys go into a [`HashTable`], which lists the rows of each
+//!    key side by side, so that a key's matches are one range.
+//! 2. **Probe.** Threads take the parts of the other side, look up a block of keys at a time, and hand the matches to
+//!    `emit`. Nothing of that side is kept.
+//! 3. **Finish.** If the join gives build rows that match nothing, they follow, since only now are they known.
+//!
+//! If memory fills during the build, this becomes a *hybrid* hash join. A hash of the key decides where each row goes:
+//!
+//! ```text
+//!                hashes kept in memory | partition 0 | partition 1 | ... | a heavy key
+//! build side     into the table        | to disk     | to disk     |     | to disk
+//! probe side     joined at once        | to disk     | to disk     |     | to disk
+//! ```
+//!
+//! Equal keys hash alike, so each pair of partitions is a smaller join of its own. It is done in the same way, with
+//! other hash bits, and builds whichever of its sides is now the smaller. Fitting in memory is simply the case of no
+//! partitions. No hash can split one key, so a key that is too large on both sides goes to the merge join.
 
 mod bucket;
 mod census;
@@ -21,15 +36,15 @@ use runjoin_arrays::gather::NO_ROW;
 use runjoin_runtime::Result;
 use runjoin_table::source::Block;
 
-pub use census::{Census, Counted, count_both, count_repeats};
+pub use census::{Census, CensusScope, count_both, count_repeats};
 pub use estimate::estimate_rows;
 pub use finder::Finder;
-pub use marks::Marks;
-use partition::{Cut, Partitions, Scatter};
-pub use table::Table;
+pub use marks::MatchedBits;
+use partition::{Partitioning, Partitions, Scatter};
+pub use table::HashTable;
 
-use crate::emit::Output;
-use crate::execution::input::{Columns, Input, Usage};
+use crate::emit::OutputSinks;
+use crate::execution::input::{BlockColumns, Input, Usage};
 use crate::execution::job::Job;
 use crate::key::KeyReader;
 use crate::memory::spill::Spool;
@@ -43,7 +58,7 @@ const DEEPEST: usize = 6;
 const FIRST_READ_AHEAD: u64 = 1 << 20;
 
 fn extra_bytes(job: &Job, usage: &Usage, keys: &KeyReader) -> usize {
-    usage.concat_bytes() + Table::bytes_needed(usage, keys) + usage.entries / 4 * (job.sizes.threads + 1)
+    usage.concat_bytes() + HashTable::bytes_needed(usage, keys) + usage.entries / 4 * (job.sizes.threads + 1)
 }
 
 fn fits(job: &Job, usage: &Usage, keys: &KeyReader) -> bool {
@@ -75,13 +90,13 @@ pub fn find_smaller(job: &Job, inputs: &mut Sides<Input>) -> Result<Side> {
         let most = if has_estimate[side] { rival.saturating_mul(2) } else { rival.max(2 * own) };
         let fits = inputs[side].has_ended()
             || read_while_fitting(job, &mut inputs[side], most.max(FIRST_READ_AHEAD))?;
-        let other_is_loaded = inputs[side.other()].has_ended();
+        let other_has_ended = inputs[side.other()].has_ended();
         if inputs[side].has_ended() && (has_estimate[side.other()] || inputs[side].weight().cost() <= rival) {
             return Ok(side);
         }
         if !fits {
             let other_is_smaller = has_estimate[side.other()] && inputs[side].weight().cost() > rival;
-            return Ok(if other_is_loaded || other_is_smaller { side.other() } else { side });
+            return Ok(if other_has_ended || other_is_smaller { side.other() } else { side });
         }
         if has_estimate[side] && !inputs[side].has_ended() {
             job.decide(format!("the {side} side proved larger than its estimate, so the other was tried"));
@@ -90,13 +105,13 @@ pub fn find_smaller(job: &Job, inputs: &mut Sides<Input>) -> Result<Side> {
 }
 
 /// A side in memory, with its table.
-pub struct Loaded {
-    pub table: Table,
+pub struct BuildSide {
+    pub table: HashTable,
     pub block: Arc<Block>,
     _reservation: Reservation,
 }
 
-impl Loaded {
+impl BuildSide {
     /// Of the rows that `input` holds, by the keys that `reader` reads. `with_rows` is whether the rows of each
     /// key will be asked for.
     pub fn new(job: &Job, mut input: Input, reader: &KeyReader, with_rows: bool) -> Result<Self> {
@@ -104,7 +119,7 @@ impl Loaded {
         let (block, mut reservation) = input.take_held(job);
         reservation.set(reservation.bytes() + extra);
         Ok(Self {
-            table: Table::build(job, blocks, reader, with_rows)?,
+            table: HashTable::build(job, blocks, reader, with_rows)?,
             block: Arc::new(block),
             _reservation: reservation,
         })
@@ -116,8 +131,8 @@ trait Work {
     /// Whether rows of `side` matter even where the other side has none.
     fn needs_lone(&self, side: Side) -> bool;
 
-    /// Streams one side past the other, `build`, but for the rows that `elsewhere` takes.
-    fn probe(&self, loaded: Input, streamed: Input, build: Side, elsewhere: Option<&Scatter>) -> Result<()>;
+    /// Streams one side past the other, `build_side`, but for the rows that `elsewhere` takes.
+    fn probe(&self, build: Input, probe: Input, build_side: Side, elsewhere: Option<&Scatter>) -> Result<()>;
 
     /// For sides that do not fit and have too few different keys to be cut.
     fn without_table(&self, inputs: Sides<Input>, smaller: Side) -> Result<()>;
@@ -128,37 +143,37 @@ trait Work {
     }
 }
 
-/// Joins `inputs`, loading the side `build`.
-pub fn join(job: &Job, out: &Output, inputs: Sides<Input>, build: Side) -> Result<()> {
-    join_at(job, out, inputs, build, 0)
+/// Joins `inputs`, loading the side `build_side`.
+pub fn join(job: &Job, out: &OutputSinks, inputs: Sides<Input>, build_side: Side) -> Result<()> {
+    join_at(job, out, inputs, build_side, 0)
 }
 
-fn join_at(job: &Job, work: &dyn Work, inputs: Sides<Input>, build: Side, depth: usize) -> Result<()> {
+fn join_at(job: &Job, work: &dyn Work, inputs: Sides<Input>, build_side: Side, depth: usize) -> Result<()> {
     let columns = Sides::from_fn(|side| inputs[side].columns.clone());
-    let (mut loaded, streamed) = inputs.split(build);
-    if load(job, &mut loaded)? {
-        return work.probe(loaded, streamed, build, None);
+    let (mut build, probe) = inputs.split(build_side);
+    if load(job, &mut build)? {
+        return work.probe(build, probe, build_side, None);
     }
 
-    let mut cut = Cut::new(job, &loaded, depth)?;
+    let mut cut = Partitioning::new(job, &build, depth)?;
     let spilled = Sides::from_fn(|side| Partitions::new(job, &columns[side], &cut));
-    let (keys, mut lent) = (&columns[build].keys, job.budget.reservation());
+    let (keys, mut lent) = (&columns[build_side].keys, job.budget.reservation());
     loop {
-        cut.keep_less(&loaded);
-        let sift = |block| Scatter { cut: &cut, partitions: &spilled[build] }.sift_loaded(block);
-        loaded.sift_held(job, &sift)?;
+        cut.keep_less(&build);
+        let sift = |block| Scatter { cut: &cut, partitions: &spilled[build_side] }.sift_build(block);
+        build.sift_held(job, &sift)?;
         if cut.kept_share() == 0.0 {
             lent.set(job.budget.available());
             Side::ALL.iter().for_each(|&side| spilled[side].lend(job, lent.bytes()));
         }
-        loaded.read_ahead(job, |usage| !fits(job, usage, keys), Some(&sift))?;
-        if loaded.has_ended() && fits(job, loaded.usage(), keys) {
+        build.read_ahead(job, |usage| !fits(job, usage, keys), Some(&sift))?;
+        if build.has_ended() && fits(job, build.usage(), keys) {
             break;
         }
     }
     job.decide(match depth {
         0 => format!(
-            "the {build} side did not fit in memory: {:.0}% of its keys stayed there, and the rest went to disk",
+            "the {build_side} side did not fit in memory: {:.0}% of its keys stayed there, and the rest went to disk",
             100.0 * cut.kept_share()
         ),
         _ => "some partitions did not fit either, and were cut again".into(),
@@ -167,25 +182,25 @@ fn join_at(job: &Job, work: &dyn Work, inputs: Sides<Input>, build: Side, depth:
         job.decide("keys that hold a large share of the rows were set apart");
     }
 
-    let (own, theirs) = spilled.split(build);
+    let (own, theirs) = spilled.split(build_side);
     let own = own.finish(job)?;
-    work.probe(loaded, streamed, build, Some(&Scatter { cut: &cut, partitions: &theirs }))?;
+    work.probe(build, probe, build_side, Some(&Scatter { cut: &cut, partitions: &theirs }))?;
     let pairs = own.into_iter().zip(theirs.finish(job)?).enumerate();
     let pairs: Vec<_> = pairs
-        .map(|(partition, (own, theirs))| (cut.is_heavy(partition), Sides::with(build, own, theirs)))
+        .map(|(partition, (own, theirs))| (cut.is_heavy(partition), Sides::with(build_side, own, theirs)))
         .collect();
     drop((cut, lent));
     pairs.into_iter().try_for_each(|(is_heavy, spools)| {
-        join_partition(job, work, &columns, spools, build, is_heavy || depth >= DEEPEST, depth)
+        join_partition(job, work, &columns, spools, build_side, is_heavy || depth >= DEEPEST, depth)
     })
 }
 
 fn join_partition(
     job: &Job,
     work: &dyn Work,
-    columns: &Sides<Columns>,
+    columns: &Sides<BlockColumns>,
     mut spools: Sides<Spool>,
-    build: Side,
+    build_side: Side,
     cannot_be_cut: bool,
     depth: usize,
 ) -> Result<()> {
@@ -195,8 +210,12 @@ fn join_partition(
         return Ok(());
     }
     let costs = Sides::from_fn(|side| spools[side].weight().cost());
-    let smaller = if work.may_swap() && costs[build.other()] < costs[build] { build.other() } else { build };
-    if smaller != build {
+    let smaller = if work.may_swap() && costs[build_side.other()] < costs[build_side] {
+        build_side.other()
+    } else {
+        build_side
+    };
+    if smaller != build_side {
         job.decide(format!("in some partitions the {smaller} side was the smaller, and was loaded instead"));
     }
     let mut inputs = Sides::try_from_fn(|side| Input::of_spool(&columns[side], spools[side].take()))?;

@@ -15,14 +15,14 @@ use runjoin_runtime::workers::Workers;
 use runjoin_table::source::Block;
 
 use super::filter::Filter;
-use crate::execution::input::{Columns, Input};
+use crate::execution::input::{BlockColumns, Input};
 use crate::execution::job::Job;
 use crate::key::{Keys, mix, scale};
 use crate::memory::Reservation;
 use crate::memory::spill::{Spool, SpoolWriter};
 
-/// Pieces smaller than this cost more to describe and to read than to copy.
-const LEAST_PIECE_BYTES: usize = 64 << 10;
+/// Segments smaller than this cost more to describe and to read than to copy.
+const LEAST_SEGMENT_BYTES: usize = 64 << 10;
 const LEAST_COLUMN_BYTES: usize = 2 << 10;
 /// More rows than this are gathered from outside the cache.
 const MOST_LENT_BYTES: usize = 12 << 20;
@@ -34,34 +34,34 @@ const HEAVY_ONE_IN: usize = 16;
 const LEAST_KEPT_SHARE: f64 = 0.1;
 
 /// Where each hash goes: the lowest stay in memory, the others are spread evenly, and heavy ones go apart.
-pub struct Cut {
+pub struct Partitioning {
     seed: u64,
     mask: u64,
     partitions: usize,
     heavy: Vec<u64>,
     /// The share of all hashes that stays in memory.
     kept: f64,
-    /// The keys of the loaded rows that were spilled.
+    /// The keys of the build rows that were spilled.
     filter: Filter,
     filter_keys: AtomicUsize,
     _reservation: Reservation,
 }
 
-impl Cut {
-    /// A cut for `loaded`, whose held rows fill the memory. Each `depth` has unrelated hashes.
-    pub fn new(job: &Job, loaded: &Input, depth: usize) -> Result<Self> {
-        let overflow = 1.0 / progress(loaded);
-        let least_piece = LEAST_PIECE_BYTES.max(LEAST_COLUMN_BYTES * loaded.columns.schema.fields().len());
+impl Partitioning {
+    /// A cut for `build`, whose held rows fill the memory. Each `depth` has unrelated hashes.
+    pub fn new(job: &Job, build: &Input, depth: usize) -> Result<Self> {
+        let overflow = 1.0 / progress(build);
+        let least_segment = LEAST_SEGMENT_BYTES.max(LEAST_COLUMN_BYTES * build.columns.schema.fields().len());
         let most = ((3 * job.sizes.block_bytes + job.sizes.working / (3 * job.sizes.threads)).min(16 << 20)
-            / least_piece)
+            / least_segment)
             .clamp(4, 256);
-        let expected_keys = (loaded.usage().entries as f64 * overflow) as usize;
+        let expected_keys = (build.usage().entries as f64 * overflow) as usize;
         let mut reservation = job.budget.reservation();
         reservation.set((expected_keys * Filter::BYTES_PER_KEY).min(job.sizes.working / 8));
         let mut cut = Self {
             seed: depth as u64 + 1,
             mask: job.hash_mask(),
-            partitions: if loaded.is_stream() {
+            partitions: if build.is_stream() {
                 most.min(64)
             } else {
                 ((3.0 * overflow) as usize).clamp(4, most)
@@ -72,19 +72,19 @@ impl Cut {
             filter_keys: AtomicUsize::new(0),
             _reservation: reservation,
         };
-        cut.heavy = cut.find_heavy(loaded)?;
+        cut.heavy = cut.find_heavy(build)?;
         Ok(cut)
     }
 
-    fn find_heavy(&self, loaded: &Input) -> Result<Vec<u64>> {
-        let step = loaded.usage().rows.div_ceil(SAMPLE_ROWS).max(1);
+    fn find_heavy(&self, build: &Input) -> Result<Vec<u64>> {
+        let step = build.usage().rows.div_ceil(SAMPLE_ROWS).max(1);
         let (mut hashes, mut skip) = (Vec::new(), 0);
-        for block in loaded.held_blocks() {
+        for block in build.held_blocks() {
             let rows = Selection::of_rows((skip..block.rows()).step_by(step).map(|row| row as u32).collect());
             skip = skip + rows.len() * step - block.rows();
-            let sample = (0..loaded.columns.key_columns).map(|column| block.column(column)?.take_all(&rows));
+            let sample = (0..build.columns.key_columns).map(|column| block.column(column)?.take_all(&rows));
             let keys =
-                loaded.columns.keys.read(&Block::new(rows.len(), sample.collect::<Result<Vec<_>>>()?))?;
+                build.columns.keys.read(&Block::new(rows.len(), sample.collect::<Result<Vec<_>>>()?))?;
             for (entry, hash) in self.hashes(&keys).into_iter().enumerate() {
                 hashes.extend(keys.rows_of(entry..entry + 1).map(|_| hash));
             }
@@ -102,9 +102,9 @@ impl Cut {
         hashes
     }
 
-    /// Keeps fewer hashes in memory: as many as should fit once all of `loaded` is read.
-    pub fn keep_less(&mut self, loaded: &Input) {
-        self.kept *= 0.88 * progress(loaded);
+    /// Keeps fewer hashes in memory: as many as should fit once all of `build` is read.
+    pub fn keep_less(&mut self, build: &Input) {
+        self.kept *= 0.88 * progress(build);
         if self.kept < LEAST_KEPT_SHARE {
             self.kept = 0.0;
         }
@@ -148,7 +148,7 @@ fn progress(input: &Input) -> f64 {
     }
 }
 
-/// Rows waiting to be written, so that each partition's piece is of a useful size.
+/// Rows waiting to be written, so that each partition's segment is of a useful size.
 #[derive(Default)]
 struct Pending {
     chunks: Vec<Vec<ArrayRef>>,
@@ -160,7 +160,7 @@ struct Pending {
 
 /// One side's spilled partitions while they are written.
 pub struct Partitions {
-    columns: Columns,
+    columns: BlockColumns,
     writer: Arc<SpoolWriter>,
     pending_bytes: AtomicUsize,
     /// One for each thread at most.
@@ -169,7 +169,7 @@ pub struct Partitions {
 }
 
 impl Partitions {
-    pub fn new(job: &Job, columns: &Columns, cut: &Cut) -> Self {
+    pub fn new(job: &Job, columns: &BlockColumns, cut: &Partitioning) -> Self {
         let writer = Arc::new(job.spool_writer(&columns.schema, job.sizes.block_bytes, 0));
         Self {
             columns: columns.clone(),
@@ -182,9 +182,9 @@ impl Partitions {
         }
     }
 
-    /// Lets rows wait in `bytes` of the working memory too, which makes for fewer and larger pieces.
+    /// Lets rows wait in `bytes` of the working memory too, which makes for fewer and larger segments.
     pub fn lend(&self, job: &Job, bytes: usize) {
-        // They are copied into one block, and from that into pieces.
+        // They are copied into one block, and from that into segments.
         self.pending_bytes.fetch_add((bytes / (3 * job.sizes.threads)).min(MOST_LENT_BYTES), Relaxed);
     }
 
@@ -232,8 +232,8 @@ impl Partitions {
                 true => Selection::of_rows(runs.iter().map(|run| run.start).collect()),
                 false => Selection::of_ranges(runs),
             };
-            let pieces = self.writer.write(&block, &rows)?;
-            self.spools[partition].lock().extend(pieces)?;
+            let segments = self.writer.write(&block, &rows)?;
+            self.spools[partition].lock().extend(segments)?;
         }
         Ok(())
     }
@@ -246,7 +246,7 @@ impl Partitions {
 }
 
 /// The rows of `entries`, in arrays that keep nothing else alive.
-fn copy_rows(block: &Block, keys: &Keys, entries: Vec<u32>, columns: &Columns) -> Result<Vec<ArrayRef>> {
+fn copy_rows(block: &Block, keys: &Keys, entries: Vec<u32>, columns: &BlockColumns) -> Result<Vec<ArrayRef>> {
     Ok(block.take(
         &columns.schema,
         &keys.select(entries),
@@ -256,13 +256,13 @@ fn copy_rows(block: &Block, keys: &Keys, entries: Vec<u32>, columns: &Columns) -
 
 /// Sends one side's rows to their partitions.
 pub struct Scatter<'a> {
-    pub cut: &'a Cut,
+    pub cut: &'a Partitioning,
     pub partitions: &'a Partitions,
 }
 
 impl Scatter<'_> {
-    /// Spills the loaded rows that do not stay in memory, and returns those that do.
-    pub fn sift_loaded(&self, block: Block) -> Result<Block> {
+    /// Spills the build rows that do not stay in memory, and returns those that do.
+    pub fn sift_build(&self, block: Block) -> Result<Block> {
         let columns = &self.partitions.columns;
         let keys = columns.keys.read(&block)?.with_long_runs()?;
         let mut hashes = self.cut.hashes(&keys);
@@ -279,8 +279,8 @@ impl Scatter<'_> {
         Ok(Block::new(rows, copy_rows(&block, &keys, entries, columns)?))
     }
 
-    /// Spills the streamed entries that may match a spilled row, and returns a bit for each of the others.
-    pub fn divert_streamed(&self, block: &Block, keys: &Keys) -> Result<BooleanBuffer> {
+    /// Spills the probe entries that may match a spilled row, and returns a bit for each of the others.
+    pub fn divert_probe(&self, block: &Block, keys: &Keys) -> Result<BooleanBuffer> {
         let hashes = self.cut.hashes(keys);
         let mut candidates: Vec<u32> = (0..hashes.len().next_multiple_of(8) as u32).collect();
         // With under four bits a key the filter passes nearly everything, and was no longer filled.

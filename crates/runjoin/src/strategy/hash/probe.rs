@@ -12,8 +12,8 @@ use runjoin_table::source::Block;
 
 use super::groups::Segment;
 use super::partition::Scatter;
-use super::{Finder, Loaded, Marks, Table, Work};
-use crate::emit::{Emitter, Outlet, Output};
+use super::{BuildSide, Finder, HashTable, MatchedBits, Work};
+use crate::emit::{Emitter, Outlet, OutputSinks};
 use crate::execution::input::Input;
 use crate::execution::job::Job;
 use crate::key::matches::{Entries, Matches, Settled};
@@ -21,41 +21,41 @@ use crate::memory::Reservation;
 use crate::spec::{Side, Sides};
 use crate::strategy::merge;
 
-impl Work for Output<'_> {
+impl Work for OutputSinks<'_> {
     fn needs_lone(&self, side: Side) -> bool {
         Emitter::new(self, side).needs_lone(side)
     }
 
-    fn probe(&self, loaded: Input, streamed: Input, build: Side, elsewhere: Option<&Scatter>) -> Result<()> {
+    fn probe(&self, build: Input, probe: Input, build_side: Side, elsewhere: Option<&Scatter>) -> Result<()> {
         let (job, emitter, reader) =
-            (self.job, Emitter::new(self, build.other()), loaded.columns.keys.clone());
-        let Loaded { table, block, .. } = &Loaded::new(job, loaded, &reader, emitter.needs_pairs())?;
+            (self.job, Emitter::new(self, build_side.other()), build.columns.keys.clone());
+        let BuildSide { table, block, .. } = &BuildSide::new(job, build, &reader, emitter.needs_pairs())?;
         // A join that spills will need all its room again for the next partition.
         if job.spill.written() == 0 && elsewhere.is_none() {
             job.budget.release_unused();
         }
-        Probe { job, emitter, table, loaded: block, regrouping: Regrouping::default() }
-            .run(self, streamed, elsewhere)
+        Probe { job, emitter, table, build: block, regrouping: Regrouping::default() }
+            .run(self, probe, elsewhere)
     }
 
     fn without_table(&self, inputs: Sides<Input>, smaller: Side) -> Result<()> {
         let job = self.job;
         job.decide("a key was too large for memory on both sides, so its rows were merged block by block");
-        let streamed = if Emitter::new(self, smaller).gives_pairs() { smaller.other() } else { Side::Left };
-        merge::join(job, self, job.unreported(|| merge::order_both(job, inputs, Sides::default()))?, streamed)
+        let probe = if Emitter::new(self, smaller).gives_pairs() { smaller.other() } else { Side::Left };
+        merge::join(job, self, job.unreported(|| merge::order_both(job, inputs, Sides::default()))?, probe)
     }
 }
 
-/// A loaded side, ready to be probed.
+/// A build side, ready to be probed.
 struct Probe<'a> {
     job: &'a Job<'a>,
     emitter: Emitter<'a>,
-    table: &'a Table,
-    loaded: &'a Arc<Block>,
+    table: &'a HashTable,
+    build: &'a Arc<Block>,
     regrouping: Regrouping,
 }
 
-/// The loaded rows rearranged so that each key's are side by side, and can be copied rather than gathered.
+/// The build rows rearranged so that each key's are side by side, and can be copied rather than gathered.
 /// It is made once the join has given more pairs than that takes.
 #[derive(Default)]
 struct Regrouping {
@@ -66,32 +66,32 @@ struct Regrouping {
 /// One thread's state.
 struct Prober<'a> {
     finder: Finder<'a>,
-    marks: Marks,
-    /// By loaded row rather than by key: those that have passed the condition, where that matters.
-    passed: Marks,
+    marks: MatchedBits,
+    /// By build row rather than by key: those that have passed the condition, where that matters.
+    passed: MatchedBits,
 }
 
 impl Probe<'_> {
-    /// Joins all of `streamed`, but for the rows that `elsewhere` takes, and then emits lone loaded rows.
-    fn run(&self, out: &Output, streamed: Input, elsewhere: Option<&Scatter>) -> Result<()> {
-        let reader = streamed.columns.keys.clone();
+    /// Joins all of `probe`, but for the rows that `elsewhere` takes, and then emits lone build rows.
+    fn run(&self, out: &OutputSinks, probe: Input, elsewhere: Option<&Scatter>) -> Result<()> {
+        let reader = probe.columns.keys.clone();
         let mut useful_keys = Vec::new();
         if elsewhere.is_none()
-            && !self.emitter.needs_unmatched(self.emitter.streamed)
+            && !self.emitter.needs_unmatched(self.emitter.probe)
             && !reader.nulls.can_match()
         {
-            useful_keys = vec![None; streamed.columns.key_columns];
+            useful_keys = vec![None; probe.columns.key_columns];
             reader
                 .stored_integers()
                 .for_each(|(position, part)| useful_keys[position] = self.table.range(part));
         }
         let (ids, tested_rows) =
-            (self.table.groups.ids, if self.tracks_rows() { self.loaded.rows() } else { 0 });
+            (self.table.groups.ids, if self.tracks_rows() { self.build.rows() } else { 0 });
         let probers = out.run(
-            streamed.into_parts(self.job, useful_keys)?,
+            probe.into_parts(self.job, useful_keys)?,
             || Prober {
-                marks: Marks::new(ids),
-                passed: Marks::new(tested_rows),
+                marks: MatchedBits::new(ids),
+                passed: MatchedBits::new(tested_rows),
                 finder: Finder::new(self.job, self.table, &reader),
             },
             |prober, mut part, out| {
@@ -104,16 +104,16 @@ impl Probe<'_> {
         )?;
         let (marks, passed): (Vec<_>, Vec<_>) =
             probers.into_iter().map(|prober| (prober.marks, prober.passed)).unzip();
-        self.finish(out, &Marks::union(marks, ids), &Marks::union(passed, tested_rows))
+        self.finish(out, &MatchedBits::union(marks, ids), &MatchedBits::union(passed, tested_rows))
     }
 
     fn marks_keys(&self) -> bool {
-        self.job.options.count_matched || self.emitter.needs_lone(self.emitter.streamed.other())
+        self.job.options.count_matched || self.emitter.needs_lone(self.emitter.probe.other())
     }
 
-    /// Whether loaded rows with one key may fare differently.
+    /// Whether build rows with one key may fare differently.
     fn tracks_rows(&self) -> bool {
-        self.emitter.condition.is_some() && self.emitter.needs_lone(self.emitter.streamed.other())
+        self.emitter.condition.is_some() && self.emitter.needs_lone(self.emitter.probe.other())
     }
 
     fn join_block(
@@ -130,14 +130,14 @@ impl Probe<'_> {
             true => prober.marks.set(&take(&matches.first, &set_positions(&matches.matched, 0))),
             false => prober.marks.set(&matches.first),
         }
-        self.job.count_matched(self.emitter.streamed, matches.entries().count(&matches.matched));
+        self.job.count_matched(self.emitter.probe, matches.entries().count(&matches.matched));
         let matches = self.table.groups.resolve(matches);
-        let (loaded, matches) = match self.regrouped(&matches) {
-            Some(loaded) => (loaded, Matches { order: None, ..matches }),
-            None => (self.loaded, matches),
+        let (build, matches) = match self.regrouped(&matches) {
+            Some(build) => (build, Matches { order: None, ..matches }),
+            None => (self.build, matches),
         };
-        self.emitter.matches(out, block, loaded, matches, here.as_ref(), |rows| prober.passed.set(rows))?;
-        self.job.meter.matched(self.emitter.streamed, rows_here);
+        self.emitter.matches(out, block, build, matches, here.as_ref(), |rows| prober.passed.set(rows))?;
+        self.job.meter.matched(self.emitter.probe, rows_here);
         Ok(())
     }
 
@@ -149,20 +149,20 @@ impl Probe<'_> {
             return None;
         }
         let regroup = || {
-            let (mut reservation, bytes) = (self.job.budget.reservation(), self.loaded.bytes().ok()?);
+            let (mut reservation, bytes) = (self.job.budget.reservation(), self.build.bytes().ok()?);
             let mut allowance = Allowance { bytes: 2 * bytes, compact: false };
             let rows = reservation
                 .try_grow(allowance.bytes + size_of_val(order))
                 .then(|| Selection::of_rows(order.to_vec()))?;
-            Some((Arc::new(self.loaded.gathered(&rows, &mut allowance).ok()?), reservation))
+            Some((Arc::new(self.build.gathered(&rows, &mut allowance).ok()?), reservation))
         };
         self.regrouping.block.get_or_init(regroup).as_ref().map(|(block, _)| block)
     }
 
-    /// Counts the loaded rows that matched, and emits those that the join gives by themselves.
-    fn finish(&self, out: &Output, marks: &BooleanBuffer, passed: &BooleanBuffer) -> Result<()> {
-        let side = self.emitter.streamed.other();
-        self.job.meter.matched(side, self.loaded.rows() as u64);
+    /// Counts the build rows that matched, and emits those that the join gives by themselves.
+    fn finish(&self, out: &OutputSinks, marks: &BooleanBuffer, passed: &BooleanBuffer) -> Result<()> {
+        let side = self.emitter.probe.other();
+        self.job.meter.matched(side, self.build.rows() as u64);
         let count = |segment: &Segment| {
             let marked = segment.bits(marks);
             self.job.count_matched(side, segment.entries().count(&marked));
@@ -184,7 +184,7 @@ impl Probe<'_> {
                     (Entries::rows_from(rows.start), passed.slice(rows.start as usize, rows.len()));
             }
             self.emitter
-                .lone_rows(out, &Settled { side, block: self.loaded, entries, matched: &matched, here: None })
+                .lone_rows(out, &Settled { side, block: self.build, entries, matched: &matched, here: None })
         };
         out.run(|| Ok(segments.next()), || (), emit).map(drop)
     }

@@ -1,4 +1,4 @@
-//! The lookup of a loaded side: from a key to the id of the first entry that has it.
+//! The lookup of a build side: from a key to the id of the first entry that has it.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -9,11 +9,11 @@ use runjoin_runtime::Result;
 use runjoin_runtime::workers::Workers;
 use runjoin_table::source::Block;
 
-use super::groups::{Chunk, Groups};
-use super::index::{Filling, Index, VECTOR};
+use super::groups::{BlockKeys, Groups};
+use super::index::{Filling, HashIndex, VECTOR};
 use crate::execution::input::Usage;
 use crate::execution::job::Job;
-use crate::key::{Coder, KeyReader, Keys, NO_CODE, Packing, mix, scale};
+use crate::key::{KeyCoder, KeyReader, Keys, NO_CODE, Packing, mix, scale};
 use crate::plan::sample::with_unseen;
 
 /// An index for fewer keys than there are entries has room for this many times the estimate, which skew makes too low.
@@ -23,20 +23,20 @@ const SPARE_ROOM: usize = 3;
 enum Coding {
     /// Exactly, so equal codes are equal keys.
     Packed(Packing),
-    /// By a masked hash, so a match is confirmed against the loaded keys.
-    Hashed { loaded: Keys, mask: u64 },
+    /// By a masked hash, so a match is confirmed against the build keys.
+    Hashed { build: Keys, mask: u64 },
 }
 
-pub struct Table {
+pub struct HashTable {
     coding: Coding,
-    index: Index,
+    index: HashIndex,
     pub groups: Groups,
 }
 
-impl Table {
+impl HashTable {
     /// The most memory that building a table takes, beyond the rows themselves.
     pub fn bytes_needed(usage: &Usage, reader: &KeyReader) -> usize {
-        let per_entry = Index::BYTES_PER_KEY + Groups::BYTES_PER_ENTRY + 8 * reader.part_count();
+        let per_entry = HashIndex::BYTES_PER_KEY + Groups::BYTES_PER_ENTRY + 8 * reader.part_count();
         usage.entries * per_entry + 4 * usage.rows + usage.key_bytes
     }
 
@@ -57,11 +57,11 @@ impl Table {
             Some(packing) => (packing.span(), Coding::Packed(packing)),
             None => (
                 u64::MAX,
-                Coding::Hashed { loaded: Keys::concat(&keys, &workers)?, mask: job.hash_mask() >> 1 },
+                Coding::Hashed { build: Keys::concat(&keys, &workers)?, mask: job.hash_mask() >> 1 },
             ),
         };
         // Where keys repeat, an index for the different ones is far smaller. Should the estimate prove low, it is made anew.
-        let may_shrink = entries >= 2 * job.sizes.block_rows && !Index::is_dense(entries, span);
+        let may_shrink = entries >= 2 * job.sizes.block_rows && !HashIndex::is_dense(entries, span);
         let longest = chunks.iter().map(|chunk| chunk.keys.len().min(VECTOR)).max().unwrap_or(0);
         let room = may_shrink.then(|| estimate_distinct(&chunks, entries, &workers)).transpose()?;
         let room = room
@@ -76,7 +76,7 @@ impl Table {
         Ok(Self { coding, index: index.finish(), groups: Groups::new(chunks, entries, with_rows, &workers)? })
     }
 
-    /// The range of words in part `index` of the loaded keys, if known.
+    /// The range of words in part `index` of the build keys, if known.
     pub fn range(&self, index: usize) -> Option<std::ops::RangeInclusive<i64>> {
         match &self.coding {
             Coding::Packed(packing) => Some(packing.range(index)),
@@ -92,10 +92,10 @@ impl Table {
             let codes = coded.get(vector.clone(), &mut codes);
             ids.resize(vector.end, 0);
             self.index.look_up(codes, mostly_misses, &mut ids[vector.clone()]);
-            if let Coding::Hashed { loaded, .. } = &self.coding {
-                for i in mismatches(keys, vector.start, loaded, &ids[vector.clone()]) {
+            if let Coding::Hashed { build, .. } = &self.coding {
+                for i in mismatches(keys, vector.start, build, &ids[vector.clone()]) {
                     ids[vector.start + i] =
-                        self.index.find(codes[i], |id| keys.same(vector.start + i, loaded, id as usize));
+                        self.index.find(codes[i], |id| keys.same(vector.start + i, build, id as usize));
                 }
             }
         }
@@ -108,12 +108,12 @@ fn fill(
     index: &Filling,
     room: Option<usize>,
     coding: &Coding,
-    chunks: &mut [Chunk],
+    chunks: &mut [BlockKeys],
     workers: &Workers,
 ) -> Result<bool> {
     // A vector counts whole until its repeats are known, so that the index is never full.
     let taken = AtomicUsize::new(0);
-    let fitted = workers.map(chunks, |Chunk { keys, first_id, ids, .. }| {
+    let fitted = workers.map(chunks, |BlockKeys { keys, first_id, ids, .. }| {
         if room.is_some_and(|room| taken.load(Relaxed) > room) {
             return Ok(false);
         }
@@ -126,7 +126,7 @@ fn fill(
             }
             let same = |i: usize, id: u32| match coding {
                 Coding::Packed(_) => true,
-                Coding::Hashed { loaded, .. } => keys.same(vector.start + i, loaded, id as usize),
+                Coding::Hashed { build, .. } => keys.same(vector.start + i, build, id as usize),
             };
             let mut repeats = 0;
             index.insert(codes, *first_id + vector.start as u32, same, |i, existing| {
@@ -144,13 +144,13 @@ fn fill(
 }
 
 /// About how many different keys `chunks` have, from the collisions within a random sample of their `entries`.
-fn estimate_distinct(chunks: &[Chunk], entries: usize, workers: &Workers) -> Result<usize> {
+fn estimate_distinct(chunks: &[BlockKeys], entries: usize, workers: &Workers) -> Result<usize> {
     // As with birthdays, d draws from n different keys have about d² / 2n equal pairs. With 6√n draws that is at
     // least 18, which gives n to within a quarter or so.
     let draws = 6 * entries.isqrt();
     let mut ids: Vec<u32> = (0..draws).map(|draw| scale(mix(mix(draw as u64)), entries) as u32).collect();
     ids.sort_unstable();
-    let hashes = workers.map(chunks, |Chunk { keys, first_id, .. }| {
+    let hashes = workers.map(chunks, |BlockKeys { keys, first_id, .. }| {
         let place = |id: u32| ids.partition_point(|&drawn| drawn < id);
         let own = ids[place(*first_id)..place(first_id + keys.len() as u32)].iter().map(|id| id - first_id);
         Ok(keys.take(&Selection::of_rows(own.collect()))?.hashes(0))
@@ -178,7 +178,7 @@ impl Coding {
 
 /// The codes of one block's keys.
 enum Codes<'a> {
-    Packed(Coder<'a>),
+    Packed(KeyCoder<'a>),
     Hashed(Vec<u64>),
 }
 
@@ -200,9 +200,9 @@ fn vectors(len: usize) -> impl Iterator<Item = Range<usize>> {
 }
 
 /// A block's keys, with each run and each dictionary entry in use appearing once.
-fn distinct_entries(block: &Block, reader: &KeyReader) -> Result<Chunk> {
+fn distinct_entries(block: &Block, reader: &KeyReader) -> Result<BlockKeys> {
     let keys = reader.read(block)?.with_long_runs()?;
-    let chunk = |keys, entry_of_row| Chunk {
+    let chunk = |keys, entry_of_row| BlockKeys {
         usable: reader.usable(&keys),
         keys,
         entry_of_row,
@@ -229,8 +229,8 @@ fn distinct_entries(block: &Block, reader: &KeyReader) -> Result<Chunk> {
     Ok(chunk(keys.take(&Selection::of_rows(first_rows))?, entry_of_row))
 }
 
-/// The positions in `ids` whose loaded key, for all its equal hash, is not entry `start + position` of `keys`.
-fn mismatches(keys: &Keys, start: usize, loaded: &Keys, ids: &[u32]) -> Vec<usize> {
+/// The positions in `ids` whose build key, for all its equal hash, is not entry `start + position` of `keys`.
+fn mismatches(keys: &Keys, start: usize, build: &Keys, ids: &[u32]) -> Vec<usize> {
     const AHEAD: usize = 12;
     const CACHED_KEYS: usize = 1 << 14;
     let (mut found, mut count) = ([(0u32, 0u32); VECTOR], 0);
@@ -241,7 +241,7 @@ fn mismatches(keys: &Keys, start: usize, loaded: &Keys, ids: &[u32]) -> Vec<usiz
     let found = &found[..count];
     let id_at = |position: usize| found[position.min(count - 1)].1 as usize;
     let mut wrong = Vec::new();
-    for (own, theirs) in keys.parts.iter().zip(&loaded.parts) {
+    for (own, theirs) in keys.parts.iter().zip(&build.parts) {
         // A null that matches nothing has no code, and so was not found.
         let has_nulls = keys.nulls.can_match() && (own.nulls.is_some() || theirs.nulls.is_some());
         let (is_far, has_bytes) = (theirs.len() > CACHED_KEYS, !own.has_words());

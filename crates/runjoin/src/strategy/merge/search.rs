@@ -7,51 +7,51 @@ use arrow_buffer::BooleanBuffer;
 use multiversion::multiversion;
 use runjoin_arrays::bytes;
 use runjoin_arrays::gather::NO_ROW;
-use runjoin_arrays::gather::kernels::merge_lanes;
+use runjoin_arrays::gather::kernels::merge_interleaved;
 
-use crate::key::{Keys, Part, Values, gallop};
+use crate::key::{KeyPart, Keys, PartValues, gallop};
 
-/// From this many loaded keys for each streamed one, galloping beats stepping.
+/// From this many build keys for each probe one, galloping beats stepping.
 const GAPS: usize = 12;
 /// Independent merges run side by side, since each step of one must wait for the step before.
-const LANES: usize = 4;
+const TRACKS: usize = 4;
 
-/// Where some streamed entries fall among the loaded ones.
-pub struct Found {
-    /// For each, the first loaded entry that is not less.
+/// Where some probe entries fall among the build ones.
+pub struct KeyPlaces {
+    /// For each, the first build entry that is not less.
     pub places: Vec<u32>,
-    /// Each place, where the loaded key there equals the streamed one, and otherwise [`NO_ROW`].
+    /// Each place, where the build key there equals the probe one, and otherwise [`NO_ROW`].
     pub hits: Vec<u32>,
 }
 
-pub fn find(streamed: &Keys, entries: Range<usize>, loaded: &Keys) -> Found {
-    fn words<T: Copy + Ord>(streamed: &[T], loaded: &[T]) -> Found {
-        let places = word_places(streamed, loaded);
-        Found { hits: word_hits(streamed, loaded, &places), places }
+pub fn find(probe: &Keys, entries: Range<usize>, build: &Keys) -> KeyPlaces {
+    fn words<T: Copy + Ord>(probe: &[T], build: &[T]) -> KeyPlaces {
+        let places = word_places(probe, build);
+        KeyPlaces { hits: word_hits(probe, build, &places), places }
     }
-    match (&streamed.parts[..], &loaded.parts[..]) {
+    match (&probe.parts[..], &build.parts[..]) {
         (
-            [Part { values: Values::Word(own), nulls: None }],
-            [Part { values: Values::Word(theirs), nulls: None }],
+            [KeyPart { values: PartValues::Word(own), nulls: None }],
+            [KeyPart { values: PartValues::Word(theirs), nulls: None }],
         ) => words(&own[entries], theirs),
         (
-            [Part { values: Values::Narrow(own), nulls: None }],
-            [Part { values: Values::Narrow(theirs), nulls: None }],
+            [KeyPart { values: PartValues::Narrow(own), nulls: None }],
+            [KeyPart { values: PartValues::Narrow(theirs), nulls: None }],
         ) => words(&own[entries], theirs),
         (
-            [Part { values: Values::Bytes(own), nulls: None }],
-            [Part { values: Values::Bytes(theirs), nulls: None }],
+            [KeyPart { values: PartValues::Bytes(own), nulls: None }],
+            [KeyPart { values: PartValues::Bytes(theirs), nulls: None }],
         ) => step_through(
             entries,
-            loaded.len(),
+            build.len(),
             #[inline(always)]
             |entry, place| bytes::compare(theirs.value(place), own.value(entry)),
         ),
         _ => step_through(
             entries,
-            loaded.len(),
+            build.len(),
             #[inline(always)]
-            |entry, place| loaded.compare(place, streamed, entry),
+            |entry, place| build.compare(place, probe, entry),
         ),
     }
 }
@@ -59,7 +59,7 @@ pub fn find(streamed: &Keys, entries: Range<usize>, loaded: &Keys) -> Found {
 /// Most keys are at the place of the one before or at the next, and one comparison tells a place and a hit. Where one
 /// side keeps moving and the other does not, it gallops.
 /// `order_at` tells how the key at one of `len` places compares with an entry's.
-fn step_through(entries: Range<usize>, len: usize, order_at: impl Fn(usize, usize) -> Ordering) -> Found {
+fn step_through(entries: Range<usize>, len: usize, order_at: impl Fn(usize, usize) -> Ordering) -> KeyPlaces {
     const STEPS_IN_PLACE: usize = 6;
     let (mut places, mut hits) = (vec![len as u32; entries.len()], vec![NO_ROW; entries.len()]);
     let (mut at, mut place, mut steps_in_place) = (0, 0, 0);
@@ -67,7 +67,7 @@ fn step_through(entries: Range<usize>, len: usize, order_at: impl Fn(usize, usiz
         let far = place + 2;
         let order = loop {
             if place == len {
-                return Found { places, hits };
+                return KeyPlaces { places, hits };
             }
             match order_at(entries.start + at, place) {
                 Ordering::Less if place < far => place += 1,
@@ -88,7 +88,7 @@ fn step_through(entries: Range<usize>, len: usize, order_at: impl Fn(usize, usiz
             at = alike.end;
         }
     }
-    Found { places, hits }
+    KeyPlaces { places, hits }
 }
 
 fn gallop_all(
@@ -103,61 +103,61 @@ fn gallop_all(
     entries.map(place).collect()
 }
 
-fn word_places<T: Copy + Ord>(streamed: &[T], loaded: &[T]) -> Vec<u32> {
-    let place_of = |key: &T| loaded.partition_point(|loaded| loaded < key);
-    let (Some(start), Some(end)) = (streamed.first().map(place_of), streamed.last().map(place_of)) else {
+fn word_places<T: Copy + Ord>(probe: &[T], build: &[T]) -> Vec<u32> {
+    let place_of = |key: &T| build.partition_point(|build| build < key);
+    let (Some(start), Some(end)) = (probe.first().map(place_of), probe.last().map(place_of)) else {
         return Vec::new();
     };
-    if end - start > GAPS * streamed.len() || streamed.len() < 16 * LANES {
-        return gallop_all(0..streamed.len(), start..end, |entry, place| loaded[place] < streamed[entry]);
+    if end - start > GAPS * probe.len() || probe.len() < 16 * TRACKS {
+        return gallop_all(0..probe.len(), start..end, |entry, place| build[place] < probe[entry]);
     }
-    let mut places = vec![0; streamed.len()];
-    // Every step moves on in one of the two lists, so cutting the path into equal lengths balances the lanes.
-    let length = (streamed.len() + end - start) / LANES;
-    let mut lanes: [(usize, usize); LANES] = std::array::from_fn(|lane| {
-        let own = gallop(0..streamed.len(), |own| own + place_of(&streamed[own]) - start < lane * length);
-        (own, start + lane * length - own)
+    let mut places = vec![0; probe.len()];
+    // Every step moves on in one of the two lists, so cutting the path into equal lengths balances the tracks.
+    let length = (probe.len() + end - start) / TRACKS;
+    let mut tracks: [(usize, usize); TRACKS] = std::array::from_fn(|track| {
+        let own = gallop(0..probe.len(), |own| own + place_of(&probe[own]) - start < track * length);
+        (own, start + track * length - own)
     });
-    let firsts = lanes.map(|(own, _)| own);
+    let firsts = tracks.map(|(own, _)| own);
     let mut left = length;
     loop {
-        let room = lanes.iter().map(|(own, theirs)| (streamed.len() - own).min(loaded.len() - theirs));
+        let room = tracks.iter().map(|(own, theirs)| (probe.len() - own).min(build.len() - theirs));
         let steps = room.fold(left, usize::min);
-        if steps < LANES {
+        if steps < TRACKS {
             break;
         }
-        lanes = merge_lanes(streamed, loaded, lanes, steps, &mut places);
+        tracks = merge_interleaved(probe, build, tracks, steps, &mut places);
         left -= steps;
     }
-    // What each lane has left is searched for.
-    for (lane, &(own, theirs)) in lanes.iter().enumerate() {
-        let rest = own..firsts.get(lane + 1).copied().unwrap_or(streamed.len()).max(own);
+    // What each track has left is searched for.
+    for (track, &(own, theirs)) in tracks.iter().enumerate() {
+        let rest = own..firsts.get(track + 1).copied().unwrap_or(probe.len()).max(own);
         let found =
-            gallop_all(rest.clone(), theirs.min(end)..end, |entry, place| loaded[place] < streamed[entry]);
+            gallop_all(rest.clone(), theirs.min(end)..end, |entry, place| build[place] < probe[entry]);
         places[rest].copy_from_slice(&found);
     }
-    // A lane may end on its way to the place of the next lane's first key.
-    firsts.into_iter().for_each(|own| places[own] = place_of(&streamed[own]) as u32);
+    // A track may end on its way to the place of the next track's first key.
+    firsts.into_iter().for_each(|own| places[own] = place_of(&probe[own]) as u32);
     places
 }
 
-fn word_hits<T: Copy + Eq>(streamed: &[T], loaded: &[T], places: &[u32]) -> Vec<u32> {
-    let Some(last) = loaded.len().checked_sub(1) else { return vec![NO_ROW; places.len()] };
+fn word_hits<T: Copy + Eq>(probe: &[T], build: &[T], places: &[u32]) -> Vec<u32> {
+    let Some(last) = build.len().checked_sub(1) else { return vec![NO_ROW; places.len()] };
     let hit = |(&key, &place): (&T, &u32)| {
-        std::hint::select_unpredictable(loaded[(place as usize).min(last)] == key, place, NO_ROW)
+        std::hint::select_unpredictable(build[(place as usize).min(last)] == key, place, NO_ROW)
     };
-    streamed.iter().zip(places).map(hit).collect()
+    probe.iter().zip(places).map(hit).collect()
 }
 
-/// How many rows the entries of `loaded` in `hits` have, each counted once, from entry `from` on.
-pub fn rows_hit(hits: &[u32], loaded: &Keys, from: usize) -> u64 {
+/// How many rows the entries of `build` in `hits` have, each counted once, from entry `from` on.
+pub fn rows_hit(hits: &[u32], build: &Keys, from: usize) -> u64 {
     // Hits ascend and equal ones are neighbours, so only those at the start can be before `from`.
     let hits = &hits[hits.iter().position(|&hit| hit as usize >= from).unwrap_or(hits.len())..];
-    match loaded.ends {
+    match build.ends {
         None => distinct(hits),
         Some(_) => {
             let entries = hits.chunk_by(u32::eq).map(|same| same[0]).filter(|&hit| hit != NO_ROW);
-            entries.map(|hit| loaded.rows_of(hit as usize..hit as usize + 1).len() as u64).sum()
+            entries.map(|hit| build.rows_of(hit as usize..hit as usize + 1).len() as u64).sum()
         }
     }
 }

@@ -5,18 +5,18 @@ use std::sync::Arc;
 use runjoin_runtime::{Error, Result};
 use runjoin_table::source::{Block, Part};
 
-use crate::emit::Output;
-use crate::execution::input::{Columns, Input};
+use crate::emit::OutputSinks;
+use crate::execution::input::{BlockColumns, Input};
 use crate::execution::job::Job;
-use crate::key::Bound;
+use crate::key::KeyBound;
 use crate::spec::{Side, Sides};
-use crate::strategy::sort::{Span, Stretcher};
+use crate::strategy::sort::{SortedBlock, Stretcher};
 
 /// A slab of this size is worth starting the threads for, and is still in the cache when they come to it.
 const SLAB_BYTES: usize = 4 << 20;
 
 /// Joins `inputs`, which ascend by the key, holding no more of them than one key's rows and a slab.
-pub fn join_as_they_arrive(job: &Job, out: &Output, inputs: Sides<Input>, streamed: Side) -> Result<()> {
+pub fn join_as_they_arrive(job: &Job, out: &OutputSinks, inputs: Sides<Input>, probe: Side) -> Result<()> {
     let Sides { left, right } = inputs;
     let mut readers =
         Sides { left: Reader::new(job, Side::Left, left)?, right: Reader::new(job, Side::Right, right)? };
@@ -29,12 +29,7 @@ pub fn join_as_they_arrive(job: &Job, out: &Output, inputs: Sides<Input>, stream
                 .iter()
                 .try_for_each(|&side| readers[side].take_through(job, &limit, &mut slabs[side]))?;
         }
-        super::join(
-            job,
-            out,
-            Sides { left: slabs.left.finish(job), right: slabs.right.finish(job) },
-            streamed,
-        )?;
+        super::join(job, out, Sides { left: slabs.left.finish(job), right: slabs.right.finish(job) }, probe)?;
     }
     Ok(())
 }
@@ -43,11 +38,11 @@ type Parts = dyn FnMut() -> Result<Option<Box<dyn Part>>>;
 
 struct Reader {
     side: Side,
-    columns: Columns,
+    columns: BlockColumns,
     next_part: Box<Parts>,
     part: Option<Box<dyn Part>>,
     /// The latest block, and its first entry that is in no slab. `None` at the end.
-    head: Option<(Span, usize)>,
+    head: Option<(SortedBlock, usize)>,
 }
 
 impl Reader {
@@ -72,7 +67,7 @@ impl Reader {
     fn advance(&mut self) -> Result<()> {
         let before = self.head.take().map(|(span, _)| span.last);
         let Some(block) = self.next_block()? else { return Ok(()) };
-        let span = Span::new(&self.columns.keys, Arc::new(block), false)?;
+        let span = SortedBlock::new(&self.columns.keys, Arc::new(block), false)?;
         if before.is_some_and(|before| before > span.first) || !span.keys.ascend() {
             let side = self.side;
             return Err(Error::Data(format!(
@@ -83,7 +78,7 @@ impl Reader {
         Ok(())
     }
 
-    fn take_through(&mut self, job: &Job, limit: &Bound, slab: &mut Stretcher) -> Result<()> {
+    fn take_through(&mut self, job: &Job, limit: &KeyBound, slab: &mut Stretcher) -> Result<()> {
         while let Some((span, start)) = &mut self.head {
             job.workers.check()?;
             let end = span.keys.first_after(limit).max(*start);

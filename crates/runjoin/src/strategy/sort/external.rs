@@ -9,13 +9,13 @@ use runjoin_table::source::Block;
 
 use super::permutation::{BYTES_PER_ENTRY, permutation};
 use super::stretch::{COPIES_IN_A_WALK, Stretch, StretchWriter, WORKING_FOR_A_MARKED_BYTE};
-use super::{Ordered, Span, Walk};
-use crate::execution::input::{Columns, Input, Usage};
+use super::{Ordered, SortedBlock, Walk};
+use crate::execution::input::{BlockColumns, Input, Usage};
 use crate::execution::job::Job;
-use crate::key::{Bound, Keys};
-use crate::memory::spill::{Piece, SpoolWriter};
+use crate::key::{KeyBound, Keys};
+use crate::memory::spill::{Segment, SpoolWriter};
 
-/// Pieces are sized so that at least this many stretches can be merged at once.
+/// Segments are sized so that at least this many stretches can be merged at once.
 const FAN_IN: usize = 24;
 /// A walk this small is allowed however little memory there is.
 const SLIGHT_WALK_BYTES: usize = 1 << 20;
@@ -25,7 +25,7 @@ fn walk_share(job: &Job) -> usize {
     job.sizes.working / 3
 }
 
-pub(super) fn piece_bytes(job: &Job, columns: &Columns) -> usize {
+pub(super) fn segment_bytes(job: &Job, columns: &BlockColumns) -> usize {
     let least = (32 << 10).max(columns.schema.fields().len() << 10);
     (walk_share(job) / (job.sizes.threads * COPIES_IN_A_WALK * FAN_IN)).max(least).min(job.sizes.block_bytes)
 }
@@ -35,14 +35,14 @@ fn mark_bytes(job: &Job) -> usize {
     job.sizes.working / (WORKING_FOR_A_MARKED_BYTE / 2 * FAN_IN * job.sizes.threads)
 }
 
-fn new_writer(job: &Job, columns: &Columns, piece_bytes: usize, in_memory: usize) -> Arc<SpoolWriter> {
+fn new_writer(job: &Job, columns: &BlockColumns, segment_bytes: usize, in_memory: usize) -> Arc<SpoolWriter> {
     let keys =
         columns.keys.columns.iter().flat_map(|key| key.text_position.into_iter().chain([key.position]));
-    Arc::new(job.spool_writer(&columns.schema, piece_bytes, in_memory).with_keys(keys.collect()))
+    Arc::new(job.spool_writer(&columns.schema, segment_bytes, in_memory).with_keys(keys.collect()))
 }
 
-fn disk_writer(job: &Job, columns: &Columns) -> Arc<SpoolWriter> {
-    new_writer(job, columns, piece_bytes(job, columns), 0)
+fn disk_writer(job: &Job, columns: &BlockColumns) -> Arc<SpoolWriter> {
+    new_writer(job, columns, segment_bytes(job, columns), 0)
 }
 
 /// Sorts `input`. Rows with equal keys come in no particular order.
@@ -58,7 +58,7 @@ pub fn sort(job: &Job, mut input: Input) -> Result<Ordered> {
     };
     let mut tiers = Tiers { job, columns: &columns, tiers: Vec::new() };
     // The latest stretch, with its last key, since the next rows may carry it on.
-    let (mut open, mut rows) = (None::<(StretchWriter, Bound)>, 0);
+    let (mut open, mut rows) = (None::<(StretchWriter, KeyBound)>, 0);
     loop {
         input.read_ahead(job, is_full, None)?;
         if input.usage().rows == 0 {
@@ -83,12 +83,12 @@ pub fn sort(job: &Job, mut input: Input) -> Result<Ordered> {
             }
         };
         let writer = stretch.writer().clone();
-        let step = (order.len() / (bytes + bytes / 8).div_ceil(writer.piece_bytes()).max(1))
+        let step = (order.len() / (bytes + bytes / 8).div_ceil(writer.segment_bytes()).max(1))
             .min(order.len().div_ceil(workers.threads()))
             .clamp(1, job.sizes.block_rows);
         let writers = job.large_rows.workers(job.room_to_read()).at_most(workers.threads());
         let written = writers.map(order.chunks(step), |entries| write(&writer, &block, &keys, entries))?;
-        written.into_iter().flatten().try_for_each(|(piece, ends)| stretch.push(piece, &keys, ends))?;
+        written.into_iter().flatten().try_for_each(|(segment, ends)| stretch.push(segment, &keys, ends))?;
         open = Some((stretch, keys.bound(order[order.len() - 1] as usize)));
 
         drop((block, keys, order, reservation, writer));
@@ -103,16 +103,16 @@ pub fn sort(job: &Job, mut input: Input) -> Result<Ordered> {
     reduce(job, Ordered { columns, stretches, rows, _readers: None })
 }
 
-/// Writes `entries`, which ascend. Gives each piece with its first and its last entry.
+/// Writes `entries`, which ascend. Gives each segment with its first and its last entry.
 fn write(
     writer: &SpoolWriter,
     block: &Block,
     keys: &Keys,
     entries: &[u32],
-) -> Result<Vec<(Piece, (usize, usize))>> {
-    let pieces = writer.write(block, &keys.select(entries.to_vec()))?;
+) -> Result<Vec<(Segment, (usize, usize))>> {
+    let segments = writer.write(block, &keys.select(entries.to_vec()))?;
     let rows_of = |entry: u32| keys.rows_of(entry as usize..entry as usize + 1).len();
-    let (mut position, mut entry_end, mut piece_end) = (0, rows_of(entries[0]), 0);
+    let (mut position, mut entry_end, mut segment_end) = (0, rows_of(entries[0]), 0);
     let mut entry_of = |row: usize| {
         while entry_end <= row {
             position += 1;
@@ -120,19 +120,19 @@ fn write(
         }
         entries[position] as usize
     };
-    let with_ends = |piece: Piece| {
-        let first = entry_of(piece_end);
-        piece_end += piece.rows();
-        (piece, (first, entry_of(piece_end - 1)))
+    let with_ends = |segment: Segment| {
+        let first = entry_of(segment_end);
+        segment_end += segment.rows();
+        (segment, (first, entry_of(segment_end - 1)))
     };
-    Ok(pieces.into_iter().map(with_ends).collect())
+    Ok(segments.into_iter().map(with_ends).collect())
 }
 
 /// A sort's stretches by how often their rows have been merged. A tier that fills is merged into the next, so the
 /// stretches stay few however long the input is.
 struct Tiers<'a> {
     job: &'a Job<'a>,
-    columns: &'a Columns,
+    columns: &'a BlockColumns,
     tiers: Vec<Tier>,
 }
 
@@ -182,7 +182,7 @@ fn fan_in(job: &Job, stretches: &[Stretch]) -> usize {
 /// Merges `stretches` in as few groups as memory allows.
 fn merge(
     job: &Job,
-    columns: &Columns,
+    columns: &BlockColumns,
     stretches: &[Stretch],
     writer: &Arc<SpoolWriter>,
 ) -> Result<Vec<Stretch>> {
@@ -221,18 +221,18 @@ pub fn reduce(job: &Job, mut side: Ordered) -> Result<Ordered> {
 
 /// Makes a side of rows that already ascend, in memory as far as a spool may be.
 pub struct Stretcher {
-    columns: Columns,
+    columns: BlockColumns,
     stretch: StretchWriter,
 }
 
 impl Stretcher {
-    pub fn new(job: &Job, columns: &Columns) -> Self {
+    pub fn new(job: &Job, columns: &BlockColumns) -> Self {
         let writer = new_writer(job, columns, job.sizes.block_bytes, job.spool_share());
         let stretch = StretchWriter::new(&writer, job.sizes.working / WORKING_FOR_A_MARKED_BYTE);
         Self { columns: columns.clone(), stretch }
     }
 
-    pub fn add(&mut self, span: &Span, entries: Range<usize>) -> Result<()> {
+    pub fn add(&mut self, span: &SortedBlock, entries: Range<usize>) -> Result<()> {
         self.stretch.add(span, entries)
     }
 

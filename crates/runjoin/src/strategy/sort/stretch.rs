@@ -7,10 +7,10 @@ use runjoin_arrays::gather::{Selection, Shape};
 use runjoin_runtime::Result;
 use runjoin_table::source::Scan;
 
-use super::Span;
+use super::SortedBlock;
 use crate::execution::job::Job;
-use crate::key::{Bound, Keys};
-use crate::memory::spill::{Piece, Spool, SpoolWriter};
+use crate::key::{KeyBound, Keys};
+use crate::memory::spill::{Segment, Spool, SpoolWriter};
 use crate::memory::{Reservation, Weight};
 
 /// Of a stretch's block, a walk has the block itself, its share of the merged ones, and their keys.
@@ -22,8 +22,8 @@ pub(super) const WORKING_FOR_A_MARKED_BYTE: usize = 32;
 #[derive(Clone, Debug)]
 pub struct Mark {
     pub part: usize,
-    pub first: Bound,
-    pub last: Bound,
+    pub first: KeyBound,
+    pub last: KeyBound,
 }
 
 impl Mark {
@@ -48,7 +48,7 @@ impl Marks {
     }
 
     /// Parts come in ascending order. `keys` gives the first and the last, if they are wanted.
-    pub fn offer(&mut self, part: usize, keys: impl FnOnce() -> (Bound, Bound)) {
+    pub fn offer(&mut self, part: usize, keys: impl FnOnce() -> (KeyBound, KeyBound)) {
         if !(part + 1).is_multiple_of(self.stride) {
             return;
         }
@@ -118,23 +118,23 @@ impl StretchWriter {
         Self { spool: Spool::new(writer.clone()), marks: Marks::new(mark_bytes), longest_key: 0 }
     }
 
-    /// Adds a piece whose first and last key are the given entries of `keys`.
-    pub fn push(&mut self, piece: Piece, keys: &Keys, (first, last): (usize, usize)) -> Result<()> {
-        if piece.bytes() > self.spool.writer().piece_bytes() {
+    /// Adds a segment whose first and last key are the given entries of `keys`.
+    pub fn push(&mut self, segment: Segment, keys: &Keys, (first, last): (usize, usize)) -> Result<()> {
+        if segment.bytes() > self.spool.writer().segment_bytes() {
             self.longest_key =
                 self.longest_key.max(keys.parts.iter().map(|part| part.bytes(first).len()).sum());
         }
         self.marks.offer(self.spool.len(), || (keys.bound(first), keys.bound(last)));
-        self.spool.push(piece)
+        self.spool.push(segment)
     }
 
-    pub fn add(&mut self, span: &Span, entries: Range<usize>) -> Result<()> {
+    pub fn add(&mut self, span: &SortedBlock, entries: Range<usize>) -> Result<()> {
         let rows = span.keys.rows_of(entries);
         let mut end = rows.start as usize;
-        for piece in self.spool.writer().write(&span.block, &Selection::new(Shape::Range(rows)))? {
+        for segment in self.spool.writer().write(&span.block, &Selection::new(Shape::Range(rows)))? {
             let start = end;
-            end += piece.rows();
-            self.push(piece, &span.keys, (span.keys.entry_of(start), span.keys.entry_of(end - 1)))?;
+            end += segment.rows();
+            self.push(segment, &span.keys, (span.keys.entry_of(start), span.keys.entry_of(end - 1)))?;
         }
         Ok(())
     }
@@ -151,7 +151,7 @@ impl StretchWriter {
         let Self { spool, marks, longest_key } = self;
         let bytes = spool.weight().bytes;
         let outline = Outline { parts: 0..spool.len(), marks: marks.list, longest_key };
-        let piece_bytes = spool.writer().piece_bytes();
-        Stretch { bytes, ..Stretch::new(job, spool.into_reader(), outline, 0, piece_bytes) }
+        let segment_bytes = spool.writer().segment_bytes();
+        Stretch { bytes, ..Stretch::new(job, spool.into_reader(), outline, 0, segment_bytes) }
     }
 }

@@ -8,7 +8,7 @@ use runjoin_table::source::{Access, Part};
 use super::stretch::{Marks, Outline, WORKING_FOR_A_MARKED_BYTE};
 use crate::execution::input::{Input, absorb_in_order};
 use crate::execution::job::Job;
-use crate::key::{Bound, KeyReader, Keys, NullRule};
+use crate::key::{KeyBound, KeyReader, Keys, NullRule};
 
 /// Merging more stretches than this costs more than sorting.
 const MOST_STRETCHES: usize = 128;
@@ -81,7 +81,7 @@ struct Chain {
     stretches: Vec<Outline>,
     marks: Marks,
     parts: usize,
-    last: Option<Bound>,
+    last: Option<KeyBound>,
 }
 
 impl Chain {
@@ -91,7 +91,7 @@ impl Chain {
     }
 
     /// Adds the next part, with its first and last key and the length of its longest, unless it has no rows.
-    fn add(&mut self, keys: Option<((Bound, Bound), usize)>) {
+    fn add(&mut self, keys: Option<((KeyBound, KeyBound), usize)>) {
         let part = self.parts;
         self.parts += 1;
         let Some(((first, last), longest_key)) = keys else { return };
@@ -116,7 +116,7 @@ impl Chain {
 }
 
 /// Moves the last of `extremes` to the end of `keys`, unless that breaks the order.
-fn extend(extremes: &mut Option<(Bound, Bound)>, keys: &Keys) -> bool {
+fn extend(extremes: &mut Option<(KeyBound, KeyBound)>, keys: &Keys) -> bool {
     let (first, last) = (keys.bound(0), keys.bound(keys.len() - 1));
     let ascends = extremes.as_ref().is_none_or(|(_, before)| *before <= first) && keys.ascend();
     *extremes = Some((extremes.take().map_or(first, |(first, _)| first), last));

@@ -12,24 +12,24 @@ use runjoin_table::source::{Block, Deferred, Part, Scan};
 
 use super::permutation::permutation;
 use super::{Mark, Stretch};
-use crate::execution::input::Columns;
-use crate::key::{Bound, KeyReader, Keys, gallop};
+use crate::execution::input::BlockColumns;
+use crate::key::{KeyBound, KeyReader, Keys, gallop};
 
 /// A key that is fewer unmarked parts away is reached sooner by reading on.
 const PARTS_BEFORE_A_SEARCH: usize = 4;
 
 /// A block whose keys ascend. It is never empty.
 #[derive(Clone, Debug)]
-pub struct Span {
+pub struct SortedBlock {
     pub block: Arc<Block>,
     pub keys: Keys,
-    pub first: Bound,
-    pub last: Bound,
+    pub first: KeyBound,
+    pub last: KeyBound,
     /// Whether this is the first block of a part.
     pub starts_part: bool,
 }
 
-impl Span {
+impl SortedBlock {
     pub fn new(reader: &KeyReader, block: Arc<Block>, starts_part: bool) -> Result<Self> {
         let keys = reader.read(&block)?.with_long_runs()?;
         let first = keys.bound(0);
@@ -37,7 +37,7 @@ impl Span {
         Ok(Self { block, keys, first, last, starts_part })
     }
 
-    pub fn rows_with(&self, key: &Bound) -> Range<u32> {
+    pub fn rows_with(&self, key: &KeyBound) -> Range<u32> {
         self.keys.rows_of(self.keys.first_from(key)..self.keys.first_after(key))
     }
 }
@@ -50,7 +50,7 @@ struct Strand<'a> {
     marks: &'a [Mark],
     open: Option<Box<dyn Part>>,
     /// A block, and its first entry that has not been given.
-    current: Option<(Span, usize)>,
+    current: Option<(SortedBlock, usize)>,
 }
 
 impl<'a> Strand<'a> {
@@ -66,7 +66,7 @@ impl<'a> Strand<'a> {
         self.marks = &self.marks[self.marks.partition_point(|mark| mark.part < part)..];
     }
 
-    fn skip_to(&mut self, floor: &Bound) {
+    fn skip_to(&mut self, floor: &KeyBound) {
         if let Some(passed) = self.marks[..self.marks.partition_point(|mark| mark.last < *floor)].last() {
             self.move_to(passed.part + 1);
         }
@@ -74,7 +74,7 @@ impl<'a> Strand<'a> {
     }
 
     /// The next block that reaches `floor`.
-    fn next(&mut self, reader: &KeyReader, floor: Option<&Bound>) -> Result<Option<Span>> {
+    fn next(&mut self, reader: &KeyReader, floor: Option<&KeyBound>) -> Result<Option<SortedBlock>> {
         let changed = || Error::Data("an input changed while it was being joined".into());
         let mut parts_passed = 0;
         while !self.parts.is_empty() {
@@ -90,7 +90,7 @@ impl<'a> Strand<'a> {
                 }
                 continue;
             };
-            let span = Span::new(reader, Arc::new(block), starts_part)?;
+            let span = SortedBlock::new(reader, Arc::new(block), starts_part)?;
             if let Some(mark) = self.marks.first()
                 && (span.last > mark.last || (mark.part == self.parts.start && span.first < mark.first))
             {
@@ -104,7 +104,7 @@ impl<'a> Strand<'a> {
     }
 
     /// Moves over unmarked parts to the last that starts before `floor`, reading few of them.
-    fn search(&mut self, reader: &KeyReader, floor: &Bound) -> Result<()> {
+    fn search(&mut self, reader: &KeyReader, floor: &KeyBound) -> Result<()> {
         let starts_before = |part: usize| -> Result<bool> {
             let block = self.scan.part(part)?.map(|mut part| part.next()).transpose()?.flatten();
             block.map_or(Ok(false), |block| Ok(reader.read(&block)?.bound(0) < *floor))
@@ -130,30 +130,30 @@ impl Deferred for Detached {
 
 /// Gives a side's blocks in key order.
 pub struct Walk<'a> {
-    columns: &'a Columns,
+    columns: &'a BlockColumns,
     strands: Vec<Strand<'a>>,
-    floor: Option<Bound>,
-    merged: VecDeque<Span>,
+    floor: Option<KeyBound>,
+    merged: VecDeque<SortedBlock>,
 }
 
 impl<'a> Walk<'a> {
-    pub(super) fn new(columns: &'a Columns, stretches: &'a [Stretch]) -> Self {
+    pub(super) fn new(columns: &'a BlockColumns, stretches: &'a [Stretch]) -> Self {
         let strands = stretches.iter().map(|stretch| Strand::new(stretch, stretch.outline.parts.clone()));
         Self { columns, strands: strands.collect(), floor: None, merged: VecDeque::new() }
     }
 
-    pub(super) fn of_parts(columns: &'a Columns, stretch: &'a Stretch, parts: Range<usize>) -> Self {
+    pub(super) fn of_parts(columns: &'a BlockColumns, stretch: &'a Stretch, parts: Range<usize>) -> Self {
         Self { strands: vec![Strand::new(stretch, parts)], ..Self::new(columns, &[]) }
     }
 
     /// From now on, rows with keys less than `floor` may be left out. Whole parts are then never opened.
-    pub fn skip_to(&mut self, floor: &Bound) {
+    pub fn skip_to(&mut self, floor: &KeyBound) {
         self.strands.iter_mut().for_each(|strand| strand.skip_to(floor));
         self.merged.retain(|span| span.last >= *floor);
         self.floor = Some(floor.clone());
     }
 
-    pub fn next(&mut self) -> Result<Option<Span>> {
+    pub fn next(&mut self) -> Result<Option<SortedBlock>> {
         if let [only] = &mut self.strands[..] {
             return only.next(&self.columns.keys, self.floor.as_ref());
         }
@@ -178,7 +178,7 @@ impl<'a> Walk<'a> {
         // Runs may be too long for one block together. They then go a key and a strand at a time.
         let one_strand = open().map(|(span, _)| span.block.rows()).sum::<usize>() > i32::MAX as usize;
         if one_strand {
-            limit = open().map(|(span, start)| span.keys.bound(*start)).fold(limit, Bound::min);
+            limit = open().map(|(span, start)| span.keys.bound(*start)).fold(limit, KeyBound::min);
         }
         self.merge_through(&limit, one_strand)?;
         // A block of one row may be of any size, so it goes by unread and uncopied.
@@ -188,14 +188,14 @@ impl<'a> Walk<'a> {
             {
                 let block =
                     Block::deferred(1, Vec::new(), span.block.width(), Box::new(Detached(span.block)));
-                self.merged.push_back(Span { block: Arc::new(block), starts_part: false, ..span });
+                self.merged.push_back(SortedBlock { block: Arc::new(block), starts_part: false, ..span });
             }
         }
         Ok(())
     }
 
     /// Merges the rows up to `limit` of the blocks that have several, or of only the first such block.
-    fn merge_through(&mut self, limit: &Bound, one_strand: bool) -> Result<()> {
+    fn merge_through(&mut self, limit: &KeyBound, one_strand: bool) -> Result<()> {
         let schema = &self.columns.schema;
         let (mut chunks, mut keys, mut rows) = (Vec::new(), Vec::new(), 0);
         for strand in &mut self.strands {
@@ -229,7 +229,7 @@ impl<'a> Walk<'a> {
             let sliced = (part.len() < rows).then(|| order.slice(part));
             let order = sliced.as_ref().unwrap_or(&order);
             let arrays = block.take(schema, order, allowance)?;
-            self.merged.push_back(Span::new(
+            self.merged.push_back(SortedBlock::new(
                 &self.columns.keys,
                 Arc::new(Block::new(order.len(), arrays)),
                 false,

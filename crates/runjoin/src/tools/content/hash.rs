@@ -11,7 +11,7 @@ use runjoin_runtime::Result;
 use serde::{Serialize, Serializer};
 use twox_hash::XxHash3_64;
 
-use super::{Cells, push_field};
+use super::{CanonicalCells, push_field};
 
 const PRIME: u64 = (1 << 61) - 1;
 const BASE: u64 = 0x0B5A_D4EC_EDA1_CE2B;
@@ -105,7 +105,7 @@ pub struct Digest {
 
 impl Digest {
     /// Of `rows` with these columns, which are made one at a time.
-    pub fn of<C: std::borrow::Borrow<Cells>>(
+    pub fn of<C: std::borrow::Borrow<CanonicalCells>>(
         rows: usize,
         columns: impl Iterator<Item = Result<C>>,
     ) -> Result<Self> {

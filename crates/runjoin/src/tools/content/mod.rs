@@ -13,13 +13,13 @@ pub use describe::describe;
 pub use hash::{ContentHash, Digest, hash_of};
 
 /// The values of a column's rows: one *cell* a row, or one a run.
-pub struct Cells {
+pub struct CanonicalCells {
     pub values: Canonical,
     /// The row after each cell's last, if cells are runs.
     pub ends: Option<Vec<usize>>,
 }
 
-impl Cells {
+impl CanonicalCells {
     pub fn of(array: &ArrayRef) -> Result<Self> {
         Ok(match Runs::of(array) {
             Some(runs) => Self { values: Canonical::of(&runs.values)?, ends: Some(runs.ends) },

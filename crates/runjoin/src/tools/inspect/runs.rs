@@ -7,7 +7,7 @@ use runjoin_arrays::runs::Runs;
 use runjoin_runtime::Result;
 
 use super::{RunLengths, ValueOrder};
-use crate::key::{Bound, KeyReader};
+use crate::key::{KeyBound, KeyReader};
 use crate::tools::content::Canonical;
 
 /// The runs of consecutive rows.
@@ -19,7 +19,7 @@ pub struct RunTally {
     /// The first run and the last, which may go on in the rows before and after.
     edges: Option<[Edge; 2]>,
     /// The first and the last value other than null, while they may still be in order.
-    bounds: Option<[Bound; 2]>,
+    bounds: Option<[KeyBound; 2]>,
     rises: bool,
     falls: bool,
 }

@@ -12,7 +12,7 @@ use runjoin_runtime::figures::format_count;
 use runjoin_runtime::workers::Cancel;
 use runjoin_table::source::Source;
 
-use reading::Reading;
+use reading::TableReading;
 
 use super::content::ContentHash;
 use super::pass::{self, Resources};
@@ -102,7 +102,7 @@ pub fn verify(
 ) -> Result<Verdict> {
     let (sources, job_options) = (Sides { left: first, right: second }, options.resources.options()?);
     let schemas = Sides::from_fn(|side| sources[side].schema());
-    let readings = Sides::try_from_fn(|side| Reading::new(&sources[side], &*sources[side.other()]))?;
+    let readings = Sides::try_from_fn(|side| TableReading::new(&sources[side], &*sources[side.other()]))?;
     let sizes = pass::sizes(&options.resources, &readings.left.input, Some(&readings.right.input), 0..=0, 0)?;
     let compare = if options.ignore_order { unordered::compare } else { ordered::compare };
     let (digests, difference) = compare(readings, &job_options, sizes, cancel)?;

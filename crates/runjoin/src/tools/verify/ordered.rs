@@ -8,14 +8,14 @@ use runjoin_runtime::workers::Cancel;
 use runjoin_runtime::{Error, Result};
 
 use super::Difference;
-use super::reading::{Reading, Rows};
+use super::reading::{RowWindow, TableReading};
 use crate::execution::job::Job;
 use crate::plan::Sizes;
 use crate::spec::{JoinOptions, Side, Sides};
-use crate::tools::content::{Cells, Digest, describe};
+use crate::tools::content::{CanonicalCells, Digest, describe};
 
 pub fn compare(
-    readings: Sides<Reading>,
+    readings: Sides<TableReading>,
     options: &JoinOptions,
     sizes: Sizes,
     cancel: &Cancel,
@@ -23,7 +23,7 @@ pub fn compare(
     let (schema, cancel) = (readings.left.schema.clone(), &cancel.child());
     let sizes = &Sizes { threads: sizes.threads.div_ceil(2), ..sizes };
     std::thread::scope(|scope| {
-        let start = |reading: Reading| {
+        let start = |reading: TableReading| {
             let (sender, receiver) = sync_channel(1);
             let read = move || {
                 contain_bug(|| send_rows(reading, &Job::new(options, sizes.clone(), cancel), sender))
@@ -54,18 +54,18 @@ pub fn compare(
     })
 }
 
-fn send_rows(reading: Reading, job: &Job, sender: SyncSender<(Rows, Digest)>) -> Result<()> {
+fn send_rows(reading: TableReading, job: &Job, sender: SyncSender<(RowWindow, Digest)>) -> Result<()> {
     reading.read(job, move |rows, out| {
         let (digest, sender) = (Digest::of(rows.len, rows.columns.iter().map(Ok))?, sender.clone());
-        let bytes = rows.columns.iter().map(Cells::bytes).sum();
+        let bytes = rows.columns.iter().map(CanonicalCells::bytes).sum();
         out.send(bytes, Box::new(move || sender.send((rows, digest)).map_err(|_| Error::Cancelled)))
     })
 }
 
 struct Incoming {
-    receiver: Receiver<(Rows, Digest)>,
+    receiver: Receiver<(RowWindow, Digest)>,
     /// The latest rows, and the first of them that has not been compared.
-    current: Option<(Rows, usize)>,
+    current: Option<(RowWindow, usize)>,
     digest: Digest,
 }
 
@@ -79,7 +79,7 @@ impl Incoming {
         self.current.is_some()
     }
 
-    fn rest(&mut self) -> Option<&mut (Rows, usize)> {
+    fn rest(&mut self) -> Option<&mut (RowWindow, usize)> {
         if self.current.as_ref().is_none_or(|(rows, start)| *start == rows.len) {
             self.skip();
         }
@@ -108,7 +108,11 @@ fn first_unequal(tables: &mut Sides<Incoming>) -> Option<(u64, usize, Sides<Stri
 }
 
 /// The first of `len` rows from `starts` whose values differ. It takes a step for each cell of either side.
-fn unequal_row(Sides { left, right }: Sides<&Cells>, starts: Sides<usize>, len: usize) -> Option<usize> {
+fn unequal_row(
+    Sides { left, right }: Sides<&CanonicalCells>,
+    starts: Sides<usize>,
+    len: usize,
+) -> Option<usize> {
     let are_rows = left.ends.is_none() && right.ends.is_none();
     if are_rows && left.values.is_same_stretch(starts.left, &right.values, starts.right, len) {
         return None;

@@ -15,19 +15,19 @@ use runjoin_table::source::{Pick, ReadAs, ScanColumn, Source};
 
 use crate::execution::input::Input;
 use crate::execution::job::Job;
-use crate::tools::content::{Canonical, Cells};
+use crate::tools::content::{Canonical, CanonicalCells};
 use crate::tools::pass;
 
 /// About what a cell takes beyond the value that it is made from.
 const CELL_BYTES: usize = 24;
 
 /// Consecutive rows of a table.
-pub struct Rows {
+pub struct RowWindow {
     pub len: usize,
-    pub columns: Vec<Cells>,
+    pub columns: Vec<CanonicalCells>,
 }
 
-pub struct Reading {
+pub struct TableReading {
     pub input: Input,
     pub schema: SchemaRef,
     /// For each column that is text read as a type, where a block has the text itself.
@@ -36,7 +36,7 @@ pub struct Reading {
     spelled: Vec<Option<FieldRef>>,
 }
 
-impl Reading {
+impl TableReading {
     pub fn new(source: &Arc<dyn Source>, other: &dyn Source) -> Result<Self> {
         let (schema, theirs) = (source.schema(), other.schema());
         let form = |index: usize| match theirs.fields().get(index) {
@@ -67,7 +67,7 @@ impl Reading {
     pub fn read(
         self,
         job: &Job,
-        each: impl Fn(Rows, &mut dyn Outbox) -> Result<()> + Send + Sync + 'static,
+        each: impl Fn(RowWindow, &mut dyn Outbox) -> Result<()> + Send + Sync + 'static,
     ) -> Result<()> {
         let Self { input, texts, spelled, .. } = self;
         let no_columns = OutputColumns::of_block(Arc::new(Schema::empty()));
@@ -103,7 +103,7 @@ fn rows_of(
     texts: &[Option<usize>],
     spelled: &[Option<FieldRef>],
     allowance: &mut Allowance,
-) -> Gathered<Rows> {
+) -> Gathered<RowWindow> {
     let mut arrays = Vec::new();
     for index in 0..pick.block.width() {
         let array = pick.block.column(index)?.take(&pick.rows, allowance)?;
@@ -120,11 +120,11 @@ fn rows_of(
                 let (typed, text) = (Canonical::of(array)?, Canonical::of(text)?);
                 let either =
                     |row: usize| if typed.get(row).is_empty() { text.get(row) } else { typed.get(row) };
-                Ok(Cells::of_rows(Canonical::from_fn(array.len(), |row, out| {
+                Ok(CanonicalCells::of_rows(Canonical::from_fn(array.len(), |row, out| {
                     out.extend_from_slice(either(row))
                 })))
             }
-            _ => Cells::of(array),
+            _ => CanonicalCells::of(array),
         });
-    Ok(Rows { len: pick.rows.len(), columns: columns.collect::<Result<_>>()? })
+    Ok(RowWindow { len: pick.rows.len(), columns: columns.collect::<Result<_>>()? })
 }

@@ -13,8 +13,8 @@ use runjoin_runtime::Result;
 use runjoin_runtime::workers::Cancel;
 
 use super::Difference;
-use super::reading::{Reading, Rows};
-use crate::execution::input::{Columns, Input};
+use super::reading::{RowWindow, TableReading};
+use crate::execution::input::{BlockColumns, Input};
 use crate::execution::job::Job;
 use crate::key::KeyReader;
 use crate::memory::spill::Spool;
@@ -28,7 +28,7 @@ const LISTED: usize = 12;
 const HASH_BYTES: usize = size_of::<u64>();
 
 pub fn compare(
-    readings: Sides<Reading>,
+    readings: Sides<TableReading>,
     options: &JoinOptions,
     sizes: Sizes,
     cancel: &Cancel,
@@ -95,7 +95,7 @@ struct Spooled {
 }
 
 impl Spooled {
-    fn add(&self, rows: &Rows) -> Result<()> {
+    fn add(&self, rows: &RowWindow) -> Result<()> {
         let (mut keys, mut counts, mut key) = (LargeBinaryBuilder::new(), Vec::new(), Vec::new());
         let (mut cells, mut sums, mut start) =
             (vec![0; rows.columns.len()], vec![0u64; rows.columns.len()], 0);
@@ -129,7 +129,7 @@ impl Spooled {
     }
 }
 
-fn sorted(job: &Job, reading: Reading) -> Result<(Ordered, Sums)> {
+fn sorted(job: &Job, reading: TableReading) -> Result<(Ordered, Sums)> {
     let fields = [("row", DataType::LargeBinary), ("count", DataType::UInt64)];
     let schema =
         Arc::new(Schema::new(fields.map(|(name, data_type)| Field::new(name, data_type, true)).to_vec()));
@@ -142,7 +142,8 @@ fn sorted(job: &Job, reading: Reading) -> Result<(Ordered, Sums)> {
     reading.read(job, move |rows, _| filled.add(&rows))?;
     let (spool, sums) = (spooled.spool.lock().take(), std::mem::take(&mut *spooled.sums.lock()));
     drop(spooled);
-    let columns = Columns { keys: KeyReader::for_sorting([(0, schema.field(0))])?, key_columns: 2, schema };
+    let columns =
+        BlockColumns { keys: KeyReader::for_sorting([(0, schema.field(0))])?, key_columns: 2, schema };
     Ok((sort::sort(job, Input::of_spool(&columns, spool)?)?, sums))
 }
 

@@ -2,11 +2,11 @@
 
 use memchr::memmem;
 
-use super::{Guess, Sample};
+use super::{FirstLines, Guess};
 use crate::csv::Setting;
 use crate::csv::syntax::{Dialect, End, unescape};
 
-impl Sample<'_> {
+impl FirstLines<'_> {
     /// Tries what else the dialect may have, once its separator is known.
     pub(super) fn refine(&self, guess: Guess) -> Guess {
         let mut guess = self.try_no_quotes(self.try_escapes(self.try_spaces(guess)));

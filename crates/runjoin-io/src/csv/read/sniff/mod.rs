@@ -9,7 +9,7 @@ mod titles;
 pub use first_row::FirstRow;
 use titles::{Line, lines, titles, usual_width};
 
-use super::layout::{HashLines, Layout, backslashed_fields, starts_as_comment};
+use super::layout::{HashLines, RowLayout, backslashed_fields, starts_as_comment};
 use crate::csv::syntax::{Dialect, Rows, after_line_end, count_lines};
 use crate::csv::types::Spelling;
 use crate::csv::{CsvOptions, Setting};
@@ -21,7 +21,7 @@ const DELIMITERS: [u8; 4] = *b"\t;,|";
 const SAMPLE_ROWS: usize = 1000;
 
 /// A file's first lines.
-pub struct Sample<'a> {
+pub struct FirstLines<'a> {
     pub bytes: &'a [u8],
     /// Whether the file ends with them.
     pub is_whole: bool,
@@ -34,7 +34,7 @@ pub struct Sample<'a> {
 
 /// How the sample reads under one dialect.
 pub struct Guess {
-    pub layout: Layout,
+    pub layout: RowLayout,
     /// Where the header starts, unless every row is blank.
     pub header: Option<usize>,
     /// What the report should say of the dialect.
@@ -51,7 +51,7 @@ pub struct Guess {
     unread: usize,
 }
 
-impl Sample<'_> {
+impl FirstLines<'_> {
     /// The likeliest reading. `usual` is the separator that the file's name suggests.
     pub fn best_guess(&self, delimiter: Option<u8>, usual: u8) -> Guess {
         let guess = |delimiter| self.guess(self.options.dialect(delimiter));
@@ -98,7 +98,7 @@ impl Sample<'_> {
             table.first().map(|header| header.row.start as usize).or(rows.open_quote.map(|_| after_blanks()));
 
         let (width, trailing) = self.columns(&table);
-        let mut layout = Layout { trailing, pads_rows, ..Layout::plain(dialect, width) };
+        let mut layout = RowLayout { trailing, pads_rows, ..RowLayout::plain(dialect, width) };
         let body = table.get(usize::from(!self.options.no_header)..).unwrap_or_default();
         if finds_comments {
             layout.hash_lines = hash_lines(&rows, body, &layout, has_comments_above);
@@ -140,7 +140,7 @@ impl Sample<'_> {
     }
 }
 
-fn hash_lines(rows: &Rows, body: &[Line], layout: &Layout, has_comments_above: bool) -> HashLines {
+fn hash_lines(rows: &Rows, body: &[Line], layout: &RowLayout, has_comments_above: bool) -> HashLines {
     let hashed = body.iter().filter(|line| line.starts_with_hash);
     let (fitting, others): (Vec<&Line>, Vec<&Line>) = hashed.partition(|line| line.width == layout.fields());
     let looks_so = |line: &&Line| starts_as_comment(&rows.bytes[line.row.start as usize..]);

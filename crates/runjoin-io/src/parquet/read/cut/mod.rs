@@ -20,15 +20,15 @@ use parquet::schema::types::ColumnDescriptor;
 use runjoin_table::source::ScanRequest;
 
 use self::pieces::Cutter;
-use self::values::{Dictionary, Values};
-use super::demand::Share;
+use self::values::{PageDictionary, PageValues};
+use super::demand::LeafShare;
 use super::file::{PartPlace, Width};
 use super::levels::{CUT_SHORT, repack};
 use super::pages::ChunkPages;
-use crate::parquet::format::Decoded;
+use crate::parquet::format::FormatResult;
 use crate::parquet::format::expand::expand;
 use crate::parquet::format::hybrid::{Decoder, width_of};
-use crate::parquet::format::page::{Layout, PageInfo, encoding, kind};
+use crate::parquet::format::page::{PageInfo, PageLayout, encoding, kind};
 use crate::parquet::format::scratch::Scratch;
 use crate::parquet::format::sequential::Sequential;
 use crate::ranged::Contents;
@@ -40,12 +40,12 @@ pub struct CutChunk {
     pieces: Contents,
     /// A dictionary that is small enough to be read whole: its place among `values`, and its entries.
     dictionary: Option<(Range<u64>, u32)>,
-    pub spans: Vec<Span>,
+    pub spans: Vec<CutRows>,
 }
 
 /// Consecutive pieces that hold whole rows.
 #[derive(Clone, Debug)]
-pub struct Span {
+pub struct CutRows {
     pub rows: Range<usize>,
     place: Range<u64>,
     /// What its rows take beyond [`Width::row`], together and at most.
@@ -94,11 +94,11 @@ pub struct Uncut<'a> {
     pub chunk: &'a ColumnChunkMetaData,
     pub pages: &'a ChunkPages,
     pub width: Width,
-    pub share: Share,
+    pub share: LeafShare,
 }
 
 impl CutGroup {
-    pub fn chunk(&self, uncut: &Uncut, request: &ScanRequest) -> Decoded<Arc<CutChunk>> {
+    pub fn chunk(&self, uncut: &Uncut, request: &ScanRequest) -> FormatResult<Arc<CutChunk>> {
         let files = &mut *self.0.lock();
         if let Some(known) = files.chunks.get(&uncut.leaf) {
             return Ok(known.clone());
@@ -110,10 +110,10 @@ impl CutGroup {
 }
 
 impl Files {
-    fn cut(&mut self, uncut: &Uncut, request: &ScanRequest) -> Decoded<CutChunk> {
+    fn cut(&mut self, uncut: &Uncut, request: &ScanRequest) -> FormatResult<CutChunk> {
         let &Uncut { chunk, pages, width, share, .. } = uncut;
         let (column, values) = (chunk.column_descr(), &mut self.values);
-        let decompress = |page: &PageInfo, values: &mut Scratch| -> Decoded<_> {
+        let decompress = |page: &PageInfo, values: &mut Scratch| -> FormatResult<_> {
             request.idle.check()?;
             let layout = page.layout(&pages.contents)?;
             let body = expand(
@@ -127,7 +127,7 @@ impl Files {
         };
         let dictionary = pages.dictionary.map(|page| {
             let is_kept = share.keeps_dictionary(&page, width);
-            Dictionary::new(decompress(&page, values)?.0, page.values, column, is_kept)
+            PageDictionary::new(decompress(&page, values)?.0, page.values, column, is_kept)
         });
         let dictionary = dictionary.transpose()?;
         let mut cutter = Cutter::new(column, width, share, &mut self.pieces);
@@ -135,14 +135,14 @@ impl Files {
             let (mut body, layout) = decompress(page, values)?;
             let levels = levels(&mut body, &values.contents(), (page, &layout), column)?;
             let source =
-                Values::new(body.rest(), page, column, dictionary.as_ref(), request.row_limit, values)?;
+                PageValues::new(body.rest(), page, column, dictionary.as_ref(), request.row_limit, values)?;
             cutter.page(page.values as usize, levels, source)?;
         }
         let spans = cutter.finish();
         if spans.last().map_or(0, |span| span.rows.end) < pages.rows {
             return Err("a column has fewer rows than its row group".into());
         }
-        let dictionary = dictionary.and_then(Dictionary::into_kept);
+        let dictionary = dictionary.and_then(PageDictionary::into_kept);
         Ok(CutChunk { values: values.contents(), pieces: self.pieces.contents(), dictionary, spans })
     }
 }
@@ -151,9 +151,9 @@ impl Files {
 fn levels(
     body: &mut Sequential,
     contents: &Contents,
-    (page, layout): (&PageInfo, &Layout),
+    (page, layout): (&PageInfo, &PageLayout),
     column: &ColumnDescriptor,
-) -> Decoded<[Decoder; 2]> {
+) -> FormatResult<[Decoder; 2]> {
     let mut next = |which: usize, largest: i16| {
         let (width, count) = (width_of(largest as u32), page.values as usize);
         let is_hybrid = layout.level_encodings[which] == encoding::RLE;

@@ -7,13 +7,13 @@
 use bytemuck::{Pod, Zeroable};
 use parquet::schema::types::ColumnDescriptor;
 
-use super::Span;
-use super::values::{Form, LENGTH_BYTES, Value, Values};
-use crate::parquet::format::Decoded;
+use super::CutRows;
+use super::values::{LENGTH_BYTES, PageValues, Value, ValueForm};
+use crate::parquet::format::FormatResult;
 use crate::parquet::format::hybrid::{self, Decoder, width_of};
 use crate::parquet::format::page::encoding;
 use crate::parquet::format::scratch::Scratch;
-use crate::parquet::read::demand::Share;
+use crate::parquet::read::demand::LeafShare;
 use crate::parquet::read::file::Width;
 
 /// The levels read at a time.
@@ -36,7 +36,7 @@ pub struct Header {
 }
 
 /// The start and the length of some plain values.
-pub type Place = [u64; 2];
+pub type ValueSpan = [u64; 2];
 
 impl Header {
     pub const BYTES: u64 = size_of::<Self>() as u64;
@@ -49,7 +49,7 @@ impl Header {
     pub fn body_bytes(&self) -> u64 {
         self.row_sizes_bytes()
             + u64::from(self.front_bytes)
-            + u64::from(self.places) * size_of::<Place>() as u64
+            + u64::from(self.places) * size_of::<ValueSpan>() as u64
     }
 }
 
@@ -63,17 +63,17 @@ struct Draft {
     repetitions: Vec<u32>,
     definitions: Vec<u32>,
     codes: Vec<u32>,
-    places: Vec<Place>,
+    places: Vec<ValueSpan>,
 }
 
 /// Cuts the pages of one chunk.
 pub struct Cutter<'a> {
     column: &'a ColumnDescriptor,
     width: Width,
-    share: Share,
+    share: LeafShare,
     file: &'a mut Scratch,
     draft: Draft,
-    spans: Vec<Span>,
+    spans: Vec<CutRows>,
     /// How many pieces begin a row in each span, and how many have in the last.
     starts_a_span: usize,
     starts: usize,
@@ -82,13 +82,18 @@ pub struct Cutter<'a> {
 }
 
 impl<'a> Cutter<'a> {
-    pub fn new(column: &'a ColumnDescriptor, width: Width, share: Share, file: &'a mut Scratch) -> Self {
+    pub fn new(column: &'a ColumnDescriptor, width: Width, share: LeafShare, file: &'a mut Scratch) -> Self {
         let (draft, spans) = Default::default();
         Self { column, width, share, file, draft, spans, starts_a_span: 1, starts: 1, row_size: 0 }
     }
 
     /// Adds a page of `count` values, nulls included.
-    pub fn page(&mut self, count: usize, mut levels: [Decoder; 2], mut source: Values) -> Decoded<()> {
+    pub fn page(
+        &mut self,
+        count: usize,
+        mut levels: [Decoder; 2],
+        mut source: PageValues,
+    ) -> FormatResult<()> {
         let defined = self.column.max_def_level() as u32;
         let (mut repetitions, mut definitions, mut values) = (Vec::new(), Vec::new(), Vec::new());
         for start in (0..count).step_by(STEP) {
@@ -106,14 +111,20 @@ impl<'a> Cutter<'a> {
         self.end_piece(source.form)
     }
 
-    pub fn finish(self) -> Vec<Span> {
+    pub fn finish(self) -> Vec<CutRows> {
         self.spans
     }
 
     #[inline]
-    fn add(&mut self, repetition: u32, definition: u32, value: Option<Value>, form: Form) -> Decoded<()> {
+    fn add(
+        &mut self,
+        repetition: u32,
+        definition: u32,
+        value: Option<Value>,
+        form: ValueForm,
+    ) -> FormatResult<()> {
         let (starts_row, len) = (repetition == 0, value.map_or(0, |value| value.len));
-        let weight = VALUE_OVERHEAD + if form == Form::Plain { len as usize } else { 0 };
+        let weight = VALUE_OVERHEAD + if form == ValueForm::Plain { len as usize } else { 0 };
         // The rest of a row has a piece to itself, so that the next row can begin a span.
         if self.draft.weight + weight > self.share.piece || (starts_row && self.draft.continues_row) {
             self.end_piece(form)?;
@@ -133,14 +144,14 @@ impl<'a> Cutter<'a> {
         draft.definitions.push(definition);
         match (value, draft.places.last_mut()) {
             (None, _) => {}
-            (Some(value), _) if form != Form::Plain => draft.codes.push(value.at as u32),
+            (Some(value), _) if form != ValueForm::Plain => draft.codes.push(value.at as u32),
             (Some(value), Some([start, run])) if *start + *run == value.at => *run += u64::from(len),
             (Some(value), _) => draft.places.push([value.at, len.into()]),
         }
         Ok(())
     }
 
-    fn end_piece(&mut self, form: Form) -> Decoded<()> {
+    fn end_piece(&mut self, form: ValueForm) -> FormatResult<()> {
         let draft = &self.draft;
         if draft.row_sizes.is_empty() {
             return Ok(());
@@ -153,13 +164,13 @@ impl<'a> Cutter<'a> {
             }
         }
         let encoding = match form {
-            Form::Plain => encoding::PLAIN,
-            Form::Codes(bits) => {
+            ValueForm::Plain => encoding::PLAIN,
+            ValueForm::Codes(bits) => {
                 front.push(bits);
                 hybrid::encode(&draft.codes, bits, &mut front);
                 encoding::RLE_DICTIONARY
             }
-            Form::Booleans => {
+            ValueForm::Booleans => {
                 hybrid::with_length(&mut front, |out| hybrid::encode(&draft.codes, 1, out));
                 encoding::RLE
             }
@@ -200,9 +211,9 @@ impl<'a> Cutter<'a> {
             return;
         }
         if self.spans.len() >= self.share.spans() {
-            let merge = |pair: &[Span]| {
+            let merge = |pair: &[CutRows]| {
                 let (first, last) = (&pair[0], &pair[pair.len() - 1]);
-                Span {
+                CutRows {
                     rows: first.rows.start..last.rows.end,
                     place: first.place.start..last.place.end,
                     bytes: pair.iter().map(|span| span.bytes).sum(),
@@ -213,7 +224,7 @@ impl<'a> Cutter<'a> {
             self.starts_a_span *= 2;
         }
         let row = self.spans.last().map_or(0, |span| span.rows.end);
-        self.spans.push(Span { rows: row..row, place: start..start, bytes: 0, largest_row: 0 });
+        self.spans.push(CutRows { rows: row..row, place: start..start, bytes: 0, largest_row: 0 });
         self.starts = 1;
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use runjoin_runtime::limits::RowLimit;
 
-use crate::parquet::format::Decoded;
+use crate::parquet::format::FormatResult;
 use crate::parquet::format::page::{PageInfo, encoding};
 use crate::parquet::format::scratch::Scratch;
 use crate::parquet::format::sequential::Sequential;
@@ -24,7 +24,7 @@ pub fn convert(
     width: Option<u32>,
     limit: RowLimit,
     file: &mut Scratch,
-) -> Decoded<Range<u64>> {
+) -> FormatResult<Range<u64>> {
     if page.encoding == encoding::PLAIN || place.is_empty() {
         return Ok(place);
     }
@@ -77,7 +77,7 @@ pub fn convert(
 }
 
 /// `place` has the first byte of every value, then the second of every value, and so on.
-fn interleave(contents: &Contents, place: Range<u64>, width: usize, out: &mut Buffered) -> Decoded<()> {
+fn interleave(contents: &Contents, place: Range<u64>, width: usize, out: &mut Buffered) -> FormatResult<()> {
     let (count, step) = ((place.end - place.start) as usize / width, BUFFER_BYTES.div_ceil(width));
     for first in (0..count).step_by(step) {
         let len = step.min(count - first);
@@ -98,7 +98,7 @@ struct Buffered<'a> {
 
 impl Buffered<'_> {
     #[inline]
-    fn write(&mut self, bytes: &[u8]) -> Decoded<()> {
+    fn write(&mut self, bytes: &[u8]) -> FormatResult<()> {
         self.buffer.extend_from_slice(bytes);
         if self.buffer.len() >= BUFFER_BYTES {
             self.file.append(&self.buffer)?;
@@ -132,7 +132,7 @@ struct Deltas {
 }
 
 impl Deltas {
-    fn new(mut input: Sequential, most: u32) -> Decoded<Self> {
+    fn new(mut input: Sequential, most: u32) -> FormatResult<Self> {
         let (block_values, miniblocks, left) = (input.varint()?, input.varint()?, input.varint()?);
         let miniblock_values = block_values.checked_div(miniblocks).unwrap_or(0);
         if miniblock_values == 0
@@ -161,7 +161,7 @@ impl Deltas {
     }
 
     #[inline]
-    fn next(&mut self) -> Decoded<Option<u64>> {
+    fn next(&mut self) -> FormatResult<Option<u64>> {
         let Some(left) = self.left.checked_sub(1) else { return Ok(None) };
         self.left = left;
         if std::mem::take(&mut self.is_first) {
@@ -178,7 +178,7 @@ impl Deltas {
         Ok(Some(self.value))
     }
 
-    fn begin_miniblock(&mut self) -> Decoded<()> {
+    fn begin_miniblock(&mut self) -> FormatResult<()> {
         if self.widths.is_empty() {
             self.least_step = signed(self.input.varint()?);
             for _ in 0..self.miniblocks {
@@ -192,7 +192,7 @@ impl Deltas {
     }
 
     /// Where the bytes are that follow the numbers. The last miniblock is padded to its full length.
-    fn after(mut self) -> Decoded<Range<u64>> {
+    fn after(mut self) -> FormatResult<Range<u64>> {
         while self.next()?.is_some() {}
         let (rest, padding) = (self.input.rest(), self.left_in_miniblock.saturating_mul(self.width));
         Ok(rest.end.min(rest.start + padding.saturating_add(self.bits_read) / 8)..rest.end)

@@ -7,9 +7,9 @@ use parquet::basic::Encoding;
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::errors::Result;
 
-use super::pieces::{Header, Place};
-use super::{CutChunk, Span};
-use crate::parquet::format::Decoded;
+use super::pieces::{Header, ValueSpan};
+use super::{CutChunk, CutRows};
+use crate::parquet::format::FormatResult;
 use crate::parquet::format::page::encoding;
 use crate::parquet::read::checked::Handover;
 
@@ -20,7 +20,7 @@ const WINDOW_BYTES: u64 = 128 << 10;
 
 impl CutChunk {
     /// Gives `each` every one of `rows` with its size, in several amounts if it is in several pieces.
-    pub fn row_sizes(&self, rows: Range<usize>, mut each: impl FnMut(usize, usize)) -> Decoded<()> {
+    pub fn row_sizes(&self, rows: Range<usize>, mut each: impl FnMut(usize, usize)) -> FormatResult<()> {
         let spans = &self.spans[self.spans.partition_point(|span| span.rows.end <= rows.start)..];
         for span in spans.iter().take_while(|span| span.rows.start < rows.end) {
             let (mut at, mut next_row) = (span.place.start, span.rows.start);
@@ -48,14 +48,14 @@ impl CutChunk {
         }
     }
 
-    fn header(&self, at: u64) -> Decoded<Header> {
+    fn header(&self, at: u64) -> FormatResult<Header> {
         let mut header = bytemuck::Zeroable::zeroed();
         self.pieces.read_into(at, bytemuck::bytes_of_mut(&mut header))?;
         Ok(header)
     }
 
     /// The piece at `at`, and where it ends.
-    fn page(&self, at: u64) -> Decoded<(Page, u64)> {
+    fn page(&self, at: u64) -> FormatResult<(Page, u64)> {
         let header = self.header(at)?;
         let end = at + Header::BYTES + header.body_bytes();
         let body = self.pieces.read(at + Header::BYTES + header.row_sizes_bytes()..end)?;
@@ -76,7 +76,7 @@ impl CutChunk {
     }
 
     /// `front`, and then the bytes at each of `places`. Those in a dictionary come in any order.
-    fn gather(&self, front: &[u8], places: &[Place]) -> Decoded<Vec<u8>> {
+    fn gather(&self, front: &[u8], places: &[ValueSpan]) -> FormatResult<Vec<u8>> {
         let (mut moves, mut len) = (Vec::with_capacity(places.len()), front.len());
         for &[start, count] in places {
             moves.push((start..start + count, len));
@@ -121,7 +121,7 @@ struct CutPages {
 }
 
 impl CutPages {
-    fn span(&self) -> Option<&Span> {
+    fn span(&self) -> Option<&CutRows> {
         self.chunk.spans.get(self.span)
     }
 

@@ -7,7 +7,7 @@ use parquet::schema::types::ColumnDescriptor;
 use runjoin_runtime::limits::RowLimit;
 
 use super::plain;
-use crate::parquet::format::Decoded;
+use crate::parquet::format::FormatResult;
 use crate::parquet::format::hybrid::Decoder;
 use crate::parquet::format::page::{PageInfo, encoding};
 use crate::parquet::format::scratch::Scratch;
@@ -19,7 +19,7 @@ pub const LENGTH_BYTES: u32 = 4;
 /// A value that is not null.
 #[derive(Clone, Copy)]
 pub struct Value {
-    /// In [`Form::Plain`] where its bytes are, and otherwise its code.
+    /// In [`ValueForm::Plain`] where its bytes are, and otherwise its code.
     pub at: u64,
     /// The size of its plain form.
     pub len: u32,
@@ -27,7 +27,7 @@ pub struct Value {
 
 /// How the values of a piece are given to the reader.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Form {
+pub enum ValueForm {
     Plain,
     /// Positions in a dictionary that is kept, of this many bits.
     Codes(u8),
@@ -47,7 +47,7 @@ pub fn fixed_width(column: &ColumnDescriptor) -> Option<u32> {
 }
 
 #[inline]
-fn next_plain(input: &mut Sequential, width: Option<u32>) -> Decoded<Value> {
+fn next_plain(input: &mut Sequential, width: Option<u32>) -> FormatResult<Value> {
     let len = match width {
         Some(width) => width,
         None => u32::from_le_bytes(input.peek()?).saturating_add(LENGTH_BYTES),
@@ -57,7 +57,7 @@ fn next_plain(input: &mut Sequential, width: Option<u32>) -> Decoded<Value> {
 }
 
 /// A dictionary page that has been decompressed.
-pub struct Dictionary {
+pub struct PageDictionary {
     place: Range<u64>,
     count: u32,
     width: Option<u32>,
@@ -66,8 +66,13 @@ pub struct Dictionary {
     is_kept: bool,
 }
 
-impl Dictionary {
-    pub fn new(mut page: Sequential, count: u32, column: &ColumnDescriptor, is_kept: bool) -> Decoded<Self> {
+impl PageDictionary {
+    pub fn new(
+        mut page: Sequential,
+        count: u32,
+        column: &ColumnDescriptor,
+        is_kept: bool,
+    ) -> FormatResult<Self> {
         let (place, width, mut offsets) = (page.rest(), fixed_width(column), Vec::new());
         match width {
             Some(0) if column.physical_type() == Physical::BOOLEAN => {
@@ -104,69 +109,69 @@ impl Dictionary {
 }
 
 /// The values of one page, in order.
-pub struct Values<'a> {
-    pub form: Form,
-    source: Source<'a>,
+pub struct PageValues<'a> {
+    pub form: ValueForm,
+    source: ValueOrigin<'a>,
     codes: Vec<u32>,
 }
 
-enum Source<'a> {
+enum ValueOrigin<'a> {
     Plain(Sequential, Option<u32>),
-    Coded(Decoder, &'a Dictionary),
+    Coded(Decoder, &'a PageDictionary),
     Booleans(Decoder),
 }
 
-impl<'a> Values<'a> {
+impl<'a> PageValues<'a> {
     /// The values of `page`, which are at `place` in `file`. Those of a rarer encoding are added to it in plain form.
     pub fn new(
         place: Range<u64>,
         page: &PageInfo,
         column: &ColumnDescriptor,
-        dictionary: Option<&'a Dictionary>,
+        dictionary: Option<&'a PageDictionary>,
         limit: RowLimit,
         file: &mut Scratch,
-    ) -> Decoded<Self> {
+    ) -> FormatResult<Self> {
         let (contents, width) = (file.contents(), fixed_width(column));
         // A page of nulls may lack even what comes before its values.
         let after = |len: u64| place.end.min(place.start + len)..place.end;
         let (form, source) = match (page.encoding, dictionary.filter(|_| page.is_coded())) {
             (_, Some(dictionary)) => {
                 let [bits] = Sequential::new(&contents, place.start..after(1).start).peek()?;
-                let form = if dictionary.is_kept { Form::Codes(bits) } else { Form::Plain };
-                (form, Source::Coded(Decoder::stored(&contents, after(1), bits)?, dictionary))
+                let form = if dictionary.is_kept { ValueForm::Codes(bits) } else { ValueForm::Plain };
+                (form, ValueOrigin::Coded(Decoder::stored(&contents, after(1), bits)?, dictionary))
             }
             (encoding::PLAIN, _) if column.physical_type() == Physical::BOOLEAN => {
-                (Form::Booleans, Source::Booleans(Decoder::of_stored_bits(&contents, place)?))
+                (ValueForm::Booleans, ValueOrigin::Booleans(Decoder::of_stored_bits(&contents, place)?))
             }
             (encoding::RLE, _) if column.physical_type() == Physical::BOOLEAN => {
-                (Form::Booleans, Source::Booleans(Decoder::stored(&contents, after(4), 1)?))
+                (ValueForm::Booleans, ValueOrigin::Booleans(Decoder::stored(&contents, after(4), 1)?))
             }
             _ if column.physical_type() == Physical::BOOLEAN => return Err(plain::UNSUITED.into()),
             _ => {
                 let place = plain::convert(place, page, width, limit, file)?;
-                (Form::Plain, Source::Plain(Sequential::new(&file.contents(), place), width))
+                (ValueForm::Plain, ValueOrigin::Plain(Sequential::new(&file.contents(), place), width))
             }
         };
         Ok(Self { form, source, codes: Vec::new() })
     }
 
     /// Appends the next `count` to `out`.
-    pub fn read(&mut self, count: usize, out: &mut Vec<Value>) -> Decoded<()> {
+    pub fn read(&mut self, count: usize, out: &mut Vec<Value>) -> FormatResult<()> {
         self.codes.clear();
         match &mut self.source {
-            Source::Plain(input, width) => {
+            ValueOrigin::Plain(input, width) => {
                 for _ in 0..count {
                     out.push(next_plain(input, *width)?);
                 }
             }
-            Source::Coded(codes, dictionary) => {
+            ValueOrigin::Coded(codes, dictionary) => {
                 codes.read_into(count, &mut self.codes)?;
                 if self.codes.iter().max().is_some_and(|&code| code >= dictionary.count) {
                     return Err("a page refers to an entry that its dictionary lacks".into());
                 }
                 out.extend(self.codes.iter().map(|&code| dictionary.entry(code)));
             }
-            Source::Booleans(bits) => {
+            ValueOrigin::Booleans(bits) => {
                 bits.read_into(count, &mut self.codes)?;
                 out.extend(self.codes.iter().map(|&bit| Value { at: bit.into(), len: 0 }));
             }

@@ -15,12 +15,12 @@ use runjoin_arrays::meaning;
 
 use super::calendar::Rebase;
 use crate::parquet::format::annotations::{Nodes, annotated, map_nodes};
-use crate::parquet::format::{Decoded, interval};
+use crate::parquet::format::{FormatResult, interval};
 use crate::parquet::read::general::GeneralCursor;
 
 /// A change to the values of one primitive column, after the crate has decoded them.
 #[derive(Clone, Copy)]
-pub enum Conversion {
+pub enum LeafConversion {
     Interval,
     Rebase(Rebase),
 }
@@ -41,7 +41,7 @@ pub struct Assembly {
 pub struct Finish {
     field: FieldRef,
     /// For some of its primitive columns, counted from its first.
-    conversions: Vec<(usize, Conversion)>,
+    conversions: Vec<(usize, LeafConversion)>,
 }
 
 impl Assembly {
@@ -51,10 +51,10 @@ impl Assembly {
         leaves: Range<usize>,
         inferred: &FieldRef,
         field: &FieldRef,
-        conversions: Vec<(usize, Conversion)>,
-    ) -> Decoded<Self> {
+        conversions: Vec<(usize, LeafConversion)>,
+    ) -> FormatResult<Self> {
         let is_interval = |leaf: usize| {
-            conversions.iter().any(|own| matches!(own, &(own, Conversion::Interval) if own == leaf))
+            conversions.iter().any(|own| matches!(own, &(own, LeafConversion::Interval) if own == leaf))
         };
         let mut decoded = field.clone();
         if !conversions.is_empty() {
@@ -93,7 +93,7 @@ impl Assembly {
         leaves: Vec<Box<dyn PageReader>>,
         rows: Range<usize>,
         step: usize,
-    ) -> Decoded<GeneralCursor> {
+    ) -> FormatResult<GeneralCursor> {
         let levels = once(&self.levels, || levels_of(self.root.clone(), &self.decoded))?;
         GeneralCursor::new(metadata, levels, self.finish.clone(), leaves, rows, step)
     }
@@ -104,12 +104,12 @@ impl Assembly {
         metadata: &ParquetMetaData,
         page: Box<dyn PageReader>,
         count: usize,
-    ) -> Decoded<ArrayRef> {
+    ) -> FormatResult<ArrayRef> {
         let levels = once(&self.entry_levels, || self.entry_levels())?;
         GeneralCursor::new(metadata, levels, self.finish.clone(), vec![page], 0..count, count)?.next()
     }
 
-    fn entry_levels(&self) -> Decoded<FieldLevels> {
+    fn entry_levels(&self) -> FormatResult<FieldLevels> {
         let column = schema_of(self.root.clone())?.column(0);
         let required = Type::primitive_type_builder("entry", column.physical_type())
             .with_repetition(Repetition::REQUIRED)
@@ -124,7 +124,7 @@ impl Assembly {
 }
 
 impl Finish {
-    pub fn apply(&self, decoded: &ArrayRef) -> Decoded<ArrayRef> {
+    pub fn apply(&self, decoded: &ArrayRef) -> FormatResult<ArrayRef> {
         self.convert(decoded, &self.field, None, &mut 0)
     }
 
@@ -135,15 +135,15 @@ impl Finish {
         to: &Field,
         outer: Option<&NullBuffer>,
         next_leaf: &mut usize,
-    ) -> Decoded<ArrayRef> {
+    ) -> FormatResult<ArrayRef> {
         let nulls = NullBuffer::union(outer, array.nulls());
         let fields = meaning::children(to.data_type());
         if fields.is_empty() {
             let leaf = std::mem::replace(next_leaf, *next_leaf + 1);
             let typed = || runjoin_arrays::encoding::cast(array, to.data_type());
             return match self.conversions.iter().find(|(own, _)| *own == leaf) {
-                Some((_, Conversion::Interval)) => Ok(interval::decode(array)),
-                Some((_, Conversion::Rebase(rebase))) => {
+                Some((_, LeafConversion::Interval)) => Ok(interval::decode(array)),
+                Some((_, LeafConversion::Rebase(rebase))) => {
                     rebase.apply(&typed()?, nulls.as_ref(), self.field.name())
                 }
                 None => Ok(typed()?),
@@ -154,21 +154,21 @@ impl Finish {
             .map(|(child, field)| {
                 Ok(self.convert(&make_array(child.clone()), field, outer.as_ref(), next_leaf)?.into_data())
             })
-            .collect::<Decoded<_>>()?;
+            .collect::<FormatResult<_>>()?;
         Ok(make_array(data.into_builder().data_type(to.data_type().clone()).child_data(children).build()?))
     }
 }
 
-fn once<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Decoded<T>) -> Decoded<&T> {
+fn once<T>(cell: &OnceLock<T>, make: impl FnOnce() -> FormatResult<T>) -> FormatResult<&T> {
     cell.get().map_or_else(|| make().map(|made| cell.get_or_init(|| made)), Ok)
 }
 
-fn schema_of(root: TypePtr) -> Decoded<SchemaDescriptor> {
+fn schema_of(root: TypePtr) -> FormatResult<SchemaDescriptor> {
     Ok(SchemaDescriptor::new(Type::group_type_builder("").with_fields(vec![root]).build()?.into()))
 }
 
 /// How to assemble the Parquet field `root` as the Arrow field `field`.
-fn levels_of(root: TypePtr, field: &FieldRef) -> Decoded<FieldLevels> {
+fn levels_of(root: TypePtr, field: &FieldRef) -> FormatResult<FieldLevels> {
     let schema = schema_of(root)?;
     // The crate does not take back as a hint every type that it infers from a legacy layout.
     let is_inferred = parquet_to_arrow_schema(&schema, None)?.field(0).data_type() == field.data_type();

@@ -11,7 +11,7 @@ use parquet::basic::Type as Physical;
 use parquet::file::statistics::Statistics;
 use runjoin_arrays::encoding::cast;
 
-use crate::parquet::format::{Decoded, Fault};
+use crate::parquet::format::{Fault, FormatResult};
 use crate::parquet::read::ParquetFile;
 
 /// 1582-10-15, in days from 1970.
@@ -78,7 +78,7 @@ impl Rebase {
     }
 
     /// `values` are of the column called `name`. Those that `nulls` marks are left as they are.
-    pub fn apply(self, values: &dyn Array, nulls: Option<&NullBuffer>, name: &str) -> Decoded<ArrayRef> {
+    pub fn apply(self, values: &dyn Array, nulls: Option<&NullBuffer>, name: &str) -> FormatResult<ArrayRef> {
         let rebased = |ticks: i64| match () {
             () if ticks >= self.first_unchanged() => Some(ticks),
             () if !self.is_possible => None,

@@ -4,7 +4,7 @@
 
 use arrow_schema::{DataType, TimeUnit};
 
-use crate::parquet::format::Decoded;
+use crate::parquet::format::FormatResult;
 use crate::parquet::format::page::{encoding, kind};
 use crate::parquet::read::{OpenPage, ParquetFile};
 
@@ -17,7 +17,7 @@ pub fn usual_type() -> DataType {
 }
 
 /// The type nearest to `preferred` that holds the values of the column `leaf`, if any does.
-pub fn fitting_type(file: &ParquetFile, leaf: usize, preferred: &DataType) -> Decoded<Option<DataType>> {
+pub fn fitting_type(file: &ParquetFile, leaf: usize, preferred: &DataType) -> FormatResult<Option<DataType>> {
     let DataType::Timestamp(unit, zone) = preferred else { return Ok(Some(preferred.clone())) };
     let (mut is_wide, mut is_fine) = (false, false);
     for_each_value(file, leaf, |value| {
@@ -37,7 +37,7 @@ pub fn fitting_type(file: &ParquetFile, leaf: usize, preferred: &DataType) -> De
 }
 
 /// Gives `each` every value that the column stores, at least once.
-fn for_each_value(file: &ParquetFile, leaf: usize, mut each: impl FnMut(&[u8; 12])) -> Decoded<()> {
+fn for_each_value(file: &ParquetFile, leaf: usize, mut each: impl FnMut(&[u8; 12])) -> FormatResult<()> {
     for group in file.groups() {
         let chunk = file.chunk(group, leaf);
         let pages = file.pages(group, leaf)?;

@@ -16,16 +16,16 @@ use runjoin_arrays::runs::value_type;
 
 pub use self::assembly::{Assembly, Finish};
 
-use self::assembly::Conversion;
+use self::assembly::LeafConversion;
 use self::calendar::Calendar;
 use super::ParquetFile;
 use super::mend::arrow_schema_in;
 use crate::limits;
 use crate::parquet::format::annotations::{Nodes, with_meaning};
-use crate::parquet::format::{Decoded, Fault};
+use crate::parquet::format::{Fault, FormatResult};
 
 /// The schema of `file`, which has none yet, and how each of its fields is read.
-pub fn describe(file: &ParquetFile) -> Decoded<(Schema, Vec<Assembly>)> {
+pub fn describe(file: &ParquetFile) -> FormatResult<(Schema, Vec<Assembly>)> {
     let descriptor = file.metadata.file_metadata().schema_descr();
     let inferred = parquet_to_arrow_schema(descriptor, file.metadata.file_metadata().key_value_metadata())?;
     limits::excess(inferred.fields()).map_or(Ok(()), |limit| Err(Fault::Beyond(limit)))?;
@@ -52,7 +52,7 @@ pub fn describe(file: &ParquetFile) -> Decoded<(Schema, Vec<Assembly>)> {
         columns.into_iter().zip(schema.fields()).map(|((leaves, inferred, conversions), field)| {
             Assembly::new(descriptor.get_column_root_ptr(leaves.start), leaves, &inferred, field, conversions)
         });
-    let assemblies = assemblies.collect::<Decoded<_>>()?;
+    let assemblies = assemblies.collect::<FormatResult<_>>()?;
     Ok((schema, assemblies))
 }
 
@@ -95,7 +95,7 @@ impl Writer<'_> {
         inferred: &Field,
         first_leaf: usize,
         as_written: Option<&[DataType]>,
-    ) -> Decoded<(Field, Vec<(usize, Conversion)>)> {
+    ) -> FormatResult<(Field, Vec<(usize, LeafConversion)>)> {
         let root = self.file.metadata.file_metadata().schema_descr().get_column_root_ptr(first_leaf);
         let (mut conversions, mut refusal, mut outcome) = (Vec::new(), None, Ok(()));
         let field = Nodes::of(&root).map_fields(inferred, |mut field, node, leaf| {
@@ -141,7 +141,7 @@ impl Writer<'_> {
         node: &Type,
         leaf: usize,
         as_written: Option<&DataType>,
-    ) -> Decoded<Option<DataType>> {
+    ) -> FormatResult<Option<DataType>> {
         use DataType::*;
         let is_interval = node.get_basic_info().converted_type() == ConvertedType::INTERVAL;
         Ok(Some(match (inferred, as_written) {
@@ -180,11 +180,11 @@ impl Writer<'_> {
         }))
     }
 
-    fn conversion(&self, field: &Field, leaf: usize) -> Option<Conversion> {
+    fn conversion(&self, field: &Field, leaf: usize) -> Option<LeafConversion> {
         if field.data_type() == &DataType::Interval(IntervalUnit::MonthDayNano) {
-            return Some(Conversion::Interval);
+            return Some(LeafConversion::Interval);
         }
-        self.calendar.as_ref()?.rebase(self.file, leaf, field.data_type()).map(Conversion::Rebase)
+        self.calendar.as_ref()?.rebase(self.file, leaf, field.data_type()).map(LeafConversion::Rebase)
     }
 }
 

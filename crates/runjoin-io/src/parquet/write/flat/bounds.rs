@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use runjoin_arrays::bytes::compare;
 
-use super::values::{Layout, Order, Values};
+use super::values::{Order, PresentValues, ValueLayout};
 use crate::parquet::format::page_index::{PageStatistics, write_column_index};
 use crate::parquet::write::chunk::Statistics;
 
@@ -11,19 +11,23 @@ use crate::parquet::write::chunk::Statistics;
 const BOUND_BYTES: usize = 64;
 
 /// The rank of a value of fixed width, and as much of the value as statistics need. Tuples compare just as the values do.
-type Bound = (u64, Vec<u8>);
+type ValueBound = (u64, Vec<u8>);
 
 /// A lower and an upper bound in their plain form, and whether each is exact.
 type Written = ((Vec<u8>, Vec<u8>), (bool, bool));
 
 /// The least and greatest of some values, if there are any.
 #[derive(Clone, Debug, Default)]
-pub struct Bounds(Option<(Bound, Bound)>);
+pub struct Bounds(Option<(ValueBound, ValueBound)>);
 
 impl Bounds {
     /// The bounds of the values at `indices`.
     #[inline]
-    pub fn of<V: Values>(values: &V, mut indices: impl Iterator<Item = usize>, layout: Layout) -> Self {
+    pub fn of<V: PresentValues>(
+        values: &V,
+        mut indices: impl Iterator<Item = usize>,
+        layout: ValueLayout,
+    ) -> Self {
         let Some(first) = indices.next() else { return Self(None) };
         let mut low = (values.rank(first), values.get(first));
         let mut high = low;
@@ -53,7 +57,7 @@ impl Bounds {
     }
 
     /// The bounds to write, or `None` if there are no true ones.
-    fn written(&self, layout: Layout) -> Option<Written> {
+    fn written(&self, layout: ValueLayout) -> Option<Written> {
         let ((_, low), (_, high)) = self.0.as_ref()?;
         if layout.order == Order::Float {
             return Some(((float_bound(low, true)?, float_bound(high, false)?), (true, true)));
@@ -114,7 +118,7 @@ pub struct ChunkBounds {
 }
 
 impl ChunkBounds {
-    pub fn add_page(&mut self, bounds: Bounds, nulls: usize, layout: Layout) {
+    pub fn add_page(&mut self, bounds: Bounds, nulls: usize, layout: ValueLayout) {
         let written = bounds.written(layout);
         if let Some((low, high)) = &bounds.0 {
             // Cutting text short can disturb its order.
@@ -135,7 +139,7 @@ impl ChunkBounds {
     }
 
     /// The chunk's statistics and its column index.
-    pub fn finish(self, layout: Layout) -> (Statistics, Option<Bytes>) {
+    pub fn finish(self, layout: ValueLayout) -> (Statistics, Option<Bytes>) {
         let (bounds, are_exact) = self.all.written(layout).unzip();
         let nulls = self.pages.iter().map(|page| page.nulls).sum();
         let index = (!self.has_gap).then(|| write_column_index(&self.pages, !self.has_descent));

@@ -10,7 +10,7 @@ use runjoin::Result;
 use runjoin_arrays::bytes;
 use runjoin_arrays::gather::{Allowance, Column, NO_ROW, Selection, prefetch};
 
-use super::values::{Flat, Layout, Values, is_hash, with_values};
+use super::values::{Flat, PresentValues, ValueLayout, is_hash, with_values};
 use crate::parquet::format::page::{PageInfo, encoding, kind};
 use crate::parquet::write::compress::{Compressor, FinishedPage};
 use crate::parquet::write::convert::to_stored;
@@ -34,7 +34,7 @@ const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// Distinct values, numbered in the order they came. Some readers go wrong if an entry appears twice.
 pub struct Dictionary {
-    layout: Layout,
+    layout: ValueLayout,
     /// The contents of the dictionary page.
     plain: Vec<u8>,
     /// Where each entry starts in `plain`, and where the last one ends. Only for those that vary in length.
@@ -52,7 +52,7 @@ pub struct Dictionary {
 }
 
 impl Dictionary {
-    pub fn new(layout: Layout) -> Self {
+    pub fn new(layout: ValueLayout) -> Self {
         let (plain, ranks, fingerprints, indexed, is_scrambled) = Default::default();
         Self {
             layout,
@@ -117,7 +117,7 @@ impl Dictionary {
     }
 
     /// Appends the code of each of `values` to `codes`. Returns how many were new.
-    pub fn add_all<V: Values>(&mut self, values: &V, codes: &mut Vec<u32>) -> usize {
+    pub fn add_all<V: PresentValues>(&mut self, values: &V, codes: &mut Vec<u32>) -> usize {
         if self.indexed < self.len() {
             self.grow();
         }
@@ -247,7 +247,7 @@ impl Dictionary {
     }
 }
 
-impl Values for Dictionary {
+impl PresentValues for Dictionary {
     fn len(&self) -> usize {
         self.ranks.len()
     }
@@ -270,7 +270,7 @@ impl Values for Dictionary {
 /// Some entries of a dictionary.
 struct Picked<'a>(&'a Dictionary, &'a [u32]);
 
-impl Values for Picked<'_> {
+impl PresentValues for Picked<'_> {
     fn len(&self) -> usize {
         self.1.len()
     }
@@ -297,7 +297,13 @@ pub struct Coding {
 
 impl Coding {
     /// The coding of `source` as it is stored in `field`, unless it has more than `entries` distinct values or would exceed `memory`.
-    pub fn of(source: &Column, field: &Field, layout: Layout, entries: usize, memory: usize) -> Option<Self> {
+    pub fn of(
+        source: &Column,
+        field: &Field,
+        layout: ValueLayout,
+        entries: usize,
+        memory: usize,
+    ) -> Option<Self> {
         let code_bytes = size_of::<u32>() * source.len();
         let memory = memory.checked_sub(code_bytes)?;
         let (mut dictionary, mut codes) = (Dictionary::new(layout), Vec::with_capacity(source.len()));
@@ -350,7 +356,8 @@ mod tests {
     use super::*;
 
     fn dictionary_of(array: ArrayRef, order: Order) -> (Dictionary, Vec<u32>) {
-        let mut dictionary = Dictionary::new(Layout { order, width: array.data_type().primitive_width() });
+        let mut dictionary =
+            Dictionary::new(ValueLayout { order, width: array.data_type().primitive_width() });
         let (field, mut codes) = (Field::new("", array.data_type().clone(), true), Vec::new());
         dictionary.add_array(&array, &field, &mut codes).unwrap();
         (dictionary, codes)

@@ -21,12 +21,12 @@ use runjoin_arrays::size::plain_bytes;
 use bounds::ChunkBounds;
 pub use dictionary::Coding;
 use dictionary::{DICTIONARY_BYTES, Dictionary, STEP};
-use page::OpenPage;
+use page::PageBuilder;
 pub use rows::ColumnRows;
-pub use values::Layout;
+pub use values::ValueLayout;
 use values::{Flat, with_values};
 
-use super::chunk::{Chunk, Piece};
+use super::chunk::{ChunkBytes, FinishedChunk};
 use super::compress::Compressor;
 use super::errors::unexpected_null;
 use crate::parquet::format::scratch::Scratch;
@@ -37,7 +37,7 @@ const PAGE_ROWS: usize = 1 << 16;
 /// One column chunk.
 pub struct FlatEncoder {
     field: FieldRef,
-    layout: Layout,
+    layout: ValueLayout,
     page_bytes: usize,
     /// A guess at the rows that the chunk will reach.
     pub expected_rows: usize,
@@ -49,10 +49,10 @@ pub struct FlatEncoder {
     /// The rows looked up in the dictionary, and how many of them were new to it.
     looked_up: usize,
     added: usize,
-    page: OpenPage,
+    page: PageBuilder,
     bounds: ChunkBounds,
     /// The finished pages.
-    chunk: Chunk,
+    chunk: FinishedChunk,
     page_memory: usize,
 }
 
@@ -103,7 +103,7 @@ impl Adopted {
 }
 
 impl FlatEncoder {
-    pub fn new(field: FieldRef, layout: Layout, page_bytes: usize, expected_rows: usize) -> Self {
+    pub fn new(field: FieldRef, layout: ValueLayout, page_bytes: usize, expected_rows: usize) -> Self {
         Self {
             field,
             layout,
@@ -114,9 +114,9 @@ impl FlatEncoder {
             is_ordered: false,
             looked_up: 0,
             added: 0,
-            page: OpenPage::default(),
+            page: PageBuilder::default(),
             bounds: ChunkBounds::default(),
-            chunk: Chunk::default(),
+            chunk: FinishedChunk::default(),
             page_memory: 0,
         }
     }
@@ -132,7 +132,7 @@ impl FlatEncoder {
         &self.field
     }
 
-    pub fn layout(&self) -> Layout {
+    pub fn layout(&self) -> ValueLayout {
         self.layout
     }
 
@@ -278,7 +278,7 @@ impl FlatEncoder {
             self.finish_page(compressor)?;
             self.page_memory += page.bytes.len();
             self.chunk.pages.dictionary = Some(page.info);
-            self.chunk.pieces.insert(0, Piece::Memory(page.bytes));
+            self.chunk.pieces.insert(0, ChunkBytes::Memory(page.bytes));
         }
         (self.dictionary, self.coding) = Default::default();
         Ok(())
@@ -299,7 +299,7 @@ impl FlatEncoder {
         self.chunk.pages.rows += rows;
         self.chunk.pages.data.push(page.info);
         self.page_memory += page.bytes.len();
-        self.chunk.pieces.push(Piece::Memory(page.bytes));
+        self.chunk.pieces.push(ChunkBytes::Memory(page.bytes));
         Ok(())
     }
 
@@ -307,7 +307,7 @@ impl FlatEncoder {
     pub fn set_pages_aside(&mut self, scratch: &mut Scratch) -> Result<()> {
         // Those in memory are the latest, and perhaps the dictionary, which comes first.
         let latest =
-            self.chunk.pieces.iter().rev().take_while(|piece| matches!(piece, Piece::Memory(_))).count();
+            self.chunk.pieces.iter().rev().take_while(|piece| matches!(piece, ChunkBytes::Memory(_))).count();
         let earlier = self.chunk.pieces.len() - latest;
         let (earlier, latest) = self.chunk.pieces.split_at_mut(earlier);
         earlier.iter_mut().take(1).chain(latest).try_for_each(|piece| piece.set_aside(scratch))?;
@@ -315,7 +315,7 @@ impl FlatEncoder {
         Ok(())
     }
 
-    pub fn finish(mut self, compressor: &mut Compressor) -> Result<Chunk> {
+    pub fn finish(mut self, compressor: &mut Compressor) -> Result<FinishedChunk> {
         self.give_up_dictionary(compressor)?;
         self.finish_page(compressor)?;
         let mut chunk = self.chunk;

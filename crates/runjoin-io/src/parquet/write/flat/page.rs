@@ -8,12 +8,12 @@ use runjoin_arrays::gather::NO_ROW;
 
 use super::bounds::Bounds;
 use super::dictionary::Dictionary;
-use super::values::{Layout, Values};
+use super::values::{PresentValues, ValueLayout};
 use crate::parquet::format::hybrid;
 use crate::parquet::format::page::{PageInfo, encoding, kind};
 use crate::parquet::write::compress::{Compressor, FinishedPage};
 
-pub struct OpenPage {
+pub struct PageBuilder {
     pub rows: usize,
     validity: NullBufferBuilder,
     /// The rows that are not null.
@@ -25,14 +25,14 @@ pub struct OpenPage {
     runs: Vec<(u32, u32)>,
 }
 
-impl Default for OpenPage {
+impl Default for PageBuilder {
     fn default() -> Self {
         let (rows, present, plain, plain_bounds, codes, runs) = Default::default();
         Self { rows, validity: NullBufferBuilder::new(0), present, plain, plain_bounds, codes, runs }
     }
 }
 
-impl OpenPage {
+impl PageBuilder {
     pub fn nulls(&self) -> usize {
         self.rows - self.present
     }
@@ -59,7 +59,7 @@ impl OpenPage {
         }
     }
 
-    pub fn add_plain(&mut self, values: &impl Values, layout: Layout) {
+    pub fn add_plain(&mut self, values: &impl PresentValues, layout: ValueLayout) {
         values.write_plain(&mut self.plain);
         self.plain_bounds.include(Bounds::of(values, 0..values.len(), layout));
     }
@@ -109,7 +109,7 @@ impl OpenPage {
     }
 
     /// Replaces its codes by their values, unless those take more than `bytes`.
-    pub fn make_plain(&mut self, dictionary: &Dictionary, layout: Layout, bytes: usize) -> bool {
+    pub fn make_plain(&mut self, dictionary: &Dictionary, layout: ValueLayout, bytes: usize) -> bool {
         let codes = self.codes().iter().map(|&code| code as usize);
         if codes.map(|code| dictionary.plain(code).len()).sum::<usize>() > bytes {
             return false;
@@ -123,7 +123,7 @@ impl OpenPage {
     /// Encodes it, and leaves it empty.
     pub fn finish(
         &mut self,
-        layout: Layout,
+        layout: ValueLayout,
         is_nullable: bool,
         dictionary: Option<&Dictionary>,
         compressor: &mut Compressor,
@@ -165,7 +165,7 @@ impl OpenPage {
     }
 
     /// The bounds of the entries that it uses, and the total length of its byte arrays.
-    fn summarise_codes(&self, dictionary: &Dictionary, layout: Layout) -> (Bounds, usize) {
+    fn summarise_codes(&self, dictionary: &Dictionary, layout: ValueLayout) -> (Bounds, usize) {
         let codes = self.codes.iter().chain(self.runs.iter().map(|run| &run.0)).map(|&code| code as usize);
         let bounds = if dictionary.len() <= (self.codes.len() + self.runs.len()) / 2 {
             let mut is_used = vec![false; dictionary.len()];

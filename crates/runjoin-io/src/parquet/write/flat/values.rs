@@ -32,13 +32,13 @@ pub enum Order {
 
 /// How a flat column's values are stored.
 #[derive(Clone, Copy, Debug)]
-pub struct Layout {
+pub struct ValueLayout {
     pub order: Order,
     /// The bytes of each value; `None` if each follows its length.
     pub width: Option<usize>,
 }
 
-impl Layout {
+impl ValueLayout {
     /// The layout of `data_type` stored as `stored`, if this encoder can write it.
     pub fn of(data_type: &DataType, stored: &Type) -> Option<Self> {
         use DataType::*;
@@ -68,7 +68,7 @@ impl Layout {
 }
 
 /// Values with no nulls among them.
-pub trait Values {
+pub trait PresentValues {
     /// Whether equal ranks, and equal fingerprints, mean equal values.
     const IS_NUMBER: bool = false;
 
@@ -109,7 +109,7 @@ fn fingerprint(bytes: &[u8], hasher: &RandomState) -> u64 {
 
 /// Whether different values may share this fingerprint.
 #[inline]
-pub fn is_hash<V: Values>(fingerprint: u64) -> bool {
+pub fn is_hash<V: PresentValues>(fingerprint: u64) -> bool {
     !V::IS_NUMBER && fingerprint >= HASHED
 }
 
@@ -132,7 +132,7 @@ impl<const WIDTH: usize> Numbers<WIDTH> {
     }
 }
 
-impl<const WIDTH: usize> Values for Numbers<WIDTH> {
+impl<const WIDTH: usize> PresentValues for Numbers<WIDTH> {
     const IS_NUMBER: bool = true;
 
     fn len(&self) -> usize {
@@ -167,7 +167,7 @@ pub struct Records {
     flip: u64,
 }
 
-impl Values for Records {
+impl PresentValues for Records {
     fn len(&self) -> usize {
         self.bytes.len() / self.width
     }
@@ -190,7 +190,7 @@ impl Values for Records {
 /// Byte arrays between offsets.
 pub struct Strings<O: ArrowNativeType>(OffsetBuffer<O>, Buffer);
 
-impl<O: OffsetSizeTrait> Values for Strings<O> {
+impl<O: OffsetSizeTrait> PresentValues for Strings<O> {
     fn len(&self) -> usize {
         self.0.len() - 1
     }
@@ -206,7 +206,7 @@ impl<O: OffsetSizeTrait> Values for Strings<O> {
     }
 }
 
-impl Values for BinaryViewArray {
+impl PresentValues for BinaryViewArray {
     fn len(&self) -> usize {
         Array::len(self)
     }
@@ -222,7 +222,7 @@ impl Values for BinaryViewArray {
     }
 }
 
-/// Any of the kinds of [`Values`].
+/// Any of the kinds of [`PresentValues`].
 pub enum Flat {
     Four(Numbers<4>),
     Eight(Numbers<8>),
@@ -249,7 +249,7 @@ pub(super) use with_values;
 
 impl Flat {
     /// The values of `array` that are not null.
-    pub fn of_present(array: &ArrayRef, layout: Layout, field: &Field) -> Result<Self> {
+    pub fn of_present(array: &ArrayRef, layout: ValueLayout, field: &Field) -> Result<Self> {
         use DataType::*;
         fn widened<T: ArrowPrimitiveType<Native: Into<i32>>>(array: &dyn Array) -> Buffer {
             array.as_primitive::<T>().values().iter().map(|&value| value.into()).collect::<Vec<i32>>().into()
@@ -292,7 +292,7 @@ impl Flat {
     }
 }
 
-fn decimals<T: Copy + Into<i128>>(values: &[T], layout: Layout, field: &Field) -> Result<Buffer> {
+fn decimals<T: Copy + Into<i128>>(values: &[T], layout: ValueLayout, field: &Field) -> Result<Buffer> {
     let (values, width) = (values.iter().map(|&value| value.into()), layout.width.unwrap_or(16));
     // Arrow does not hold values to their precision, so some may not fit the width that it implies.
     let magnitudes = values.clone().fold(0, |bits, value: i128| bits | (value ^ (value >> 127)));

@@ -1,4 +1,4 @@
-//! The rows of a loaded side, formatted once however often they are matched.
+//! The rows of a build side, formatted once however often they are matched.
 //!
 //! Gathering a row column by column misses the cache twice for each column; fetching its text, twice in all.
 
@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use runjoin_arrays::gather::{Allowance, Gathered, NO_ROW, Refusal, Selection};
 use runjoin_table::source::Block;
 
-use super::cells::{Cells, Lines};
+use super::cells::{FieldTexts, Lines};
 use super::format::format;
 
 /// The rows that are formatted together.
@@ -21,23 +21,23 @@ const PAYBACK_SHARE: usize = 16;
 
 /// The formatted rows of the blocks in use, which all lanes share.
 #[derive(Default)]
-pub struct LoadedSides {
+pub struct FormattedBlocks {
     pub limit: AtomicUsize,
-    sides: Mutex<Vec<Arc<LoadedRows>>>,
+    sides: Mutex<Vec<Arc<FormattedBlock>>>,
 }
 
-impl LoadedSides {
+impl FormattedBlocks {
     /// The text of `columns` of `block`, if it is worth having now that `rows` more are wanted.
     pub fn get(
         &self,
         block: &Arc<Block>,
         columns: &[usize],
         rows: usize,
-    ) -> Gathered<Option<Arc<LoadedRows>>> {
+    ) -> Gathered<Option<Arc<FormattedBlock>>> {
         let mut sides = self.sides.lock();
         sides.retain(|side| side.block.strong_count() > 0);
         let is_same =
-            |side: &Arc<LoadedRows>| side.block.as_ptr() == Arc::as_ptr(block) && side.columns == columns;
+            |side: &Arc<FormattedBlock>| side.block.as_ptr() == Arc::as_ptr(block) && side.columns == columns;
         if !sides.iter().any(is_same) {
             let bytes =
                 columns.iter().map(|&column| Ok(block.column(column)?.bytes())).sum::<Gathered<usize>>()?;
@@ -45,7 +45,7 @@ impl LoadedSides {
             let needed = bytes + 8 * block.rows();
             let reserved = if needed <= free { free.min(3 * needed) } else { 0 };
             let pages = if reserved > 0 { block.rows().div_ceil(PAGE_ROWS) } else { 0 };
-            sides.push(Arc::new(LoadedRows {
+            sides.push(Arc::new(FormattedBlock {
                 block: Arc::downgrade(block),
                 columns: columns.to_vec(),
                 reserved,
@@ -54,7 +54,7 @@ impl LoadedSides {
                 pages: (0..pages).map(|_| OnceLock::new()).collect(),
             }));
         }
-        let pays = |side: &&Arc<LoadedRows>| {
+        let pays = |side: &&Arc<FormattedBlock>| {
             side.free.load(Relaxed) > 0
                 && side.wanted.fetch_add(rows, Relaxed) * PAYBACK_SHARE >= block.rows()
         };
@@ -63,17 +63,17 @@ impl LoadedSides {
 }
 
 /// Some columns of one block, in pages that are formatted when first needed.
-pub struct LoadedRows {
+pub struct FormattedBlock {
     block: Weak<Block>,
     columns: Vec<usize>,
     reserved: usize,
     /// What is left of `reserved`: nothing once a page has not fitted.
     free: AtomicUsize,
     wanted: AtomicUsize,
-    pages: Vec<OnceLock<Option<Cells>>>,
+    pages: Vec<OnceLock<Option<FieldTexts>>>,
 }
 
-impl LoadedRows {
+impl FormattedBlock {
     /// The text of `rows`, or `None` if some of it could not be kept. A page is formatted within `page_bytes`.
     pub fn take(
         &self,
@@ -82,7 +82,7 @@ impl LoadedRows {
         delimiter: u8,
         page_bytes: usize,
         allowance: &mut Allowance,
-    ) -> Gathered<Option<Cells>> {
+    ) -> Gathered<Option<FieldTexts>> {
         let nulls = vec![delimiter; self.columns.len() - 1];
         let mut texts: Vec<&[u8]> = Vec::with_capacity(rows.len());
         for &row in rows {
@@ -104,7 +104,7 @@ impl LoadedRows {
         if bytes > allowance.bytes {
             return Err(Refusal::TooLarge);
         }
-        let cells = Cells::build(rows.len(), bytes, allowance, |row, out| {
+        let cells = FieldTexts::build(rows.len(), bytes, allowance, |row, out| {
             if row % 64 == 0 {
                 // Loads in a tight loop miss the cache side by side; the copies would miss one by one.
                 let ends = texts[row..].iter().take(64).flat_map(|text| text.first().zip(text.last()));
@@ -116,7 +116,7 @@ impl LoadedRows {
         cells.map(Some)
     }
 
-    fn page(&self, block: &Block, index: usize, delimiter: u8, page_bytes: usize) -> Gathered<Cells> {
+    fn page(&self, block: &Block, index: usize, delimiter: u8, page_bytes: usize) -> Gathered<FieldTexts> {
         let rows = Selection::range(index * PAGE_ROWS..block.rows().min((index + 1) * PAGE_ROWS));
         let allowance = &mut Allowance { bytes: page_bytes, compact: false };
         let fields =
@@ -129,7 +129,7 @@ impl LoadedRows {
             .fetch_update(Relaxed, Relaxed, |free| free.checked_sub(held))
             .map_err(|_| Refusal::TooLarge)?;
         let lines = Lines::new(&fields, delimiter);
-        Cells::build(rows.len(), text, &mut Allowance::unlimited(), |row, out| {
+        FieldTexts::build(rows.len(), text, &mut Allowance::unlimited(), |row, out| {
             lines.write(row, out);
             Ok(())
         })

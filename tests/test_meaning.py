@@ -154,7 +154,7 @@ def test_an_unknown_type_passes_through_but_has_no_text():
     money = extension("money", pa.array([1]), "EUR")
     result = runjoin.join(money, money, "k")
     assert result.to_arrow().schema.field("k").metadata == money.schema.field("k").metadata
-    with pytest.raises(runjoin.UsageError, match=r'"k".*money.*--select'):
+    with pytest.raises(runjoin.UsageError, match=r'"k".*money.*select='):
         text_of(result)
 
 
@@ -274,7 +274,7 @@ def test_a_named_pandas_index_is_a_column(index):
     ids=["object", "int128", "mixed", "timetz"],
 )
 def test_a_column_that_arrow_cannot_hold_stops_only_a_join_that_wants_it(frame, cause):
-    with pytest.raises(runjoin.DataError, match=f'"odd".*{cause}.*--select'):
+    with pytest.raises(runjoin.DataError, match=f'"odd".*{cause}.*select='):
         runjoin.join(frame, IDS, "id")
     assert runjoin.join(frame, IDS, "id", select="id").to_arrow().to_pydict() == {"id": [1]}
 

@@ -21,6 +21,8 @@ use runjoin_table::source::{Block, ReadAs, ScanColumn, ScanRequest};
 type Rows = Vec<Vec<Option<String>>>;
 
 fn file(name: &str, bytes: impl AsRef<[u8]>) -> CsvFile {
+    // These tests spell options as the command does.
+    runjoin_runtime::interface::Interface::Command.adopt();
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(bytes.as_ref()).unwrap();
     CsvFile {

@@ -171,7 +171,8 @@ fn a_refusal_is_for_the_largest_row_of_the_file() {
         parts(&source, &ScanRequest { row_limit, ..request(&source, 100, 1 << 20) }).map(drop)
     };
     let message = within(64).unwrap_err().to_string();
-    let advised = message.split("--memory to ").nth(1).and_then(|rest| rest.split("MiB").next()).unwrap();
+    let advised =
+        message.split("JoinOptions::memory to ").nth(1).and_then(|rest| rest.split("MiB").next()).unwrap();
     within(advised.parse().unwrap()).unwrap();
     assert!(matches!(within(advised.parse::<usize>().unwrap() / 2), Err(Error::Memory(_))));
 }

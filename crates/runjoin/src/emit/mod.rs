@@ -24,7 +24,7 @@ use crate::execution::job::BoundCondition;
 use crate::key::matches::{Matches, Settled};
 use crate::spec::{Side, Sides};
 
-/// A join kind as data, seen from the side that is streamed.
+/// A join kind as data, seen from the probe side.
 #[derive(Clone, Copy, Debug)]
 pub struct Emitter<'a> {
     pub probe: Side,

@@ -7,10 +7,10 @@ use runjoin_runtime::Result;
 
 use crate::key::matches::Matches;
 
-/// A streamed run of this many rows is worth a batch to itself.
+/// A run of this many probe rows is worth a batch to itself.
 const LONG_RUN: usize = 4096;
 
-/// Collects stretches, each one probe row against consecutive loaded positions, and sends them in batches.
+/// Collects stretches, each one probe row against consecutive build positions, and sends them in batches.
 pub struct Pairs<'a, Send> {
     probe: Vec<u32>,
     /// [`NO_ROW`] for a stretch of one pair that has no build row.

@@ -1,7 +1,7 @@
 //! The layout of each output column, as `--encoding` asks.
 //!
-//! The schema is fixed before the join runs, so `auto` rehearses it: a sample of the side that will be
-//! streamed is matched with a sample of the other, and each column is measured as it would come out.
+//! The schema is fixed before the join runs, so `auto` rehearses it: a sample of the probe side
+//! is matched with a sample of the other, and each column is measured as it would come out.
 
 use arrow_schema::DataType;
 use foldhash::HashMap;

@@ -7,7 +7,7 @@ use crate::spec::{Build, JoinKind, JoinOptions, Order, Side, Sides, Strategy};
 const CACHED_TABLE_ROWS: u64 = 1 << 15;
 /// The other side must be this many times longer for that saving to matter.
 const LOPSIDED: u64 = 32;
-/// To keep the left's order without a sort, a right side up to this many times larger is still the one loaded.
+/// To keep the left's order without a sort, a right side up to this many times larger is still the build side.
 const ORDER_IS_WORTH: u64 = 4;
 /// Fewer rows are sorted in less time than it takes to find out whether they need be.
 const QUICK_SORT_ROWS: u64 = 1 << 13;

@@ -58,7 +58,7 @@ pub enum Guard {
 pub struct Report {
     /// The strategy taken: never [`Strategy::Auto`].
     pub strategy: Strategy,
-    /// The side that a hash join loaded.
+    /// The side that a hash join built its table of.
     pub build_side: Option<Side>,
     /// Each choice and change of plan, with its reason.
     pub decisions: Vec<String>,

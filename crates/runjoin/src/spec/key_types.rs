@@ -10,7 +10,7 @@ use super::{JoinOptions, KeyNames, KeyType};
 /// with commas between them.
 ///
 /// ```
-/// use runjoin::{KeyType, spec::KeyTypes};
+/// use runjoin::{KeyType, KeyTypes};
 ///
 /// let types: KeyTypes = "id:int,day:date".parse()?;
 /// assert_eq!(types.named[1], ("day".into(), KeyType::Date));

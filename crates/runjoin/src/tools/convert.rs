@@ -74,13 +74,15 @@ pub struct Converted {
 /// ```
 /// use std::sync::Arc;
 ///
+/// use arrow_array::{cast::AsArray, types::Int32Type};
 /// use runjoin::tools::{Conversion, ConvertOptions, Target};
-/// use runjoin::{Cancel, TableSource, runs::Runs};
+/// use runjoin::{Cancel, TableSource};
 ///
 /// let table = arrow_array::record_batch!(("state", Utf8, ["ok", "ok", "down"]))?;
-/// let options = ConvertOptions { encoding: Target::Runs, ..Default::default() };
+/// let mut options = ConvertOptions::default();
+/// options.encoding = Target::Runs;
 /// let batches = Conversion::new(Arc::new(TableSource::from(table)), &options)?.collect(&Cancel::default())?;
-/// assert_eq!(Runs::of(batches[0].column(0)).unwrap().ends, [2, 3]);
+/// assert_eq!(batches[0].column(0).as_run::<Int32Type>().run_ends().values(), [2, 3]);
 /// # Ok::<(), runjoin::Error>(())
 /// ```
 pub struct Conversion {

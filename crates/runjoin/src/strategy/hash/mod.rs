@@ -137,7 +137,7 @@ trait Work {
     /// For sides that do not fit and have too few different keys to be cut.
     fn without_table(&self, inputs: Sides<Input>, smaller: Side) -> Result<()>;
 
-    /// Whether either side may be the one loaded.
+    /// Whether either side may be the build side.
     fn may_swap(&self) -> bool {
         true
     }

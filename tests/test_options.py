@@ -126,3 +126,14 @@ def test_each_key_may_have_a_type_of_its_own(types):
     assert result.to_arrow()["code"].to_pylist() == ["007"]
     with pytest.raises(runjoin.UsageError, match='"day"'):
         runjoin.join(left, right, "n", key_type=types)
+
+
+def test_a_message_names_an_option_as_its_keyword(tmp_path):
+    repeated, target = pa.table({"k": [1, 1]}), tmp_path / "taken.parquet"
+    with pytest.raises(runjoin.Error, match='validate="m:1"') as failed:
+        runjoin.join(repeated, repeated, "k", validate="m:1").to_arrow()
+    assert "--" not in str(failed.value)
+
+    target.touch()
+    with pytest.raises(runjoin.Error, match="overwrite=True"):
+        runjoin.join(repeated, repeated, "k").write(target)

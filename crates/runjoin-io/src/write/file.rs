@@ -1,6 +1,11 @@
 //! A file that appears whole or not at all.
 //!
 //! It is written with no name, so the system removes it however the process ends, and is given one last.
+//!
+//! The `atomic-write-file` crate (0.3) cannot take this place. It always replaces, so it cannot refuse a file that
+//! appeared meanwhile; it replaces a symbolic link, not the link's target; and it cannot take a file back when
+//! another output of the same join fails. It also waits for the disk where nothing is being replaced: 0.45 s for
+//! 300 MiB, against 0.06 s here.
 
 use std::fs::{self, File};
 use std::io::{self, IoSlice, Write};

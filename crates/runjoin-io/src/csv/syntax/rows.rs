@@ -53,10 +53,9 @@ impl Rows {
     }
 
     fn split_standard(bytes: Vec<u8>, delimiter: u8) -> Self {
-        let Ends { field_ends, mut list, inner_quotes, has_quoted_line_ends, state } =
+        let Ends { field_ends, mut list, odd_fields, has_quoted_line_ends, state } =
             find_ends(&bytes, delimiter);
-        let field_around = |at: u32| {
-            let field = field_ends.partition_point(|&end| end <= at);
+        let span_of = |field: usize| {
             field.checked_sub(1).map_or(0, |before| field_ends[before] as usize + 1)
                 ..field_ends[field] as usize
         };
@@ -65,9 +64,8 @@ impl Rows {
             let field = &bytes[field.start..field.end];
             memchr::memchr3(delimiter, b'\r', b'\n', field).is_some() && unescape(field).is_none()
         };
-        let unclosed = (state == State::Quoted).then(|| field_around(bytes.len() as u32 - 1));
-        let mut odd_fields: Vec<_> = inner_quotes.into_iter().map(field_around).collect();
-        odd_fields.dedup();
+        let unclosed = (state == State::Quoted).then(|| span_of(field_ends.len() - 1));
+        let odd_fields: Vec<_> = odd_fields.into_iter().map(|field| span_of(field as usize)).collect();
         let open_quote = odd_fields.iter().find(hides_separator).cloned().or(unclosed);
         let open_quote = open_quote.map(|field| field.start);
         if let Some(at) = open_quote {
@@ -162,8 +160,8 @@ impl Rows {
 struct Ends {
     field_ends: Vec<u32>,
     list: Vec<Row>,
-    /// Closing quotes that are not at the end of their field.
-    inner_quotes: Vec<u32>,
+    /// The fields, counted through all rows, that go on after a closing quote.
+    odd_fields: Vec<u32>,
     has_quoted_line_ends: bool,
     /// After the last byte.
     state: State,
@@ -173,7 +171,7 @@ struct Ends {
 fn find_ends(bytes: &[u8], delimiter: u8) -> Ends {
     let mut field_ends: Vec<u32> = Vec::with_capacity(bytes.len() / 6 + 64);
     let mut list = Vec::with_capacity(bytes.len() / 64);
-    let mut inner_quotes = Vec::new();
+    let mut odd_fields = Vec::new();
     let (mut state, mut quoted_line_ends) = (State::MayOpen, 0);
     let mut row = Row { start: 0, width: 0, first_field: 0 };
 
@@ -182,19 +180,22 @@ fn find_ends(bytes: &[u8], delimiter: u8) -> Ends {
         let ends = marks.delimiters | marks.line_ends;
         quoted_line_ends |= marks.quoted_line_ends;
         let before = field_ends.len() as u32;
+        let fields_through = |bit: usize| before + (ends << (63 - bit)).count_ones();
         push_positions(&mut field_ends, base as u32, ends);
         for bit in set_bits(marks.line_ends) {
             let at = base + bit;
-            let next_field = before + (ends << (63 - bit)).count_ones();
+            let next_field = fields_through(bit);
             let is_second_of_crlf = at == row.start as usize && at > 0 && bytes[at - 1..=at] == *b"\r\n";
             if !is_second_of_crlf {
                 list.push(Row { width: next_field - row.first_field, ..row });
             }
             row = Row { start: at as u32 + 1, width: 0, first_field: next_field };
         }
-        for at in set_bits(marks.doubtful_quotes).map(|bit| base + bit) {
-            if bytes.get(at + 1).is_some_and(|&next| next != delimiter && !b"\r\n".contains(&next)) {
-                inner_quotes.push(at as u32);
+        for bit in set_bits(marks.doubtful_quotes) {
+            let goes_on =
+                bytes.get(base + bit + 1).is_some_and(|&next| next != delimiter && !b"\r\n".contains(&next));
+            if goes_on && odd_fields.last() != Some(&fields_through(bit)) {
+                odd_fields.push(fields_through(bit));
             }
         }
     }
@@ -203,7 +204,7 @@ fn find_ends(bytes: &[u8], delimiter: u8) -> Ends {
         list.push(Row { width: field_ends.len() as u32 - row.first_field, ..row });
     }
 
-    Ends { field_ends, list, inner_quotes, has_quoted_line_ends: quoted_line_ends != 0, state }
+    Ends { field_ends, list, odd_fields, has_quoted_line_ends: quoted_line_ends != 0, state }
 }
 
 #[inline(always)]

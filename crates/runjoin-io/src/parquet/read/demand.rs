@@ -3,7 +3,7 @@
 //! It is planned from the footer, which bounds each chunk but does not tell the sizes of its pages. A part learns
 //! those when it opens the chunk, and cuts any that the plan has no room for.
 
-use parquet::basic::{CompressionCodec, Encoding};
+use parquet::basic::{CompressionCodec, Encoding, Type as Physical};
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::cut::CutRows;
@@ -12,17 +12,20 @@ use crate::parquet::format::page::{PageInfo, Pages, encoding, first_pages, kind}
 use crate::parquet::format::{FormatResult, expand};
 use crate::ranged::Contents;
 
-/// The least that a part is allowed for open cursors. Columns that do not fit are parked.
-pub const CURSOR_BYTES: usize = 3 << 20;
-/// The most that a part needs for a moment besides, unless it has memory to spare.
-const PASSING_BYTES: usize = 4 << 20;
+/// Most writers end a page, or a dictionary, soon after it has reached 1 MiB.
+const USUAL_PAGE_BYTES: usize = 9 << 17;
+/// The least that a part is allowed for open cursors: a dictionary and a page. Columns that do not fit are parked.
+pub const CURSOR_BYTES: usize = 2 * USUAL_PAGE_BYTES;
+/// The most that a part needs for a moment besides, unless it has memory to spare: a page, compressed and not.
+const PASSING_BYTES: usize = 2 * USUAL_PAGE_BYTES;
 /// What a cursor takes apart from its pages.
 const CURSOR_OVERHEAD: usize = 16 << 10;
 const PIECE_BYTES: std::ops::Range<usize> = 4 << 10..256 << 10;
 /// What cutting takes: a decompressor's buffers, and the levels and values of a piece.
 const CUTTING_BYTES: usize = 4 * PIECE_BYTES.end;
-/// Room is planned for the headers of pages this small, up to a limit.
-const SMALL_PAGE_BYTES: usize = 16 << 10;
+/// Room is planned for the headers of pages that end at either of these, up to a limit.
+const SMALL_PAGE_BYTES: usize = 128 << 10;
+const SMALL_PAGE_VALUES: usize = 20_000;
 const MOST_HEADER_BYTES: usize = 32 << 10;
 
 /// The memory for one chunk, or for the most demanding of several.
@@ -58,8 +61,9 @@ impl Need {
     fn at_most(chunk: &ColumnChunkMetaData, width: Width) -> Self {
         let (size, values) = (chunk_bytes(chunk), chunk.num_values().clamp(0, u32::MAX.into()) as usize);
         // An entry of a dictionary takes 4 bytes or more as it is stored, and may take more once decoded.
-        let entries = values.min(size / 4).min(dictionary_bytes(chunk))
-            * entry_bytes(width).saturating_sub(if width.is_text { 0 } else { 4 });
+        let stored = if matches!(chunk.column_type(), Physical::INT64 | Physical::DOUBLE) { 8 } else { 4 };
+        let entries = values.min(size / stored).min(dictionary_bytes(chunk))
+            * entry_bytes(width).saturating_sub(if width.is_text { 0 } else { stored });
         let has_lengths =
             |encoding| matches!(encoding, Encoding::DELTA_BYTE_ARRAY | Encoding::DELTA_LENGTH_BYTE_ARRAY);
         let lengths = if width.is_text && chunk.encodings().any(has_lengths) { 8 * values } else { 0 };
@@ -232,7 +236,9 @@ impl Demand {
         let may_be_cut = |chunk: &&ColumnChunkMetaData| share.is_exceeded_by(Need::at_most(chunk, width));
         for chunk in chunks() {
             let mut need = Need::at_most(chunk, width);
-            let mut headers = chunk_bytes(chunk) / SMALL_PAGE_BYTES * size_of::<PageInfo>();
+            let values = chunk.num_values().clamp(0, u32::MAX.into()) as usize;
+            let pages = (chunk_bytes(chunk) / SMALL_PAGE_BYTES).max(values / SMALL_PAGE_VALUES);
+            let mut headers = pages * size_of::<PageInfo>();
             if may_be_cut(&chunk) {
                 demand.large = demand.large.or(need);
                 need = share.planned_need(chunk, width);

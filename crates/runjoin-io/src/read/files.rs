@@ -56,7 +56,9 @@ fn add(sum: &mut Facts, more: &Facts) {
     sum.rows = sum.rows.zip(more.rows).map(|(a, b)| a.saturating_add(b));
     sum.bytes = sum.bytes.zip(more.bytes).map(|(a, b)| a.saturating_add(b));
     sum.part_bytes = sum.part_bytes.max(more.part_bytes);
+    let needed = sum.needed_extra_bytes().max(more.needed_extra_bytes());
     sum.extra_part_bytes = sum.extra_part_bytes.max(more.extra_part_bytes);
+    sum.optional_part_bytes = sum.extra_part_bytes - needed;
     sum.held_bytes = sum.held_bytes.max(more.held_bytes);
     sum.sorted_by.truncate(sum.sorted_by.iter().zip(&more.sorted_by).take_while(|(a, b)| a == b).count());
 }
@@ -195,6 +197,7 @@ impl Source for Files {
                 // Each part may have a file of its own open.
                 part_bytes: part_bytes.min(own().map(|facts| facts.part_bytes).sum()) + held_bytes,
                 extra_part_bytes: shape.whole.extra_part_bytes,
+                optional_part_bytes: shape.whole.optional_part_bytes,
                 held_bytes: held_bytes * self.0.most_recent,
             }
         };

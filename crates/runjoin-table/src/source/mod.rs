@@ -98,11 +98,18 @@ pub struct Facts {
     pub part_bytes: usize,
     /// The memory beyond `part_bytes` with which a part is read faster.
     pub extra_part_bytes: usize,
+    /// How much of `extra_part_bytes` gains too little to be worth giving up a thread for.
+    pub optional_part_bytes: usize,
     /// The memory that the source holds for as long as it is open, such as a parsed footer.
     pub held_bytes: usize,
 }
 
 impl Facts {
+    /// The part of `extra_part_bytes` that is not optional.
+    pub fn needed_extra_bytes(&self) -> usize {
+        self.extra_part_bytes.saturating_sub(self.optional_part_bytes)
+    }
+
     /// The rows, unless they are only a guess at a stream.
     pub fn certain_rows(&self) -> Option<u64> {
         self.rows.filter(|_| self.access != Access::Once)

@@ -206,7 +206,8 @@ impl ThreadMemory {
     /// How many threads are worth having in `free` bytes, if this is the least for each.
     fn threads_that_fit(self, free: usize, demands: &Demands) -> usize {
         // Up to the cores, a thread gains if its readers are quick too. One reader cannot claim all that it might use.
-        let with_quick_readers = Self { reader_extra: demands.reader_extra().min(free / 4), ..self };
+        let needed = demands.inputs.left.needed_extra_bytes() + demands.inputs.right.needed_extra_bytes();
+        let with_quick_readers = Self { reader_extra: needed.min(free / 4), ..self };
         let up_to_cores = demands.cores.min(threads_may_take(free) / with_quick_readers.total());
         // Further threads only take turns, so they must have good blocks and leave half the memory for tables.
         let with_good_blocks = Self { block: self.block.max(GOOD_BLOCK_BYTES), ..self };
@@ -286,6 +287,13 @@ mod tests {
             threads = sizes.threads;
         }
         assert_eq!(threads, 16);
+    }
+
+    #[test]
+    fn no_thread_is_given_up_for_optional_memory() {
+        let needy = file(1 << 30, 6 * MIB, 0);
+        let modest = Facts { optional_part_bytes: needy.extra_part_bytes, ..needy.clone() };
+        assert!(sizes(128, &modest).unwrap().threads > sizes(128, &needy).unwrap().threads);
     }
 
     #[test]

@@ -168,6 +168,7 @@ impl Source for CsvSource {
             // Finding where a part starts may take reading the one before.
             part_bytes: sizes.largest_part + self.part_bytes as usize,
             extra_part_bytes: 0,
+            optional_part_bytes: 0,
             held_bytes: RECORD_BYTES * (table.parts() + table.files.len() * table.names.len()),
         })
     }

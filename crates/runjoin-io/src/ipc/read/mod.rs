@@ -124,6 +124,7 @@ impl Source for IpcSource {
             bytes,
             part_bytes,
             extra_part_bytes,
+            optional_part_bytes: 0,
             held_bytes,
             ..Facts::default()
         })

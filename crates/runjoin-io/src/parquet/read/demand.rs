@@ -212,6 +212,8 @@ pub struct Demand {
     least: Need,
     /// For the chunks that may have large pages, to read those whole.
     large: Need,
+    /// The same for those that are expected to.
+    likely_large: Need,
     /// Held for the page headers, even with no cursor open.
     headers: usize,
     /// For its chunks as they are stored.
@@ -241,6 +243,9 @@ impl Demand {
             let mut headers = pages * size_of::<PageInfo>();
             if may_be_cut(&chunk) {
                 demand.large = demand.large.or(need);
+                if share.expects_cut(chunk) {
+                    demand.likely_large = demand.likely_large.or(need);
+                }
                 need = share.planned_need(chunk, width);
                 headers = headers.min(MOST_HEADER_BYTES) + share.spans() * size_of::<CutRows>();
             }
@@ -259,6 +264,7 @@ impl Demand {
         Self {
             least: self.least.and(other.least),
             large: self.large.and(other.large),
+            likely_large: self.likely_large.and(other.likely_large),
             headers: self.headers + other.headers,
             chunks: self.chunks + other.chunks,
         }
@@ -271,6 +277,8 @@ pub struct PartDemand {
     pub least: usize,
     /// How much more keeps every cursor open and every page whole.
     pub for_pages: usize,
+    /// How much of that is likely to be used. Cursors take about half of their plan, and a few can be parked cheaply.
+    pub likely_for_pages: usize,
     /// How much more again lets each chunk be read in one piece.
     pub for_chunks: usize,
 }
@@ -287,6 +295,9 @@ impl PartDemand {
         Ok(Self {
             least: cursors + all.headers,
             for_pages: all.least.held.saturating_sub(CURSOR_BYTES) + all.large.held + all.large.passing,
+            likely_for_pages: (all.least.held / 2).saturating_sub(2 * CURSOR_BYTES)
+                + all.likely_large.held
+                + all.likely_large.passing,
             for_chunks: all.chunks,
         })
     }

@@ -28,6 +28,7 @@ pub fn of(file: &ParquetFile, columns: &[ScanColumn]) -> FormatResult<Facts> {
         sorted_by: sorted_by(file),
         part_bytes: demand.least,
         extra_part_bytes: demand.for_pages + demand.for_chunks,
+        optional_part_bytes: demand.for_pages + demand.for_chunks - demand.likely_for_pages,
         held_bytes: file.metadata.memory_size() + size_of_val(&file.parts[..]),
     })
 }

@@ -9,18 +9,15 @@ from bench.engines import variants
 from bench.measure import make_inputs, measure
 from bench.model import MIB, Answer, Failure, Job, Measurement, Settings, Workload
 from bench.results import Results, answers, duration, size, verdict
-from bench.workloads import PLAIN_MEAN_TARGET
+from bench.workloads import MEAN_TARGETS
 
 
 def run(family: str, workloads: Sequence[Workload], settings: Settings, results: Results) -> None:
     ratios = [ratio for w in workloads if (ratio := _compare(family, w, settings, results)) is not None]
     if len(ratios) > 1:
         mean = statistics.geometric_mean(ratios)
-        goal = (
-            f", target {PLAIN_MEAN_TARGET:g}x {verdict(mean >= PLAIN_MEAN_TARGET)}"
-            if family == "plain"
-            else ""
-        )
+        target = MEAN_TARGETS.get(family)
+        goal = f", target {target:g}x {verdict(mean >= target)}" if target else ""
         print(
             f"\n{family}: geometric mean of {len(ratios)} ratios {mean:.2f}x{goal}; lowest {min(ratios):.2f}x"
         )

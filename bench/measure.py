@@ -28,9 +28,9 @@ def measure(job: Job) -> Measurement:
         return result
     with tempfile.TemporaryDirectory(dir=WORK) as folder:
         scratch = Path(folder)
-        if job.workload.memory_mib:
+        if job.memory_mib:
             environment |= {
-                "POLARS_OOC_MEMORY_BUDGET_MB": str(job.workload.memory_mib),
+                "POLARS_OOC_MEMORY_BUDGET_MB": str(job.memory_mib),
                 "POLARS_OOC_SPILL_DIR": folder,
             }
         if job.engine == "runjoin" or job.workload.whole_process:

@@ -15,6 +15,7 @@ Format = Literal["arrow", "parquet", "csv", "ipc"]
 """Both `arrow` and `ipc` are Arrow IPC files, but `arrow` is loaded and joined in memory."""
 Through = Literal["usual", "rust", "sql"]
 """How runjoin is reached. The usual way is Python in memory, and the command on files."""
+Writer = Literal["pyarrow", "pandas", "polars", "duckdb"]
 Kind = Literal["inner", "left", "right", "full", "semi", "anti"]
 
 
@@ -44,15 +45,40 @@ class Settings:
 
 
 @dataclass(frozen=True)
+class Saving:
+    """How a Parquet input is written. What is left out is the writer's default."""
+
+    writer: Writer = "pyarrow"
+    codec: str | None = None
+    group_rows: int | None = None
+    page_version: int = 1
+    """Only pyarrow and pandas have a choice."""
+    partition_by: str | None = None
+    """A column of whole numbers, for a Hive folder each."""
+
+    def __str__(self) -> str:
+        words = [
+            self.writer,
+            self.codec,
+            self.group_rows and f"groups of {self.group_rows}",
+            self.page_version > 1 and "v2 pages",
+            self.partition_by and f"by {self.partition_by}",
+        ]
+        return " ".join(word for word in words if isinstance(word, str))
+
+
+@dataclass(frozen=True)
 class Input:
     """A generated table: a function of `bench.data`, its arguments, and the format it is kept in."""
 
     generator: str
     arguments: Mapping[str, Any]
     format: Format = "arrow"
+    saving: Saving | None = None
 
     def path(self, settings: Settings) -> Path:
         words = [self.generator, *(f"{name}_{value}" for name, value in self.arguments.items())]
+        words += str(self.saving or "").split()
         return settings.data_folder / f"{'-'.join(words)}.{self.format}"
 
 
@@ -76,6 +102,10 @@ class Workload:
     whole_process: bool = False
     """Whether peers, like runjoin, are timed as commands with their start-up."""
     least_runs: int = 1
+    output_format: Format | None = None
+    """If it is not the inputs'."""
+    limits_peers: bool = True
+    """Whether `memory_mib` holds for peers too."""
     asof: str | None = None
     """The time column of an as-of join, whose groups are the keys. `sorted` is then about the times."""
 
@@ -113,19 +143,24 @@ class Job:
     def patterns(self) -> tuple[Path, Path]:
         """The inputs, with a glob for one that is a folder."""
         left, right = (
-            path / f"*{path.suffix}" if path.is_dir() else path for path in (self.left, self.right)
+            path / "**" / f"*{path.suffix}" if path.is_dir() else path for path in (self.left, self.right)
         )
         return left, right
 
     @property
+    def memory_mib(self) -> int | None:
+        """The limit for this engine."""
+        return self.workload.memory_mib if self.workload.limits_peers or self.engine == "runjoin" else None
+
+    @property
     def runs(self) -> int:
         """Under a memory limit, peers take minutes and run once."""
-        if self.workload.memory_mib and self.engine != "runjoin":
+        if self.memory_mib and self.engine != "runjoin":
             return 1
         return max(self.settings.repeat, self.workload.least_runs)
 
     def output(self, scratch: Path) -> Path:
-        return scratch / f"out.{self.workload.left.format}"
+        return scratch / f"out.{self.workload.output_format or self.workload.left.format}"
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Literal
 
-from bench.model import Input, Settings, Workload
+from bench.model import Input, Kind, Saving, Settings, Workload
 
 M = 1_000_000
-PLAIN_MEAN_TARGET = 2.0
+MEAN_TARGETS = {"plain": 2.0, "ordinary": 4.0}
 
 
 def keyed(
@@ -104,16 +104,59 @@ def _files(s: Settings) -> list[Workload]:
     ]
 
 
+def _saved(generator: str, saving: Saving | None = None, **arguments: Any) -> Input:
+    return Input(generator, arguments, "parquet", saving or Saving("duckdb"))
+
+
+def _ordinary(s: Settings) -> list[Workload]:
+    """Files as people have them. Unless a job says otherwise, DuckDB wrote them."""
+
+    def tpch(name: str, saving: Saving | None = None, **shape: Any) -> Input:
+        return _saved("tpch.table", saving, name=name, factor=s.scale, **shape)
+
+    def lineitem(name: str, left: Input, how: Kind, right: Input, target: float) -> Workload:
+        key = {"part": "p_partkey", "supplier": "s_suppkey", "orders": "o_orderkey"}[right.arguments["name"]]
+        return Workload(name, left, right, (f"l{key[1:]}",), (key,), how, target)
+
+    def wide(name: str, left: Input, how: Kind, share: float, target: float) -> Workload:
+        rows = left.arguments["rows"]
+        right = _saved("documents.scores", rows=max(1, round(share * rows)), among=rows)
+        return Workload(name, left, right, how=how, target=target)
+
+    documents = _saved("documents.texts", rows=s.rows(250_000))
+    by_year = tpch("lineitem", Saving("duckdb", partition_by="year"), with_year=True)
+    csv = [Input("tpch.table", {"name": name, "factor": s.scale / 2}, "csv") for name in ("lineitem", "part")]
+    return [
+        lineitem("zstandard", tpch("lineitem", Saving("polars")), "left", tpch("part"), 5),
+        lineitem("hive", by_year, "left", tpch("supplier"), 10),
+        wide("small-groups", replace(documents, saving=Saving(group_rows=1000)), "left", 1, 10),
+        lineitem("nine-tenths", tpch("lineitem"), "inner", tpch("orders", keep=0.9), 3.5),
+        wide("documents-anti", documents, "anti", 0.01, 2.5),
+        wide("vectors", _saved("documents.vectors", rows=s.rows(300_000)), "inner", 0.8, 3),
+        lineitem("selective-semi", tpch("lineitem"), "semi", tpch("orders", keep=0.02), 1.5),
+        replace(lineitem("csv-to-parquet", csv[0], "left", csv[1], 2), output_format="parquet"),
+    ]
+
+
 def _limited(s: Settings) -> list[Workload]:
     rows = s.rows(24 * M)
     left = Input("keyed.unique", {"rows": rows, "wide": True})
     right = Input("keyed.references", {"rows": s.rows(12 * M), "to": rows, "heavy": 0.4, "wide": True})
     targets = [
-        (_lineitem_with(s, "limited-shuffled", "orders", 4, shuffled=True), 2),
+        (_lineitem_with(s, "limited-shuffled", "orders", 4, shuffled=True), 3.5),
         (replace(_lineitem_with(s, "limited-sorted", "orders", 4), sorted=True), 10),
         (Workload("limited-heavy-key", left, right), 2),
     ]
-    return [on_files(workload, "parquet", memory_mib=256, target=target) for workload, target in targets]
+    documents = Workload(
+        "limited-documents",
+        _saved("documents.texts", rows=s.rows(250_000)),
+        _saved("documents.scores", rows=s.rows(4 * M), among=s.rows(4 * M)),
+        how="left",
+        target=4,
+        memory_mib=128,
+        limits_peers=False,
+    )
+    return [*(on_files(workload, "parquet", memory_mib=256, target=target) for workload, target in targets), documents]
 
 
 def _asof(s: Settings) -> list[Workload]:
@@ -144,6 +187,7 @@ FAMILIES: dict[str, Callable[[Settings], list[Workload]]] = {
     "sorted": _sorted,
     "runs": _runs,
     "files": _files,
+    "ordinary": _ordinary,
     "limited": _limited,
     "small": _small,
     "asof": _asof,

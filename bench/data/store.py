@@ -5,11 +5,13 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from bench.data.writers import save
 from bench.model import Format, Input, Settings
 
 
@@ -45,7 +47,10 @@ def generate(wanted: Input, settings: Settings) -> None:
     )
     path = wanted.path(settings)
     partial = path.with_name(path.name + ".partial")
-    write(made, partial, wanted.format)
+    if wanted.saving:
+        save(without_runs(made), partial, wanted.saving)
+    else:
+        write(made, partial, wanted.format)
     partial.rename(path)
 
 
@@ -54,7 +59,11 @@ def write(table: pa.Table, path: Path, kind: Format, batch_rows: int | None = No
         pyarrow.parquet.write_table(without_runs(table), path, batch_rows, compression="snappy")
     elif kind == "csv":
         unquoted = pyarrow.csv.WriteOptions(quoting_style="none", quoting_header="none")
-        pyarrow.csv.write_csv(table, path, unquoted)
+        try:
+            pyarrow.csv.write_csv(table, path, unquoted)
+        except pa.ArrowInvalid:
+            # Some text has a comma. Unlike pyarrow, Polars quotes only what needs it.
+            pl.DataFrame(table).write_csv(path)
     else:
         with pa.ipc.new_file(path, table.schema) as writer:
             writer.write_table(table.combine_chunks(), batch_rows)

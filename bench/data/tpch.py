@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet
 
 from bench.data.store import random
@@ -19,7 +20,7 @@ NARROW = {
 
 
 def table(
-    seed: int, name: str, factor: float, narrow: bool = False, shuffled: bool = False, keep: float = 1.0
+    seed: int, name: str, factor: float, narrow: bool = False, shuffled: bool = False, keep: float = 1.0, with_year: bool = False
 ) -> pa.Table:
     """The table `name`, or a random share `keep` of its rows."""
     with tempfile.TemporaryDirectory(dir=WORK) as folder:
@@ -31,6 +32,8 @@ def table(
     # Not every peer takes string views.
     types = [(f.name, pa.string() if pa.types.is_string_view(f.type) else f.type) for f in made.schema]
     made = made.cast(pa.schema(types))
+    if with_year:
+        made = made.append_column("year", pc.year(made["l_shipdate"]))
     rng = random(seed, "tpch", name)
     if keep < 1:
         made = made.filter(rng.random(len(made)) < keep)

@@ -34,7 +34,7 @@ def variants(engine: str, workload: Workload) -> list[str]:
             "datafusion": ["small batches", "large batches"],
             "pyarrow": ["default"] if workload.order == "any" else [],
         }
-    elif workload.memory_mib:
+    elif workload.memory_mib and workload.limits_peers:
         ways = {
             "duckdb": ["default"],
             "polars": ["streaming"],
@@ -42,7 +42,7 @@ def variants(engine: str, workload: Workload) -> list[str]:
             "clickhouse": ["default"],
         }
     else:
-        as_text = ["as text"] if workload.left.format == "csv" else []
+        as_text = ["as text"] if workload.left.format == "csv" and not workload.output_format else []
         ways = {
             "duckdb": ["default", *as_text],
             "polars": ["streaming", "in-memory", *as_text],

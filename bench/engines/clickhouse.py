@@ -17,10 +17,11 @@ def on_files(job: Job, scratch: Path) -> Callable[[], object]:
         # Otherwise a row without a match gets zeros.
         session.query("SET join_use_nulls = 1")
     session.query("SET format_csv_null_representation = ''")
-    if job.workload.memory_mib:
-        session.query(f"SET max_bytes_before_external_join = {job.workload.memory_mib * MIB // 2}")
+    if job.memory_mib:
+        session.query(f"SET max_bytes_before_external_join = {job.memory_mib * MIB // 2}")
     kind = "CSVWithNames" if job.workload.left.format == "csv" else "Parquet"
-    left, right, output = (f"file({literal(p)}, {kind})" for p in (*job.patterns, job.output(scratch)))
+    left, right = (f"file({literal(path)}, {kind})" for path in job.patterns)
+    output = f"file({literal(job.output(scratch))}, {'Parquet' if job.workload.output_format else kind})"
     described = (str(session.query(f"DESCRIBE {side}", "TSV")).splitlines() for side in (left, right))
     columns = [[line.split("\t")[0] for line in lines] for lines in described]
     select = query(job.workload, columns[0], columns[1], left, right)

@@ -33,12 +33,15 @@ def in_memory(job: Job, left: pa.Table, right: pa.Table) -> Callable[[], object]
 
 def on_files(job: Job, scratch: Path) -> Callable[[], object]:
     runtime = RuntimeEnvBuilder().with_temp_file_path(scratch)
-    if job.workload.memory_mib:
-        runtime = runtime.with_fair_spill_pool(job.workload.memory_mib * MIB)
+    if job.memory_mib:
+        runtime = runtime.with_fair_spill_pool(job.memory_mib * MIB)
     config = _config(job).set("datafusion.execution.parquet.compression", "snappy")
     context = SessionContext(config, runtime)
     register = context.register_csv if job.workload.left.format == "csv" else context.register_parquet
-    register("l", job.left)
-    register("r", job.right)
+    for name, side in (("l", job.workload.left), ("r", job.workload.right)):
+        if side.saving and side.saving.partition_by:
+            context.register_parquet(name, side.path(job.settings), [(side.saving.partition_by, pa.int64())])
+        else:
+            register(name, side.path(job.settings))
     select = query(job.workload, context.table("l").schema().names, context.table("r").schema().names)
     return lambda: context.sql(f"COPY ({select}) TO {literal(job.output(scratch))}").collect()

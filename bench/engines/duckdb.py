@@ -50,8 +50,8 @@ def in_memory(job: Job, left: "pa.Table", right: "pa.Table") -> Callable[[], obj
 def on_files(job: Job, scratch: Path) -> Callable[[], object]:
     connection = _connect(job)
     connection.execute(f"SET temp_directory = {literal(scratch / 'spill')}")
-    if job.workload.memory_mib:
-        connection.execute(f"SET memory_limit = '{job.workload.memory_mib}MiB'")
+    if job.memory_mib:
+        connection.execute(f"SET memory_limit = '{job.memory_mib}MiB'")
     reader = "read_csv({}, all_varchar = true)" if job.variant == "as text" else "{}"
     left, right = (reader.format(literal(path)) for path in job.patterns)
     columns = [connection.sql(f"FROM {side}").columns for side in (left, right)]

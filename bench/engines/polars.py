@@ -19,7 +19,8 @@ def in_memory(job: Job, left: "pa.Table", right: "pa.Table") -> Callable[[], obj
 
 def on_files(job: Job, scratch: Path) -> Callable[[], object]:
     def join() -> None:
-        sides = (scan(path, typed=job.variant != "as text") for path in job.patterns)
+        has_dates = job.workload.output_format is not None
+        sides = (scan(path, job.variant != "as text", has_dates) for path in job.patterns)
         sink(_join(job, *sides), job.output(scratch), job.workload.order != "any").collect(
             engine=_engine(job)
         )
@@ -27,10 +28,10 @@ def on_files(job: Job, scratch: Path) -> Callable[[], object]:
     return join
 
 
-def scan(path: Path, typed: bool = True) -> pl.LazyFrame:
+def scan(path: Path, typed: bool = True, has_dates: bool = False) -> pl.LazyFrame:
     if path.suffix == ".csv":
-        return pl.scan_csv(path, infer_schema=typed)
-    return pl.scan_parquet(path) if path.suffix == ".parquet" else pl.scan_ipc(path)
+        return pl.scan_csv(path, infer_schema=typed, try_parse_dates=has_dates)
+    return pl.scan_parquet(path, hive_partitioning="*" in path.name) if path.suffix == ".parquet" else pl.scan_ipc(path)
 
 
 def sink(frame: pl.LazyFrame, path: Path, in_order: bool = False) -> pl.LazyFrame:

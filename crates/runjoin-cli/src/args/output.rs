@@ -22,7 +22,7 @@ pub struct OutputArgs {
     #[arg(long, value_parser = words!(Format), ignore_case = true)]
     format: Option<Format>,
 
-    /// The compression [default: snappy for Parquet, none for Arrow]
+    /// The compression [default: none for Arrow; snappy for Parquet, but copied chunks keep theirs]
     #[arg(long, value_name = "CODEC", value_parser = words!(Compression), ignore_case = true)]
     compression: Option<Compression>,
 

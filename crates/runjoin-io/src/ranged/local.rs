@@ -10,6 +10,9 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rustix::buffer::spare_capacity;
+use rustix::io::{pread, retry_on_intr};
+
 use super::{Contents, RangedRead};
 
 /// What tells the contents that a file has now from any that it had or will have.
@@ -98,6 +101,13 @@ impl LocalFile {
         let open = self.open.clone().map_or_else(|| self.seen.reopen().map(Arc::new), Ok)?;
         Ok(Self { seen: self.seen.clone(), open: Some(open) })
     }
+
+    fn checked(&self, read: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
+        let Some(file) = &self.open else { return self.held_open()?.checked(read) };
+        let outcome = read(file);
+        self.seen.check(file)?;
+        outcome.map_err(|cause| if cause.kind() == io::ErrorKind::UnexpectedEof { changed() } else { cause })
+    }
 }
 
 impl RangedRead for LocalFile {
@@ -106,10 +116,22 @@ impl RangedRead for LocalFile {
     }
 
     fn fill(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        let Some(file) = &self.open else { return self.held_open()?.fill(offset, buffer) };
-        let outcome = file.read_exact_at(buffer, offset);
-        self.seen.check(file)?;
-        outcome.map_err(|cause| if cause.kind() == io::ErrorKind::UnexpectedEof { changed() } else { cause })
+        self.checked(|file| file.read_exact_at(buffer, offset))
+    }
+
+    fn fetch(&self, offset: u64, len: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(len);
+        self.checked(|file| {
+            while bytes.len() < len {
+                let position = offset + bytes.len() as u64;
+                if retry_on_intr(|| pread(file, spare_capacity(&mut bytes), position))? == 0 {
+                    return Err(io::ErrorKind::UnexpectedEof.into());
+                }
+            }
+            Ok(())
+        })?;
+        bytes.truncate(len);
+        Ok(bytes)
     }
 }
 

@@ -25,6 +25,12 @@ pub trait RangedRead: Debug + Send + Sync {
     /// Fills `buffer` with the bytes at `offset`.
     fn fill(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
 
+    /// The `len` bytes at `offset` in memory of their own, which a reader may be able to fill without zeroing it first.
+    fn fetch(&self, offset: u64, len: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; len];
+        self.fill(offset, &mut bytes).map(|()| bytes)
+    }
+
     /// The bytes in `range`, if they are in memory and so need no copy.
     fn in_memory(&self, _range: Range<u64>) -> Option<Bytes> {
         None
@@ -74,13 +80,8 @@ impl dyn RangedRead {
     pub fn read(&self, range: Range<u64>) -> io::Result<Bytes> {
         let len = range.end - range.start;
         self.check(range.start, len)?;
-        self.in_memory(range.clone()).map_or_else(
-            || {
-                let mut bytes = vec![0; len as usize];
-                self.fill(range.start, &mut bytes).map(|()| bytes.into())
-            },
-            Ok,
-        )
+        self.in_memory(range.clone())
+            .map_or_else(|| self.fetch(range.start, len as usize).map(Bytes::from), Ok)
     }
 
     /// The `len` bytes from `offset` on as contents of their own, if there are that many.

@@ -14,7 +14,7 @@ use arrow_schema::SchemaRef;
 use flate2::write::GzEncoder;
 use parking_lot::Mutex;
 use runjoin::{Error, Result, Unmatched};
-use runjoin_table::sink::{Lane, OutputInfo, Publication, Sink, Staging};
+use runjoin_table::sink::{Lane, OutputInfo, Publication, Sink, Staging, WrittenBytes};
 
 pub use file::OutputFile;
 pub use overlap::{check_distinct, check_unread, is_same_file};
@@ -35,7 +35,7 @@ const ZSTD_LEVEL: i32 = 1;
 pub struct WriteOptions {
     /// The format; [`Format::of_path`] if `None`.
     pub format: Option<Format>,
-    /// The compression; Snappy for Parquet and none for Arrow IPC if `None`.
+    /// The compression. If `None`, Arrow IPC has none, and Parquet has Snappy but for the chunks that are copied.
     pub compression: Option<Compression>,
     /// Whether an existing file may be replaced.
     pub overwrite: bool,
@@ -84,7 +84,7 @@ fn encoder(format: Format, compression: Option<Compression>, to: Destination) ->
     Ok(match format {
         Format::Csv => Box::new(CsvSink::new(to, b',')),
         Format::Tsv => Box::new(CsvSink::new(to, b'\t')),
-        Format::Parquet => Box::new(ParquetSink::new(to, compression.unwrap_or_default())),
+        Format::Parquet => Box::new(ParquetSink::new(to, compression)),
         Format::Arrow => Box::new(IpcSink::file(to, or_none)?),
         Format::ArrowStream => Box::new(IpcSink::stream(to, or_none)?),
     })
@@ -166,6 +166,10 @@ impl Sink for FileSink {
         let publication = Publication::default();
         self.stage(&publication.staging())?;
         publication.publish()
+    }
+
+    fn written(&self) -> Option<WrittenBytes> {
+        self.encoder.written()
     }
 
     fn stage(&self, staging: &Staging) -> Result<()> {

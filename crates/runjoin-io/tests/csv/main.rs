@@ -125,6 +125,7 @@ fn write(schema: &arrow_schema::SchemaRef, blocks: Vec<Block>, delimiter: u8) ->
     let written = Written::default();
     let sink = CsvSink::new(Box::new(written.clone()), delimiter);
     sink.start(&OutputInfo {
+        is_ordered: false,
         schema: schema.clone(),
         sorted_by: vec![],
         lanes: 1,

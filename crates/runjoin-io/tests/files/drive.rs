@@ -28,6 +28,7 @@ pub fn batch<const N: usize>(columns: [(&str, ArrayRef); N]) -> RecordBatch {
 /// Sends `batches` through two lanes in turn, without finishing.
 pub fn fill(sink: &dyn Sink, schema: &SchemaRef, batches: &[RecordBatch], lane_bytes: usize) -> Result<()> {
     sink.start(&OutputInfo {
+        is_ordered: false,
         schema: schema.clone(),
         sorted_by: Vec::new(),
         lanes: 2,

@@ -145,7 +145,8 @@ fn first_rows_that_repeat_do_not_each_start_a_row_group() {
     let mut writer = Writer::new(source.schema(), Compression::Snappy, AMPLE).unwrap();
     (0..20).for_each(|_| writer.push(&block, Selection::range(0..100)).unwrap());
     let (batches, metadata) = read_by_crate(&writer.finish().unwrap());
-    assert_eq!((whole(&batches).num_rows(), metadata.num_row_groups()), (2000, 1));
+    // The lists change once from their stored form to Arrow, which one chunk cannot do.
+    assert_eq!((whole(&batches).num_rows(), metadata.num_row_groups()), (2000, 2));
 }
 
 #[test]

@@ -15,7 +15,7 @@ use runjoin::{Result, Source};
 use runjoin_arrays::gather::Selection;
 use runjoin_io::Compression;
 use runjoin_io::parquet::{ParquetSink, ParquetSource};
-use runjoin_table::sink::{Commit, Lane, Outbox, OutputInfo, Recipe, Sink};
+use runjoin_table::sink::{Commit, Lane, Outbox, OutputInfo, Recipe, Sink, WrittenBytes};
 use runjoin_table::source::{Block, ScanColumn, ScanRequest};
 use runjoin_testkit::Value;
 
@@ -95,7 +95,7 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn new(compression: Compression) -> Self {
+    pub fn new(compression: impl Into<Option<Compression>>) -> Self {
         let file = tempfile::tempfile().unwrap();
         Self { sink: ParquetSink::new(Box::new(file.try_clone().unwrap()), compression), file }
     }
@@ -115,9 +115,14 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(schema: SchemaRef, compression: Compression, lane_bytes: usize) -> Result<Self> {
+    pub fn new(
+        schema: SchemaRef,
+        compression: impl Into<Option<Compression>>,
+        lane_bytes: usize,
+    ) -> Result<Self> {
         let output = Output::new(compression);
         output.sink.start(&OutputInfo {
+            is_ordered: false,
             schema: schema.clone(),
             sorted_by: Vec::new(),
             lanes: 1,
@@ -144,10 +149,15 @@ impl Writer {
         self.lane.flush(&mut AtOnce)
     }
 
-    pub fn finish(mut self) -> Result<Bytes> {
+    pub fn finish(self) -> Result<Bytes> {
+        Ok(self.finish_and_tell()?.0)
+    }
+
+    pub fn finish_and_tell(mut self) -> Result<(Bytes, WrittenBytes)> {
         self.flush()?;
         self.output.sink.finish()?;
-        Ok(self.output.bytes())
+        let written = self.output.sink.written().expect("the sink was started");
+        Ok((self.output.bytes(), written))
     }
 }
 
@@ -158,7 +168,7 @@ pub fn written(batch: &RecordBatch, lane_bytes: usize) -> Result<Bytes> {
 }
 
 /// Every row of `source`, in order.
-pub fn converted(source: &ParquetSource, compression: Compression) -> Result<Bytes> {
+pub fn converted(source: &ParquetSource, compression: impl Into<Option<Compression>>) -> Result<Bytes> {
     let mut writer = Writer::new(source.schema(), compression, AMPLE)?;
     for part in parts(source, &request(source, 7000, AMPLE))? {
         part.iter().try_for_each(|block| writer.push(block, Selection::range(0..block.rows())))?;

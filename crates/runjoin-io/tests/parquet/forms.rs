@@ -30,7 +30,7 @@ use crate::files::{read_by_crate, snappy, table};
 const MANY_ROWS: usize = 9000;
 
 /// Any way to store the columns of `schema`.
-fn random_properties(random: &mut Gen, schema: &SchemaDescriptor) -> WriterProperties {
+pub fn random_properties(random: &mut Gen, schema: &SchemaDescriptor) -> WriterProperties {
     use Encoding::*;
     let zstd = Codec::ZSTD(Default::default());
     let mut properties = snappy()

@@ -9,4 +9,5 @@ mod large_pages;
 mod public;
 mod reading;
 mod reads;
+mod thinning;
 mod writing;

@@ -13,6 +13,7 @@ use std::path::PathBuf;
 use arrow_schema::SchemaRef;
 use runjoin_runtime::Result;
 use runjoin_runtime::workers::Idle;
+use serde::Serialize;
 
 pub use columns::{InputColumn, Origin, OutputColumns};
 pub use decoding::{Decoded, DecodingLog};
@@ -26,12 +27,26 @@ pub struct OutputInfo {
     pub schema: SchemaRef,
     /// The columns by which the rows ascend, nulls last; empty unless that is certain.
     pub sorted_by: Vec<usize>,
+    /// Whether rows must stay in the order of their parts, so that lanes are flushed after each.
+    pub is_ordered: bool,
     /// The most lanes that will be open at once.
     pub lanes: usize,
     /// The memory that the sink may hold for each lane, its share of what they have in common included.
     pub lane_bytes: usize,
     /// The folder for temporary files; [`runjoin_runtime::disk::default_spill_dir`] if `None`.
     pub spill_dir: Option<PathBuf>,
+}
+
+/// The bytes of a Parquet output's column chunks, by the way that they were made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct WrittenBytes {
+    /// Copied from an input as they were.
+    pub copied: u64,
+    /// Made of some rows of an input's chunks, which were not decoded.
+    pub thinned: u64,
+    /// Encoded from their values.
+    pub encoded: u64,
 }
 
 /// A consumer of a join's output. One that is dropped before [`Self::finish`] leaves nothing behind.
@@ -62,6 +77,11 @@ pub trait Sink: Send + Sync {
     /// Called by a join in place of [`Self::finish`]. A sink that can keep its output unseen leaves it in `staging`.
     fn stage(&self, _staging: &Staging) -> Result<()> {
         self.finish()
+    }
+
+    /// How a finished output was made, if its format has more ways than one.
+    fn written(&self) -> Option<WrittenBytes> {
+        None
     }
 }
 

@@ -156,7 +156,7 @@ pub struct ScanRequest {
     pub key_columns: usize,
     /// The most rows in a block. Where the keys are run-end encoded, a source may count runs instead.
     pub block_rows: usize,
-    /// The most decoded bytes in a block, unless it is a single row.
+    /// The most decoded bytes in a block, unless it is a single row or `extra_part_bytes` has room for it twice.
     pub block_bytes: usize,
     /// For a source to check a single row that is larger than that, before it reads it.
     pub row_limit: RowLimit,

@@ -135,6 +135,7 @@ pub fn stage(prepared: &Prepared, sink: &dyn Sink, staging: &Staging, cancel: &C
         to.sink.start(&OutputInfo {
             schema: to.layout.schema.clone(),
             sorted_by: if std::ptr::eq(*to, &main) { bound.sorted_by.clone() } else { Vec::new() },
+            is_ordered: options.order != Order::Any,
             lanes: job.sizes.threads,
             lane_bytes: job.sizes.lane_bytes / all.len(),
             spill_dir: options.spill_dir.clone(),
@@ -167,5 +168,6 @@ pub fn stage(prepared: &Prepared, sink: &dyn Sink, staging: &Staging, cancel: &C
     job.meter.begin(Stage::Done, Sides::default());
     all.iter().try_for_each(|to| to.sink.stage(staging))?;
     let matched = Sides::from_fn(|side| job.matched_rows[side].load(Relaxed));
-    Ok(run.report(plan.described(), matched, output_rows, run.diagnosis(run.samples())))
+    let report = run.report(plan.described(), matched, output_rows, run.diagnosis(run.samples()));
+    Ok(Report { written_bytes: sink.written(), ..report })
 }

@@ -144,6 +144,11 @@ impl Demands<'_> {
         self.inputs.left.extra_part_bytes + self.inputs.right.extra_part_bytes
     }
 
+    /// As much of that as makes a great difference.
+    fn needed_reader_extra(&self) -> usize {
+        self.inputs.left.needed_extra_bytes() + self.inputs.right.needed_extra_bytes()
+    }
+
     /// The most threads that the inputs have rows for.
     fn useful_threads(&self) -> usize {
         let rows = self.inputs.left.certain_rows().zip(self.inputs.right.certain_rows());
@@ -206,8 +211,7 @@ impl ThreadMemory {
     /// How many threads are worth having in `free` bytes, if this is the least for each.
     fn threads_that_fit(self, free: usize, demands: &Demands) -> usize {
         // Up to the cores, a thread gains if its readers are quick too. One reader cannot claim all that it might use.
-        let needed = demands.inputs.left.needed_extra_bytes() + demands.inputs.right.needed_extra_bytes();
-        let with_quick_readers = Self { reader_extra: needed.min(free / 4), ..self };
+        let with_quick_readers = Self { reader_extra: demands.needed_reader_extra().min(free / 4), ..self };
         let up_to_cores = demands.cores.min(threads_may_take(free) / with_quick_readers.total());
         // Further threads only take turns, so they must have good blocks and leave half the memory for tables.
         let with_good_blocks = Self { block: self.block.max(GOOD_BLOCK_BYTES), ..self };
@@ -221,6 +225,10 @@ impl ThreadMemory {
             (threads_may_take(free) / threads).saturating_sub(self.total()).min(useful_surplus / threads);
         let reader_extra = demands.reader_extra().min(surplus / 2);
         let half_of_rest = (surplus - reader_extra) / 2;
+        // Where memory is ample, readers of giant pages get more, since they would otherwise go by way of disk.
+        let ample = (free / 2).saturating_sub(useful_surplus) / threads;
+        let ample = ample.min((threads_may_take(free) / threads).saturating_sub(self.total() + surplus));
+        let reader_extra = reader_extra.max(demands.needed_reader_extra().min(reader_extra + ample));
 
         let Sides { left, right } = demands.inputs;
         let input_bytes =

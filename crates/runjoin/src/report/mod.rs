@@ -11,7 +11,7 @@ use serde::Serialize;
 
 pub use crate::spec::{Progress, Stage, Watcher};
 pub use keys::{Diagnosis, HeavyKey, Key, Misspelling};
-pub use runjoin_table::sink::Decoded;
+pub use runjoin_table::sink::{Decoded, WrittenBytes};
 
 use crate::spec::{Order, Side, Strategy};
 
@@ -84,6 +84,8 @@ pub struct Report {
     pub sorted_rows: u64,
     /// Bytes written to spill files.
     pub spilled_bytes: u64,
+    /// For a Parquet output, how much was copied, thinned and encoded.
+    pub written_bytes: Option<WrittenBytes>,
     /// The columns whose runs were expanded on their way out.
     pub decoded: Vec<Decoded>,
     /// The most memory reserved at once. The command puts the whole process's peak here.
@@ -131,6 +133,11 @@ impl fmt::Display for Report {
         write!(f, ", {:.2} s, {} of memory", self.seconds, format_size(self.peak_memory_bytes as usize))?;
         if self.spilled_bytes > 0 {
             write!(f, ", {} spilled", format_size(self.spilled_bytes as usize))?;
+        }
+        if let Some(written) = self.written_bytes.filter(|written| written.copied + written.thinned > 0) {
+            let [copied, thinned, encoded] =
+                [written.copied, written.thinned, written.encoded].map(|bytes| format_size(bytes as usize));
+            write!(f, "\nwritten: {copied} copied, {thinned} thinned, {encoded} encoded")?;
         }
         self.heaviest_keys
             .iter()

@@ -171,6 +171,7 @@ impl Conversion {
         sink.start(&OutputInfo {
             schema: schema.clone(),
             sorted_by: Vec::new(),
+            is_ordered: ordered,
             lanes,
             lane_bytes,
             spill_dir,

@@ -31,7 +31,7 @@ pub fn encode_run(value: u32, count: usize, width: u8, out: &mut Vec<u8>) {
     out.truncate(out.len() - 4 + usize::from(width.div_ceil(8)));
 }
 
-fn encode_packed(values: &[u32], width: u8, out: &mut Vec<u8>) {
+fn encode_packed<T: Copy + Default + Into<u32>>(values: &[T], width: u8, out: &mut Vec<u8>) {
     if !values.is_empty() {
         write_varint((values.len().div_ceil(8) as u64) << 1 | 1, out);
         bit_packing::pack(values, width, out);
@@ -39,27 +39,35 @@ fn encode_packed(values: &[u32], width: u8, out: &mut Vec<u8>) {
 }
 
 /// Appends `values`: as runs where they repeat for long enough to gain by it, and packed elsewhere.
-pub fn encode(values: &[u32], width: u8, out: &mut Vec<u8>) {
+pub fn encode<T: Copy + Default + Eq + Into<u32>>(values: &[T], width: u8, out: &mut Vec<u8>) {
     // A run costs its header and value, and another header for the packed values after it.
     let shortest_run = (8 * usize::from(3 + width.div_ceil(8))).div_ceil(usize::from(width.max(1))).max(8);
     let (mut packed_from, mut position) = (0, 0);
     while let Some(group) = values[position..].first_chunk::<8>() {
         let value = group[0];
-        if group.iter().fold(0, |differences, other| differences | (other ^ value)) != 0 {
+        if !are_all(group, value) {
             position += 8;
             continue;
         }
-        let count = values[position..].iter().take_while(|&&other| other == value).count();
+        let groups = values[position..].as_chunks::<16>().0.iter();
+        let whole = 16 * groups.take_while(|group| are_all(group, value)).count();
+        let count = whole + values[position + whole..].iter().take_while(|&&other| other == value).count();
         if count < shortest_run {
             position += count / 8 * 8;
             continue;
         }
         encode_packed(&values[packed_from..position], width, out);
-        encode_run(value, count, width, out);
+        encode_run(value.into(), count, width, out);
         position += count;
         packed_from = position;
     }
     encode_packed(&values[packed_from..], width, out);
+}
+
+/// With no branch, so that it takes one vector instruction.
+#[inline]
+fn are_all<T: Copy + Eq, const N: usize>(group: &[T; N], value: T) -> bool {
+    group.iter().fold(true, |all, &other| all & (other == value))
 }
 
 /// Appends `bits` as values of width 1. Packed, they are laid out just as Arrow has them.
@@ -258,7 +266,7 @@ mod tests {
     #[test]
     fn packs_the_example_of_the_specification() {
         let mut bytes = Vec::new();
-        encode(&[0, 1, 2, 3, 4, 5, 6, 7], 3, &mut bytes);
+        encode(&[0u32, 1, 2, 3, 4, 5, 6, 7], 3, &mut bytes);
         assert_eq!(bytes, [0b11, 0b1000_1000, 0b1100_0110, 0b1111_1010]);
     }
 

@@ -156,7 +156,7 @@ impl<'a> Window<'a> {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use rand::prelude::*;
 
     use super::super::write_varint;
@@ -178,7 +178,7 @@ mod tests {
         Ok(file.contents().read(start..file.end())?.into())
     }
 
-    fn repetitive(random: &mut StdRng) -> Vec<u8> {
+    pub fn repetitive(random: &mut StdRng) -> Vec<u8> {
         let mut bytes = vec![7];
         while bytes.len() < 2 * BUFFER_BYTES {
             let longest = *[4, 20, 20, 300, 70_000].choose(random).unwrap();

@@ -4,6 +4,7 @@ pub(super) mod annotations;
 pub(super) mod bit_packing;
 pub(super) mod delta;
 pub(super) mod expand;
+pub(super) mod fragments;
 pub(super) mod hybrid;
 pub(super) mod interval;
 mod lz77;
@@ -103,7 +104,7 @@ impl From<Error> for Fault {
 }
 
 /// Reads a variable-length integer from the front of `bytes`.
-fn read_varint(bytes: &mut &[u8]) -> Option<u64> {
+pub(super) fn read_varint(bytes: &mut &[u8]) -> Option<u64> {
     let mut value = 0;
     for shift in (0..64).step_by(7) {
         let byte = *bytes.split_off_first()?;
@@ -116,7 +117,7 @@ fn read_varint(bytes: &mut &[u8]) -> Option<u64> {
 }
 
 #[inline]
-fn write_varint(mut value: u64, out: &mut Vec<u8>) {
+pub(super) fn write_varint(mut value: u64, out: &mut Vec<u8>) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
         value >>= 7;

@@ -1,7 +1,8 @@
 //! Cutting a part into blocks of bounded decoded size, before their columns are decoded.
 //!
 //! Page headers and size statistics nearly always prove that blocks of one length fit. Only where they cannot,
-//! as when a page is larger than a block or a dictionary has a very long entry, are the rows measured.
+//! as when a page is larger than a block or a dictionary has a very long entry, are the rows measured. Even then they
+//! are not if the part has room for the worst that a block could be, since a column that is copied is never decoded.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -87,13 +88,15 @@ pub struct Limits {
     pub row_bytes: usize,
 }
 
-/// Cuts `wanted`, ascending ranges of a row group's rows, into blocks.
+/// Cuts `wanted`, ascending ranges of a row group's rows, into blocks. `take_room` is asked for the memory of a block
+/// that exceeds the `limits`.
 pub fn cut(
     file: &ParquetFile,
     wanted: &[Range<usize>],
     columns: &[Varying],
     mut limits: Limits,
     idle: &Idle,
+    take_room: impl FnOnce(usize) -> bool,
 ) -> FormatResult<Blocks> {
     let mut blocks = Blocks::default();
     let (Some(first), Some(last)) = (wanted.first(), wanted.last()) else { return Ok(blocks) };
@@ -110,23 +113,32 @@ pub fn cut(
     let longest = |row_bytes: usize| {
         (limits.bytes / row_bytes.max(1)).clamp(1, limits.rows.clamp(1, i32::MAX as usize))
     };
-    let fits = |rows: Range<usize>| {
+    let most_bytes = |rows: Range<usize>| {
         let varying = ceilings.iter().map(|ceilings| ceilings.bytes(&rows));
-        varying.fold(rows.len() * limits.row_bytes, usize::saturating_add) <= limits.bytes
+        varying.fold(rows.len() * limits.row_bytes, usize::saturating_add)
+    };
+    let sizes_at = |step: usize| {
+        let blocks = wanted.iter().flat_map(move |rows| {
+            rows.clone().step_by(step).map(move |start| start..rows.end.min(start + step))
+        });
+        blocks.map(most_bytes)
     };
     let shortest = (longest(limits.row_bytes + typical) / CAUTION).max(1);
     let mut step = longest(limits.row_bytes.saturating_add(varying));
     while step >= shortest {
         // Even lengths leave no sliver of a block at the end.
         let even = span.len().div_ceil(span.len().div_ceil(step));
-        let all_fit = |rows: &Range<usize>| {
-            rows.clone().step_by(even).all(|start| fits(start..rows.end.min(start + even)))
-        };
-        if columns.is_empty() || wanted.iter().all(all_fit) {
+        if columns.is_empty() || sizes_at(even).all(|bytes| bytes <= limits.bytes) {
             wanted.iter().for_each(|rows| blocks.push(rows.clone(), even));
             return Ok(blocks);
         }
         step = step * 3 / 4;
+    }
+
+    let step = longest(limits.row_bytes + typical);
+    if take_room(sizes_at(step).max().unwrap_or(0)) {
+        wanted.iter().for_each(|rows| blocks.push(rows.clone(), step));
+        return Ok(blocks);
     }
 
     let mut measured = Vec::new();

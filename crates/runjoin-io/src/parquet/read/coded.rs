@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, BooleanArray, DictionaryArray, UInt32Array, new_empty_array};
 use arrow_schema::{DataType, Field};
-use parquet::basic::{Encoding, Type as Physical};
+use parquet::basic::Type as Physical;
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -16,10 +16,10 @@ use runjoin_table::source::Block;
 
 use super::file::ParquetFile;
 use super::levels::OpenPage;
-use super::pages::ChunkPages;
+use super::pages::{ChunkPages, page_of};
 use crate::parquet::format::FormatResult;
 use crate::parquet::format::hybrid::{Decoder, HybridRun, width_of};
-use crate::parquet::format::page::{PageInfo, Pages, encoding};
+use crate::parquet::format::page::{PageInfo, Pages, encoding, kind};
 
 /// Codes are read as runs where their pages are this many times smaller than packed codes would be.
 const RUN_COMPRESSION: usize = 3;
@@ -248,14 +248,8 @@ fn decode_dictionary(
     let Some(info) = pages.dictionary.filter(|info| info.values > 0) else {
         return Ok(new_empty_array(data_type));
     };
-    let page = Page::DataPage {
-        buf: pages.page(chunk, &info)?.buffer().clone(),
-        num_values: info.values,
-        encoding: Encoding::PLAIN,
-        def_level_encoding: Encoding::RLE,
-        rep_level_encoding: Encoding::RLE,
-        statistics: None,
-    };
+    let values = PageInfo { kind: kind::DATA, encoding: encoding::PLAIN, ..info };
+    let page = page_of(&values, pages.page(chunk, &info)?.buffer().clone());
     file.columns[column].assembly.entries(&file.metadata, Box::new(OnePage(Some(page))), info.values as usize)
 }
 

@@ -28,6 +28,9 @@ const SMALL_PAGE_BYTES: usize = 128 << 10;
 const SMALL_PAGE_VALUES: usize = 20_000;
 const MOST_HEADER_BYTES: usize = 32 << 10;
 
+/// A larger chunk is read a piece at a time, since fresh memory for all of it would cost more than the reads saved.
+const MOST_PREFETCHED_BYTES: usize = 32 << 20;
+
 /// The memory for one chunk, or for the most demanding of several.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Need {
@@ -150,16 +153,16 @@ impl LeafShare {
     }
 
     /// Whether the footer suggests pages so large that only room to cut them is planned. A writer that records
-    /// nothing of its pages, as DuckDB does, is taken to write one for each chunk.
+    /// nothing of its pages is taken to write one for each chunk.
     pub fn expects_cut(self, chunk: &ColumnChunkMetaData) -> bool {
         /// The least that a page takes in an offset index.
         const LOCATION_BYTES: usize = 7;
-        let most_pages = match chunk.offset_index_length() {
-            Some(len) => (len.max(0) as usize / LOCATION_BYTES).max(1),
-            None if chunk.page_encoding_stats_mask().is_some() => return false,
-            None => 1,
+        let most_pages = match (chunk.page_encoding_stats(), chunk.offset_index_length()) {
+            (Some(kinds), _) => kinds.iter().map(|kind| kind.count.max(0) as usize).sum(),
+            (None, Some(len)) => len.max(0) as usize / LOCATION_BYTES,
+            (None, None) => 1,
         };
-        chunk_bytes(chunk) / most_pages > self.held
+        chunk_bytes(chunk) / most_pages.max(1) > self.held
     }
 
     /// What the cursor of `chunk` may take when memory is short, if [`Need::at_most`] is too much.
@@ -251,7 +254,8 @@ impl Demand {
             }
             demand.least = demand.least.or(need);
             demand.headers = demand.headers.max(2 * headers);
-            demand.chunks = demand.chunks.max(chunk.compressed_size().clamp(0, 1 << 40) as usize);
+            demand.chunks =
+                demand.chunks.max(chunk.compressed_size().clamp(0, MOST_PREFETCHED_BYTES as i64) as usize);
         }
         // One writer made all the chunks, so the largest speaks for the others.
         if let Some(largest) = chunks().filter(may_be_cut).max_by_key(|chunk| chunk_bytes(chunk)) {
@@ -292,12 +296,18 @@ impl PartDemand {
         }
         // A column is open while it is parked, beside those that stay open.
         let cursors = (all.least.held + all.least.passing).min(CURSOR_BYTES + largest);
+        // Rows in giant pages are measured, unless there is room for any block of them twice.
+        let for_blocks = 2 * all.likely_large.held;
         Ok(Self {
             least: cursors + all.headers,
-            for_pages: all.least.held.saturating_sub(CURSOR_BYTES) + all.large.held + all.large.passing,
+            for_pages: all.least.held.saturating_sub(CURSOR_BYTES)
+                + all.large.held
+                + all.large.passing
+                + for_blocks,
             likely_for_pages: (all.least.held / 2).saturating_sub(2 * CURSOR_BYTES)
                 + all.likely_large.held
-                + all.likely_large.passing,
+                + all.likely_large.passing
+                + for_blocks,
             for_chunks: all.chunks,
         })
     }
@@ -323,6 +333,7 @@ impl PartRoom {
     pub fn take_for_chunk(&mut self, chunk: &ColumnChunkMetaData) -> bool {
         let left = usize::try_from(chunk.compressed_size())
             .ok()
+            .filter(|&bytes| bytes <= MOST_PREFETCHED_BYTES)
             .and_then(|bytes| self.for_chunks.checked_sub(bytes));
         left.inspect(|&left| self.for_chunks = left).is_some()
     }
@@ -333,6 +344,11 @@ impl PartRoom {
 
     pub fn give_back(&mut self, bytes: usize) {
         self.left += bytes;
+    }
+
+    /// Takes the room for a block of up to `bytes` and a copy of it, for as long as the part is open.
+    pub fn take_for_large_blocks(&mut self, bytes: usize) -> bool {
+        self.take_for_large_pages(Need { held: 2 * bytes, passing: 0 })
     }
 
     /// Takes what it needs to read large pages whole, for as long as the part is open.

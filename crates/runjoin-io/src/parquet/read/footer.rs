@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use parquet::file::metadata::{
-    ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
+    ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, RowGroupMetaData,
 };
 
 use super::file::PartPlace;
@@ -20,8 +20,8 @@ const MAX_GROUPS: usize = 1 << 15;
 const HEAD_BYTES: Range<u64> = 8 << 10..32 << 20;
 /// What a node of the schema takes, as the crate, Arrow and the reader each describe it.
 const NODE_BYTES: usize = 768;
-/// A chunk's two histograms of levels.
-const HISTOGRAM_BYTES: usize = 32;
+/// A chunk's two histograms of levels, and its counts of pages.
+const HISTOGRAM_BYTES: usize = 64;
 
 pub fn read(contents: &Contents) -> FormatResult<ParquetMetaData> {
     let footer = contents.read(place(contents)?)?;
@@ -36,7 +36,9 @@ pub fn read(contents: &Contents) -> FormatResult<ParquetMetaData> {
             )));
         }
         check_tree(&child_counts)?;
-        Ok(ParquetMetaDataReader::decode_metadata(footer)?)
+        // The counts of pages tell how large they are.
+        let options = ParquetMetaDataOptions::new().with_encoding_stats_as_mask(false);
+        Ok(ParquetMetaDataReader::decode_metadata_with_options(footer, Some(&options))?)
     };
     let metadata = parse(&footer).or_else(|fault| {
         let mended = mend::footer(&footer).ok_or(fault)?;

@@ -14,6 +14,7 @@ mod facts;
 mod file;
 mod footer;
 mod general;
+mod leaf_pages;
 mod levels;
 mod measure;
 mod mend;
@@ -32,8 +33,8 @@ use runjoin_table::source::{Facts, Part, Scan, ScanColumn, ScanRequest, Skipped}
 
 pub(super) use coded::Codes;
 use file::ParquetFile;
+pub(super) use leaf_pages::LeafPages;
 pub(super) use levels::OpenPage;
-pub(super) use pages::ChunkPages;
 pub(super) use part::{OpenPart, StoredBlock};
 use part::{PendingPart, ScanContext};
 

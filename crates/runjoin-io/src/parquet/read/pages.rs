@@ -1,10 +1,11 @@
-//! The pages of a column chunk, read and decompressed by the Parquet crate.
+//! The pages of a column chunk, read and decompressed.
 
 use std::io::BufReader;
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use parquet::basic::{CompressionCodec, Encoding};
 use parquet::column::page::{Page, PageReader};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::page_index::offset_index::PageLocation;
@@ -14,7 +15,8 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use super::checked::{CheckedPages, Handover};
 use crate::decompress::{Compressed, unreadable};
 use crate::parquet::format::FormatResult;
-use crate::parquet::format::page::{PageInfo, Pages};
+use crate::parquet::format::fragments::Inflow;
+use crate::parquet::format::page::{PageInfo, Pages, encoding, kind};
 use crate::ranged::{Contents, ContentsReader};
 
 /// A chunk's page headers, and where to read the pages.
@@ -62,11 +64,48 @@ impl ChunkPages {
         Ok(CheckedPages { pages, column: chunk.column_descr_ptr(), handover: handover.clone() })
     }
 
+    /// A way to decompress `page` in pieces, if it is of the usual kind and large enough to gain.
+    pub fn inflow(&self, chunk: &ColumnChunkMetaData, page: &PageInfo) -> FormatResult<Option<Inflow>> {
+        const LEAST_BYTES: u32 = 16 << 10;
+        let is_usual = chunk.compression_codec() == CompressionCodec::SNAPPY
+            && page.uncompressed_bytes >= LEAST_BYTES
+            && page.checksum.is_none()
+            && page.kind != kind::DATA_V2
+            && (page.is_coded() || page.encoding == encoding::PLAIN);
+        // Writers give any encoding for levels that a column does not have.
+        let levels = [chunk.column_descr().max_rep_level(), chunk.column_descr().max_def_level()];
+        let are_hybrid =
+            |encodings: [u8; 2]| (0..2).all(|own| levels[own] == 0 || encodings[own] == encoding::RLE);
+        if !is_usual || !are_hybrid(page.layout(&self.contents)?.level_encodings) {
+            return Ok(None);
+        }
+        Inflow::new(&self.contents, page.body(), page.uncompressed_bytes as usize).map(Some)
+    }
+
     /// Reads and decompresses one page.
     pub fn page(&self, chunk: &ColumnChunkMetaData, page: &PageInfo) -> FormatResult<Page> {
+        if let Some(mut inflow) = self.inflow(chunk, page)? {
+            return Ok(page_of(page, inflow.read(&[], usize::MAX, &mut Vec::new())?));
+        }
         reader_of(Arc::new(self.contents.read(page.range())?), chunk, 0..page.stored_bytes(), 0, None)?
             .get_next_page()?
             .ok_or("a page is missing".into())
+    }
+}
+
+/// The page that has a [`ChunkPages::inflow`], with all or the start of its contents.
+pub fn page_of(info: &PageInfo, buf: Bytes) -> Page {
+    let num_values = info.values;
+    if info.kind == kind::DICTIONARY {
+        return Page::DictionaryPage { buf, num_values, encoding: Encoding::PLAIN, is_sorted: false };
+    }
+    Page::DataPage {
+        buf,
+        num_values,
+        encoding: if info.is_coded() { Encoding::RLE_DICTIONARY } else { Encoding::PLAIN },
+        def_level_encoding: Encoding::RLE,
+        rep_level_encoding: Encoding::RLE,
+        statistics: None,
     }
 }
 

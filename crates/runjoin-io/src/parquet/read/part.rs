@@ -18,10 +18,12 @@ use super::cut::{CutChunk, CutGroup, Uncut};
 use super::demand::{LeafShare, Need, PartDemand, PartRoom};
 use super::file::ParquetFile;
 use super::general::GeneralCursor;
+use super::leaf_pages::LeafPages;
 use super::pages::ChunkPages;
 use super::parked::{self, Parked};
 use super::skip::useful_rows;
 use crate::parquet::format::FormatResult;
+use crate::parquet::format::page::{PageInfo, encoding};
 use crate::parquet::format::scratch::Scratch;
 
 /// A general cursor decodes through a gap of up to this many rows rather than start afresh beyond it.
@@ -207,7 +209,13 @@ impl OpenPart {
         }
         let limits =
             Limits { rows: request.block_rows, bytes: request.block_bytes, row_bytes: row_bits.div_ceil(8) };
-        part.blocks = blocks::cut(file, &wanted, &varying, limits, &request.idle)?;
+        // The block may be one row, and must fit the 32-bit offsets of an array.
+        let take_room = |bytes: usize| {
+            bytes < 1 << 30
+                && request.row_limit.check(bytes).is_ok()
+                && part.room.lock().take_for_large_blocks(bytes)
+        };
+        part.blocks = blocks::cut(file, &wanted, &varying, limits, &request.idle, take_room)?;
         Ok(part)
     }
 
@@ -266,8 +274,7 @@ impl OpenPart {
         if let Some(paging) = known.get() {
             return Ok(paging);
         }
-        let (file, request) = (self.file(), &self.scan.request);
-        let index = request.columns[column].index;
+        let (file, index) = (self.file(), self.scan.request.columns[column].index);
         let (share, widths) = (LeafShare::of(file, index), &file.columns[index].widths);
         let leaves =
             self.leaves(column).zip(self.pages(column)?).zip(widths).map(|((leaf, pages), &width)| {
@@ -284,22 +291,47 @@ impl OpenPart {
             if !is_large(&entry) {
                 paging.cursor_bytes += need.held;
             } else if !is_whole {
-                let group = self.cut_group.get_or_init(|| {
-                    file.cut_groups.of(
-                        &file.parts[self.index],
-                        file.group_rows(self.group),
-                        &request.spill_dir,
-                    )
-                });
-                *cut = Some(group.chunk(leaf, request)?);
+                *cut = Some(self.cut(leaf)?);
                 paging.cursor_bytes += share.held_once_cut(leaf.pages, leaf.width);
             }
         }
         Ok(known.get_or_init(|| paging))
     }
 
+    fn cut(&self, leaf: &Uncut) -> FormatResult<Arc<CutChunk>> {
+        let (file, request) = (self.file(), &self.scan.request);
+        let open =
+            || file.cut_groups.of(&file.parts[self.index], file.group_rows(self.group), &request.spill_dir);
+        self.cut_group.get_or_init(open).chunk(leaf, request)
+    }
+
+    /// The pages of the leaf at `position` within `column`.
+    pub fn leaf_pages(&self, column: usize, position: usize) -> FormatResult<LeafPages> {
+        let _reading = self.columns[column].reading.lock();
+        let (file, index) = (self.file(), self.scan.request.columns[column].index);
+        let leaf = self.leaves(column).start + position;
+        let (chunk, pages) = (file.chunk(self.group, leaf), &self.pages(column)?[position]);
+        let is_usual =
+            |page: &PageInfo| page.is_coded() || matches!(page.encoding, encoding::PLAIN | encoding::RLE);
+        match &self.paging(column)?.cuts[position] {
+            Some(cut) => LeafPages::of_cut(chunk, cut),
+            None if pages.data.iter().all(is_usual) => LeafPages::in_file(chunk, pages),
+            None => {
+                let (width, share) = (file.columns[index].widths[position], LeafShare::of(file, index));
+                LeafPages::of_cut(chunk, &self.cut(&Uncut { leaf, chunk, pages, width, share })?)
+            }
+        }
+    }
+
+    /// Takes the room to keep a page of each of a column's leaves for as long as the part is open, if there is any.
+    pub fn take_room_for(&self, column: usize) -> FormatResult<bool> {
+        let _reading = self.columns[column].reading.lock();
+        let bytes = self.paging(column)?.cursor_bytes;
+        Ok(self.room.lock().take(bytes))
+    }
+
     /// A block of a column, in its declared type.
-    pub fn decode(&self, column: usize, block: usize) -> Result<ArrayRef> {
+    fn decode(&self, column: usize, block: usize) -> Result<ArrayRef> {
         self.decode_as(column, block, Codes::to_values)
     }
 

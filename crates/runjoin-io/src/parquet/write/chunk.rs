@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use parquet::basic::{ColumnOrder, SortOrder, Type as Physical};
+use parquet::basic::{ColumnOrder, CompressionCodec, SortOrder, Type as Physical};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::statistics::Statistics as StoredStatistics;
 
@@ -53,8 +53,18 @@ pub struct Statistics {
     pub nulls: Option<u64>,
 }
 
-#[derive(Default)]
+/// The way that a chunk came to be.
+#[derive(Clone, Copy, Default)]
+pub enum Making {
+    Copied,
+    Thinned,
+    #[default]
+    Encoded,
+}
+
 pub struct FinishedChunk {
+    pub making: Making,
+    pub codec: CompressionCodec,
     /// The bytes of `pages`, whose offsets mean nothing here.
     pub pieces: Vec<ChunkBytes>,
     pub pages: Pages,
@@ -63,6 +73,14 @@ pub struct FinishedChunk {
     pub text_bytes: Option<u64>,
     pub column_index: Option<Bytes>,
     pub bloom_filter: Option<ChunkBytes>,
+}
+
+impl Default for FinishedChunk {
+    fn default() -> Self {
+        let (making, pieces, pages, statistics, text_bytes, column_index, bloom_filter) = Default::default();
+        let codec = CompressionCodec::UNCOMPRESSED;
+        Self { making, codec, pieces, pages, statistics, text_bytes, column_index, bloom_filter }
+    }
 }
 
 impl FinishedChunk {
@@ -95,6 +113,8 @@ impl FinishedChunk {
         };
         let start = pages.all().next().map_or(0, |page| page.offset);
         Ok(Self {
+            making: Making::Encoded,
+            codec: chunk.compression_codec(),
             pieces: vec![piece(start..pages.data.last().map_or(start, |page| page.range().end))],
             pages,
             statistics,

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use runjoin::Result;
 use runjoin_table::source::Block;
 
-use super::flat::{Coding, FlatEncoder};
+use super::leaf::{Coding, LeafEncoder};
 
 /// A dictionary this small pays in any row group.
 const SMALL_BYTES: usize = 4 << 10;
@@ -54,7 +54,7 @@ impl Codings {
         index: usize,
         block: &Arc<Block>,
         source: usize,
-        encoder: &FlatEncoder,
+        encoder: &LeafEncoder,
         outlook: Outlook,
     ) -> Result<Option<Arc<Coding>>> {
         let mut entries = self.columns[index].lock();

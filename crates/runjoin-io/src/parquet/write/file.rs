@@ -5,8 +5,9 @@ use std::io::{BufWriter, ErrorKind, IoSlice, Write};
 use arrow_array::RecordBatch;
 use bytes::Bytes;
 use runjoin::Result;
+use runjoin_table::sink::WrittenBytes;
 
-use super::chunk::{ChunkBytes, FinishedChunk};
+use super::chunk::{ChunkBytes, FinishedChunk, Making};
 use super::footer::{Footer, Placed};
 use super::group::GroupWriter;
 use super::schema::WrittenColumns;
@@ -29,6 +30,7 @@ pub struct FileWriter {
     footer: Footer,
     /// Rows that came too few at a time to be row groups of their own.
     remainders: Option<GroupWriter>,
+    pub written: WrittenBytes,
 }
 
 impl FileWriter {
@@ -40,6 +42,7 @@ impl FileWriter {
             buffer: Vec::new(),
             footer,
             remainders: None,
+            written: WrittenBytes::default(),
         }
     }
 
@@ -86,8 +89,14 @@ impl FileWriter {
         self.begin()?;
         let mut places = Vec::with_capacity(chunks.len());
         for chunk in &mut chunks {
-            places.push(Placed { offset: self.position, bloom_filter: None });
+            let offset = self.position;
+            places.push(Placed { offset, bloom_filter: None });
             chunk.pieces.drain(..).try_for_each(|piece| self.write(piece))?;
+            *match chunk.making {
+                Making::Copied => &mut self.written.copied,
+                Making::Thinned => &mut self.written.thinned,
+                Making::Encoded => &mut self.written.encoded,
+            } += self.position - offset;
         }
         for (chunk, place) in chunks.iter_mut().zip(&mut places) {
             if let Some(filter) = chunk.bloom_filter.take() {

@@ -7,7 +7,7 @@ use std::io::{self, BufReader, Read, Write};
 use std::path::PathBuf;
 
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, encode_arrow_schema};
-use parquet::basic::{CompressionCodec, SortOrder};
+use parquet::basic::SortOrder;
 use parquet::file::metadata::{FileMetaData, KeyValue, ParquetMetaData, ParquetMetaDataWriter};
 use parquet::schema::types::ColumnDescriptor;
 use runjoin::{Error, Result};
@@ -31,7 +31,6 @@ pub struct Placed {
 
 /// Everything that follows the last row group.
 pub struct Footer {
-    codec: CompressionCodec,
     sorting_leaves: Vec<usize>,
     column_indexes: Spool,
     offset_indexes: Spool,
@@ -51,15 +50,9 @@ pub struct Footer {
 type Gap = [u32; 3];
 
 impl Footer {
-    pub fn new(
-        codec: CompressionCodec,
-        sorting_leaves: Vec<usize>,
-        memory: usize,
-        spill_dir: &Option<PathBuf>,
-    ) -> Self {
+    pub fn new(sorting_leaves: Vec<usize>, memory: usize, spill_dir: &Option<PathBuf>) -> Self {
         let spool = || Spool { file: Scratch::new(spill_dir.clone()), recent: Vec::new(), limit: memory / 6 };
         Self {
-            codec,
             sorting_leaves,
             column_indexes: spool(),
             offset_indexes: spool(),
@@ -83,7 +76,7 @@ impl Footer {
         for ((chunk, place), column) in chunks.iter().zip(places).zip(columns.descriptor.columns()) {
             let mut fields = Fields::after(0, &mut self.pending);
             fields.i64(2, 0);
-            fields.nested(3, |fields| write_chunk(chunk, place, column, self.codec, fields));
+            fields.nested(3, |fields| write_chunk(chunk, place, column, fields));
             let mut offset_index = Vec::new();
             if chunk.pages.has_rows && chunk.pages.data.iter().all(|page| page.values > 0) {
                 write_offset_index(&chunk.pages, place.offset, &mut offset_index);
@@ -211,13 +204,7 @@ fn uncompressed_bytes(page: &PageInfo) -> u64 {
 }
 
 /// Writes the fields of the format's `ColumnMetaData`.
-fn write_chunk(
-    chunk: &FinishedChunk,
-    place: &Placed,
-    column: &ColumnDescriptor,
-    codec: CompressionCodec,
-    out: &mut Fields,
-) {
+fn write_chunk(chunk: &FinishedChunk, place: &Placed, column: &ColumnDescriptor, out: &mut Fields) {
     let pages = &chunk.pages;
     let mut kinds: Vec<(u8, u8)> = pages.all().map(|page| (page.kind, page.encoding)).collect();
     kinds.sort_unstable();
@@ -229,7 +216,7 @@ fn write_chunk(
     out.i32(1, column.physical_type() as i32);
     out.list(2, code::I32, &encodings, |&encoding, out| write_integer(encoding.into(), out));
     out.list(3, code::BINARY, column.path().parts(), |name, out| write_binary(name.as_bytes(), out));
-    out.i32(4, codec as i32);
+    out.i32(4, chunk.codec as i32);
     out.i64(5, pages.data.iter().map(|page| u64::from(page.values)).sum());
     out.i64(6, pages.all().map(uncompressed_bytes).sum());
     out.i64(7, pages.all().map(PageInfo::stored_bytes).sum());

@@ -14,7 +14,7 @@ use runjoin_table::source::Block;
 use super::codings::{Codings, Outlook};
 use super::convert::to_stored;
 use super::encoder::Encoder;
-use super::flat::{Coding, ColumnRows, FlatEncoder};
+use super::leaf::{Coding, ColumnRows, LeafEncoder};
 use super::schema::WrittenColumn;
 use crate::parquet::read::{Codes, StoredBlock};
 
@@ -71,7 +71,7 @@ impl Gatherer<'_, '_> {
                 let array = self.recipe.take(index, self.allowance)?;
                 return self.of_array(array, column, encoder);
             }
-            (Encoder::General(_), _) => return self.general(index, column),
+            _ => return self.general(index, column),
         };
         let is_probe = self.recipe.is_probe(pick);
         if encoder.has_dictionary()
@@ -139,7 +139,7 @@ impl Gatherer<'_, '_> {
         &mut self,
         array: ArrayRef,
         column: &WrittenColumn,
-        encoder: &FlatEncoder,
+        encoder: &LeafEncoder,
     ) -> Gathered<ColumnRows> {
         if encoder.has_dictionary() {
             if let Some(Runs { ends, values }) = Runs::of(&array) {
@@ -183,7 +183,8 @@ pub fn rows_to_come(recipe: &Recipe) -> usize {
     stored.map_or(0, |(stored, _)| stored.part.span().len() * pick.rows.len() / covered.max(1))
 }
 
-fn find_runs(selection: &Selection) -> Option<&Repeats> {
+/// The runs of `selection`, if they are long enough to be worth treating as such.
+pub fn find_runs(selection: &Selection) -> Option<&Repeats> {
     let runs = match selection.shape() {
         Shape::Repeats { rows, .. } => rows.len(),
         // Counting needs no copy, and most selections have no runs.

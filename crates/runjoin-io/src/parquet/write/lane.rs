@@ -1,5 +1,6 @@
 //! One thread's way into the file: whole row groups where it has the rows, and remainders where it has not.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
@@ -11,9 +12,9 @@ use runjoin_arrays::size::plain_bytes;
 use runjoin_runtime::workers::Idle;
 use runjoin_table::sink::{Lane, Outbox, Recipe};
 
+use super::carry::{Carrying, StoredRows};
 use super::chunk::FinishedChunk;
 use super::codings::Codings;
-use super::copy::Copying;
 use super::file::FileWriter;
 use super::group::GroupWriter;
 use super::schema::WrittenColumns;
@@ -30,6 +31,8 @@ pub struct SharedFile {
     /// Fixed by the first recipe, which shows how the probe side stores its decimals.
     pub columns: OnceLock<Result<Arc<WrittenColumns>>>,
     pub codings: Codings,
+    /// How many row groups the lanes have sent.
+    pub groups: AtomicUsize,
     pub writer: Mutex<FileWriter>,
 }
 
@@ -46,8 +49,8 @@ pub struct GroupLane {
     writer: Option<(Arc<WrittenColumns>, GroupWriter)>,
     /// The rows since the last flush, for as long as they are few enough to be a remainder.
     held: Option<Held>,
-    /// A part is tried once, however often its first rows repeat.
-    last_copied: Weak<OpenPart>,
+    /// The open parts that have given rows. Each is carried once at most, since beginning anew reads pages again.
+    parts_seen: Vec<Weak<OpenPart>>,
 }
 
 #[derive(Default)]
@@ -59,7 +62,21 @@ struct Held {
 
 impl GroupLane {
     pub fn new(file: Arc<SharedFile>, number: usize) -> Self {
-        Self { file, number, writer: None, held: Some(Held::default()), last_copied: Weak::new() }
+        Self { file, number, writer: None, held: Some(Held::default()), parts_seen: Vec::new() }
+    }
+
+    /// What can be carried, if `recipe` is the first of its part.
+    fn find_carried(&mut self, recipe: &Recipe, columns: &WrittenColumns) -> Option<Carrying> {
+        let rows = StoredRows::of(recipe)?;
+        if self.parts_seen.iter().any(|seen| seen.as_ptr() == Arc::as_ptr(rows.part)) {
+            return None;
+        }
+        self.parts_seen.retain(|seen| seen.strong_count() > 0);
+        self.parts_seen.push(Arc::downgrade(rows.part));
+        let SharedFile { settings, groups, .. } = &*self.file;
+        // Where each part ends its row group, few rows must go as a remainder.
+        Carrying::begin(&rows, columns, settings, groups.load(Relaxed))
+            .filter(|carrying| carrying.is_worth_a_group || !settings.is_ordered)
     }
 }
 
@@ -69,6 +86,7 @@ fn send_group(
     chunks: Vec<FinishedChunk>,
     out: &mut dyn Outbox,
 ) -> Result<()> {
+    file.groups.fetch_add(1, Relaxed);
     let (file, columns) = (file.clone(), columns.clone());
     let bytes = chunks.iter().map(FinishedChunk::memory).sum();
     out.send(bytes, Box::new(move || file.writer.lock().append_group(&columns, chunks)))
@@ -81,10 +99,8 @@ impl Lane for GroupLane {
         }
         let (file, shares) = (self.file.clone(), self.file.settings.shares);
         let columns = file.columns(Some(&recipe))?;
-        let copy = Copying::begin(&recipe, &columns, file.settings.compression);
-        let copy = copy.filter(|copy| self.last_copied.as_ptr() != Arc::as_ptr(&copy.part));
-        if let Some(copy) = &copy {
-            self.last_copied = Arc::downgrade(&copy.part);
+        let carrying = self.find_carried(&recipe, &columns);
+        if carrying.as_ref().is_some_and(|carrying| carrying.rows_to_copy().is_some()) {
             self.flush(out)?;
         }
         let open = || {
@@ -100,7 +116,8 @@ impl Lane for GroupLane {
             let mut batches = held.take().into_iter().flat_map(|held| held.batches);
             batches.try_for_each(|batch| writer.push_batch(batch, send))
         };
-        if copy.is_none() && self.held.as_ref().is_some_and(|held| held.rows + recipe.rows() < REMAINDER_ROWS)
+        if carrying.is_none()
+            && self.held.as_ref().is_some_and(|held| held.rows + recipe.rows() < REMAINDER_ROWS)
         {
             let mut is_too_large = false;
             recipe.decode(&idle)?;
@@ -119,8 +136,8 @@ impl Lane for GroupLane {
             });
         }
         release(&mut self.held)?;
-        if let Some(copy) = copy {
-            writer.begin_copy(copy);
+        if let Some(carrying) = carrying {
+            writer.begin_carrying(carrying, send)?;
         }
         writer.push(&recipe, Some(&file.codings), send)
     }

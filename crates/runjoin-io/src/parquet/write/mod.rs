@@ -1,9 +1,17 @@
 //! Writing a Parquet file.
 //!
-//! Each `lane` builds whole row groups (`group`), and the `file` only appends them. A column chunk is either copied
-//! from the input (`copy`), or its rows are gathered (`gatherer`) for an `encoder`: runjoin's own, which takes values,
-//! runs or codes (`flat`), or the crate's Arrow writer (`general`).
+//! Each `lane` builds whole row groups (`group`), and the `file` only appends them. A column takes one of three ways:
+//!
+//! | The rows of a Parquet input's chunk | The output's chunk |
+//! |---|---|
+//! | All, once each and in order | Is a `copy` of its bytes |
+//! | In order, with gaps or repeats | Is made `thin` in stored form |
+//! | In any other order, or from anywhere else | Is gathered (`gatherer`) as values, runs or codes |
+//!
+//! The first two are told apart only at the end of the input's row group, so until then the rows are just noted
+//! (`carry`). The last two end in an `encoder`: runjoin's own (`leaf`), or the crate's Arrow writer (`general`).
 
+mod carry;
 mod chunk;
 mod codings;
 mod compress;
@@ -12,14 +20,15 @@ mod copy;
 mod encoder;
 mod errors;
 mod file;
-mod flat;
 mod footer;
 mod gatherer;
 mod general;
 mod group;
 mod lane;
+mod leaf;
 mod schema;
 mod settings;
+mod thin;
 
 use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -28,10 +37,9 @@ use std::sync::{Arc, OnceLock};
 use arrow_schema::SchemaRef;
 use parking_lot::Mutex;
 use runjoin::{Error, Result};
-use runjoin_table::sink::{Lane, OutputInfo, Sink};
+use runjoin_table::sink::{Lane, OutputInfo, Sink, WrittenBytes};
 
 use codings::Codings;
-use compress::codec_of;
 use file::FileWriter;
 use footer::Footer;
 use lane::{GroupLane, SharedFile};
@@ -49,7 +57,7 @@ use crate::{Compression, Destination};
 /// ```
 pub struct ParquetSink {
     destination: Mutex<Option<Destination>>,
-    compression: Compression,
+    compression: Option<Compression>,
     output: OnceLock<Arc<SharedFile>>,
     lanes_opened: AtomicUsize,
 }
@@ -62,9 +70,10 @@ const GENERAL_COLUMN_BYTES: usize = 128 << 10;
 const AMPLE_LANE_BYTES: usize = 256 << 20;
 
 impl ParquetSink {
-    /// A sink that writes to `destination`.
-    pub fn new(destination: Destination, compression: Compression) -> Self {
-        let destination = Mutex::new(Some(destination));
+    /// A sink that writes to `destination`. With no `compression`, chunks that are copied keep theirs, and the others
+    /// get Snappy.
+    pub fn new(destination: Destination, compression: impl Into<Option<Compression>>) -> Self {
+        let (destination, compression) = (Mutex::new(Some(destination)), compression.into());
         Self { destination, compression, output: OnceLock::new(), lanes_opened: AtomicUsize::new(0) }
     }
 
@@ -96,16 +105,18 @@ impl Sink for ParquetSink {
             piece: (bytes / 12).min(8 << 20),
             common: bytes / 8 * info.lanes.max(1),
         };
-        let footer = Footer::new(codec_of(self.compression), sorting, shares.common / 8, &info.spill_dir);
+        let footer = Footer::new(sorting, shares.common / 8, &info.spill_dir);
         let output = SharedFile {
             schema: info.schema.clone(),
             settings: FileSettings {
-                compression: self.compression,
+                asked_compression: self.compression,
+                is_ordered: info.is_ordered,
                 lanes: info.lanes,
                 shares,
                 spill_dir: info.spill_dir.clone(),
             },
             columns: OnceLock::new(),
+            groups: AtomicUsize::new(0),
             codings: Codings::new(info.schema.fields().len(), shares.common),
             writer: Mutex::new(FileWriter::new(destination, footer)),
         };
@@ -120,5 +131,9 @@ impl Sink for ParquetSink {
     fn finish(&self) -> Result<()> {
         let output = self.output()?;
         output.writer.lock().finish(&*output.columns(None)?)
+    }
+
+    fn written(&self) -> Option<WrittenBytes> {
+        Some(self.output.get()?.writer.lock().written)
     }
 }

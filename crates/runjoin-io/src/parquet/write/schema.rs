@@ -15,7 +15,7 @@ use runjoin_arrays::runs::value_type;
 use runjoin_table::sink::Recipe;
 
 use super::convert::stored_field;
-use super::flat::ValueLayout;
+use super::leaf::ValueLayout;
 use crate::parquet::format::annotations::{leaf_count, with_annotations};
 use crate::parquet::read::StoredBlock;
 

@@ -5,10 +5,20 @@ use std::path::PathBuf;
 use crate::format::Compression;
 
 pub struct FileSettings {
-    pub compression: Compression,
+    /// If there is none, a chunk that is copied keeps its own.
+    pub asked_compression: Option<Compression>,
+    /// Whether lanes are flushed after every part, so that their rows go into the file in order.
+    pub is_ordered: bool,
     pub lanes: usize,
     pub shares: MemoryShares,
     pub spill_dir: Option<PathBuf>,
+}
+
+impl FileSettings {
+    /// For the pages that are made here.
+    pub fn compression(&self) -> Compression {
+        self.asked_compression.unwrap_or_default()
+    }
 }
 
 /// How the sink's memory is divided.

@@ -2,39 +2,61 @@
 
 use std::ops::Range;
 
-use arrow_buffer::{NullBuffer, NullBufferBuilder};
+use arrow_buffer::{BooleanBuffer, NullBuffer, NullBufferBuilder};
 use runjoin::Result;
 use runjoin_arrays::gather::NO_ROW;
 
 use super::bounds::Bounds;
 use super::dictionary::Dictionary;
-use super::values::{PresentValues, ValueLayout};
-use crate::parquet::format::hybrid;
+use super::levels::{Levels, PageLevels};
+use super::reuse::Reuse;
+use super::values::{Order, PresentValues, ValueLayout};
 use crate::parquet::format::page::{PageInfo, encoding, kind};
-use crate::parquet::write::compress::{Compressor, FinishedPage};
+use crate::parquet::format::{bit_packing, hybrid};
+use crate::parquet::write::compress::{Compressor, FinishedPage, Tail};
 
 pub struct PageBuilder {
     pub rows: usize,
     validity: NullBufferBuilder,
-    /// The rows that are not null.
+    /// In place of `validity`.
+    levels: Option<PageLevels>,
+    /// The values that are not null.
     present: usize,
     plain: Vec<u8>,
     plain_bounds: Bounds,
+    pub reuse: Reuse,
     codes: Vec<u32>,
     /// Codes and how often each repeats. They follow `codes`.
     runs: Vec<(u32, u32)>,
 }
 
-impl Default for PageBuilder {
-    fn default() -> Self {
-        let (rows, present, plain, plain_bounds, codes, runs) = Default::default();
-        Self { rows, validity: NullBufferBuilder::new(0), present, plain, plain_bounds, codes, runs }
-    }
-}
-
 impl PageBuilder {
+    pub fn new(levels: Option<PageLevels>) -> Self {
+        let (rows, present, plain, plain_bounds, reuse, codes, runs) = Default::default();
+        Self {
+            rows,
+            validity: NullBufferBuilder::new(0),
+            levels,
+            present,
+            plain,
+            plain_bounds,
+            reuse,
+            codes,
+            runs,
+        }
+    }
+
+    /// Its values, nulls included.
+    pub fn len(&self) -> usize {
+        self.levels.as_ref().map_or(self.rows, PageLevels::len)
+    }
+
     pub fn nulls(&self) -> usize {
-        self.rows - self.present
+        self.len() - self.present
+    }
+
+    pub fn has_levels(&self) -> bool {
+        self.levels.is_some()
     }
 
     /// The size of what it holds.
@@ -44,9 +66,11 @@ impl PageBuilder {
 
     pub fn memory(&self) -> usize {
         self.plain.capacity()
+            + self.reuse.whole.iter().map(|fragment| fragment.compressed.len()).sum::<usize>()
             + 4 * self.codes.capacity()
             + 8 * self.runs.capacity()
             + self.validity.allocated_size()
+            + self.levels.as_ref().map_or(0, PageLevels::memory)
     }
 
     /// Adds rows, whose values go to [`Self::codes`] or [`Self::add_plain`].
@@ -59,9 +83,22 @@ impl PageBuilder {
         }
     }
 
+    /// Like [`Self::add_rows`] for rows in stored form.
+    pub fn add_levels(&mut self, levels: &Levels) {
+        let Some(own) = &mut self.levels else {
+            let is_present = |row: usize| levels.definitions[row] != 0;
+            let nulls = (levels.present < levels.len)
+                .then(|| BooleanBuffer::collect_bool(levels.len, is_present).into());
+            return self.add_rows(levels.len, nulls.as_ref());
+        };
+        own.add(levels);
+        self.rows += levels.rows;
+        self.present += levels.present;
+    }
+
     pub fn add_plain(&mut self, values: &impl PresentValues, layout: ValueLayout) {
         values.write_plain(&mut self.plain);
-        self.plain_bounds.include(Bounds::of(values, 0..values.len(), layout));
+        self.plain_bounds.include(Bounds::of_all(values, layout));
     }
 
     /// The codes so far, to be added to.
@@ -137,15 +174,18 @@ impl PageBuilder {
         let info = PageInfo {
             kind: kind::DATA,
             encoding: if dictionary.is_some() { encoding::RLE_DICTIONARY } else { encoding::PLAIN },
-            values: self.rows as u32,
+            values: self.len() as u32,
             text_bytes: layout.width.is_none().then_some(text_bytes as u64),
             ..PageInfo::default()
         };
-        let validity = self.validity.finish();
+        let (validity, reused) = (self.validity.finish(), std::mem::take(&mut self.reuse).whole);
+        let tail = Tail { len: self.plain.len(), fragments: &reused };
         let page = match dictionary {
-            None if !is_nullable => compressor.page(info, &self.plain),
-            _ => compressor.page_with(info, |out| {
-                if is_nullable {
+            None if !is_nullable && !self.has_levels() => compressor.page(info, &self.plain, tail),
+            _ => compressor.page_with(info, tail, |out| {
+                if let Some(levels) = &mut self.levels {
+                    levels.drain_into(out);
+                } else if is_nullable {
                     hybrid::with_length(out, |out| match &validity {
                         Some(validity) => hybrid::encode_bits(validity.inner(), out),
                         None => hybrid::encode_run(1, self.rows, 1, out),
@@ -153,6 +193,7 @@ impl PageBuilder {
                 }
                 match dictionary {
                     Some(dictionary) => self.write_codes(dictionary.len(), out),
+                    None if layout.order == Order::Boolean => bit_packing::pack(&self.plain, 1, out),
                     None => out.extend_from_slice(&self.plain),
                 }
             }),

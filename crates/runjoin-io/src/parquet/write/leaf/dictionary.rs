@@ -12,7 +12,7 @@ use runjoin_arrays::gather::{Allowance, Column, NO_ROW, Selection, prefetch};
 
 use super::values::{Flat, PresentValues, ValueLayout, is_hash, with_values};
 use crate::parquet::format::page::{PageInfo, encoding, kind};
-use crate::parquet::write::compress::{Compressor, FinishedPage};
+use crate::parquet::write::compress::{Compressor, FinishedPage, Tail};
 use crate::parquet::write::convert::to_stored;
 
 /// The values encoded at a time, between which the dictionary is judged.
@@ -100,7 +100,7 @@ impl Dictionary {
         let values = self.len() as u32;
         let info =
             PageInfo { kind: kind::DICTIONARY, encoding: encoding::PLAIN, values, ..PageInfo::default() };
-        compressor.page(info, &self.plain)
+        compressor.page(info, &self.plain, Tail::default())
     }
 
     /// Appends the code of each row of `array` to `codes`, or [`NO_ROW`] for a null. Returns how many were new.
@@ -161,6 +161,16 @@ impl Dictionary {
         }
 
         self.len() - before
+    }
+
+    /// Like [`Self::add_all`] for values that are known to be new, which saves looking for them.
+    pub fn add_new(&mut self, values: &impl PresentValues, codes: &mut Vec<u32>) -> usize {
+        let hasher = &*HASHER;
+        codes.extend(self.len() as u32..(self.len() + values.len()) as u32);
+        for index in 0..values.len() {
+            self.append(values.fingerprint(index, hasher), values.rank(index), values.get(index));
+        }
+        values.len()
     }
 
     /// Appends the code of each of `entries` of `source` to `codes`. If they are `known_new`, that saves

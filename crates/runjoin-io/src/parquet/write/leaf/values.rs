@@ -1,4 +1,4 @@
-//! Arrow arrays seen as the values that Parquet stores: little-endian numbers, or byte arrays.
+//! The values that Parquet stores, and Arrow arrays seen as those: little-endian numbers, or byte arrays.
 
 use std::hash::{BuildHasher, Hasher};
 
@@ -7,14 +7,16 @@ use arrow_array::{Array, ArrayRef, BinaryViewArray, BooleanArray, OffsetSizeTrai
 use arrow_buffer::{ArrowNativeType, Buffer, OffsetBuffer};
 use arrow_schema::{DataType, Field};
 use foldhash::fast::RandomState;
-use parquet::basic::Type as Physical;
-use parquet::schema::types::Type;
+use multiversion::multiversion;
+use parquet::basic::{ConvertedType, SortOrder, Type as Physical};
+use parquet::schema::types::{ColumnDescriptor, Type};
 use runjoin::Result;
 use runjoin_arrays::bytes::head;
 
+use super::plain::Spans;
 use crate::parquet::write::errors::cannot_write;
 
-const SIGN: u64 = 1 << 63;
+pub const SIGN: u64 = 1 << 63;
 /// The top byte of a fingerprint that is only a hash. That of a short byte array is its length.
 const HASHED: u64 = 0xff << 56;
 
@@ -28,9 +30,13 @@ pub enum Order {
     Decimal,
     Binary,
     Text,
+    /// A byte of 0 or 1, which is one bit in a page.
+    Boolean,
+    /// Bytes that have no order, or none that bounds could be found by.
+    None,
 }
 
-/// How a flat column's values are stored.
+/// How a primitive column's values are stored.
 #[derive(Clone, Copy, Debug)]
 pub struct ValueLayout {
     pub order: Order,
@@ -57,13 +63,44 @@ impl ValueLayout {
             Utf8 | LargeUtf8 | Utf8View => Order::Text,
             _ => return None,
         };
-        let width = match physical_type {
-            Physical::INT32 | Physical::FLOAT => Some(4),
-            Physical::INT64 | Physical::DOUBLE => Some(8),
-            Physical::FIXED_LEN_BYTE_ARRAY => Some(*type_length as usize),
-            _ => None,
+        Some(Self { order, width: width_of(*physical_type, *type_length) })
+    }
+
+    /// The layout of any primitive column, for values that come in stored form.
+    pub fn of_leaf(leaf: &ColumnDescriptor) -> Self {
+        let is_decimal = leaf.converted_type() == ConvertedType::DECIMAL;
+        let is_text =
+            matches!(leaf.converted_type(), ConvertedType::UTF8 | ConvertedType::JSON | ConvertedType::ENUM);
+        let order = match (leaf.physical_type(), leaf.sort_order()) {
+            (Physical::BOOLEAN, _) => Order::Boolean,
+            (Physical::FLOAT | Physical::DOUBLE, _) => Order::Float,
+            (Physical::INT32 | Physical::INT64, SortOrder::UNSIGNED) => Order::Unsigned,
+            (Physical::INT32 | Physical::INT64, _) => Order::Signed,
+            (Physical::FIXED_LEN_BYTE_ARRAY, _) if is_decimal => Order::Decimal,
+            (_, SortOrder::UNSIGNED) if is_text => Order::Text,
+            (_, SortOrder::UNSIGNED) => Order::Binary,
+            _ => Order::None,
         };
-        Some(Self { order, width })
+        let width = if order == Order::Boolean {
+            Some(1)
+        } else {
+            width_of(leaf.physical_type(), leaf.type_length())
+        };
+        Self { order, width }
+    }
+
+    /// Whether the values are [`Numbers`].
+    pub fn has_numbers(self) -> bool {
+        matches!(self.order, Order::Signed | Order::Unsigned | Order::Float)
+    }
+}
+
+fn width_of(physical_type: Physical, type_length: i32) -> Option<usize> {
+    match physical_type {
+        Physical::INT32 | Physical::FLOAT => Some(4),
+        Physical::INT64 | Physical::DOUBLE => Some(8),
+        Physical::FIXED_LEN_BYTE_ARRAY => Some(type_length as usize),
+        _ => None,
     }
 }
 
@@ -85,6 +122,14 @@ pub trait PresentValues {
     #[inline]
     fn fingerprint(&self, index: usize, hasher: &RandomState) -> u64 {
         fingerprint(self.get(index), hasher)
+    }
+
+    /// A least and a greatest value as values of their own, where those are quicker to find than by [`Self::rank`].
+    fn extremes(&self) -> Option<Self>
+    where
+        Self: Sized,
+    {
+        None
     }
 
     /// Appends every value in the PLAIN encoding.
@@ -121,7 +166,7 @@ pub struct Numbers<const WIDTH: usize> {
 }
 
 impl<const WIDTH: usize> Numbers<WIDTH> {
-    fn new(bytes: Buffer, order: Order) -> Self {
+    pub fn new(bytes: Buffer, order: Order) -> Self {
         Self {
             bytes,
             flips: (
@@ -155,10 +200,43 @@ impl<const WIDTH: usize> PresentValues for Numbers<WIDTH> {
         head(self.get(index))
     }
 
+    fn extremes(&self) -> Option<Self> {
+        // Signed order is the one that every processor has vector instructions for.
+        let flips = [self.flips.0 ^ SIGN, self.flips.1].map(|flips| flips as i64 >> (64 - 8 * WIDTH));
+        let bytes = match WIDTH {
+            _ if self.bytes.is_empty() => return None,
+            4 => Buffer::from_slice_ref(extremes_of_four(
+                self.bytes.as_chunks().0,
+                flips.map(|flips| flips as i32),
+            )),
+            _ => Buffer::from_slice_ref(extremes_of_eight(self.bytes.as_chunks().0, flips)),
+        };
+        Some(Self { bytes, ..*self })
+    }
+
     fn write_plain(&self, out: &mut Vec<u8>) {
         out.extend_from_slice(&self.bytes);
     }
 }
+
+/// Defines a function that finds the least and the greatest number. At most one of its `flips` is not zero, so
+/// flipping twice gives a number back.
+macro_rules! extremes {
+    ($name:ident, $number:ty) => {
+        #[multiversion(targets("x86_64+avx512f+avx512vl", "x86_64+avx2"))]
+        fn $name(numbers: &[[u8; size_of::<$number>()]], flips: [$number; 2]) -> [$number; 2] {
+            let flip = |number: $number| number ^ flips[0] ^ (number >> (<$number>::BITS - 1) & flips[1]);
+            let (mut low, mut high) = (<$number>::MAX, <$number>::MIN);
+            for &bytes in numbers {
+                let number = flip(<$number>::from_le_bytes(bytes));
+                (low, high) = (low.min(number), high.max(number));
+            }
+            [flip(low).to_le(), flip(high).to_le()]
+        }
+    };
+}
+extremes!(extremes_of_four, i32);
+extremes!(extremes_of_eight, i64);
 
 /// Byte arrays of one length.
 pub struct Records {
@@ -230,6 +308,7 @@ pub enum Flat {
     Strings(Strings<i32>),
     LargeStrings(Strings<i64>),
     Views(BinaryViewArray),
+    Spans(Spans),
 }
 
 /// Evaluates an expression with the values of a [`Flat`], whatever their kind.
@@ -242,6 +321,7 @@ macro_rules! with_values {
             Flat::Strings($values) => $body,
             Flat::LargeStrings($values) => $body,
             Flat::Views($values) => $body,
+            Flat::Spans($values) => $body,
         }
     };
 }

@@ -49,6 +49,12 @@ impl Bounds {
         Self(Some((bound(low), bound(high))))
     }
 
+    pub fn of_all(values: &impl PresentValues, layout: ValueLayout) -> Self {
+        let extremes = values.extremes();
+        let values = extremes.as_ref().unwrap_or(values);
+        Self::of(values, 0..values.len(), layout)
+    }
+
     pub fn include(&mut self, other: Self) {
         self.0 = match (self.0.take(), other.0) {
             (Some(a), Some(b)) => Some((a.0.min(b.0), a.1.max(b.1))),
@@ -58,7 +64,7 @@ impl Bounds {
 
     /// The bounds to write, or `None` if there are no true ones.
     fn written(&self, layout: ValueLayout) -> Option<Written> {
-        let ((_, low), (_, high)) = self.0.as_ref()?;
+        let ((_, low), (_, high)) = self.0.as_ref().filter(|_| layout.order != Order::None)?;
         if layout.order == Order::Float {
             return Some(((float_bound(low, true)?, float_bound(high, false)?), (true, true)));
         }

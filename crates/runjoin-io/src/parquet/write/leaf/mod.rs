@@ -1,12 +1,17 @@
-//! runjoin's own encoder for columns that are not nested.
+//! runjoin's own encoder of one primitive column: a flat one from Arrow, or any from its `stored` form.
 //!
 //! A chunk starts with a dictionary, into which go values, runs or ready-made codes, and goes on in plain
 //! pages if the dictionary stops paying.
 
 mod bounds;
 mod dictionary;
+mod levels;
 mod page;
+mod plain;
+mod reuse;
 mod rows;
+mod stored;
+mod translation;
 mod values;
 
 use std::sync::{Arc, Weak};
@@ -18,16 +23,20 @@ use runjoin::Result;
 use runjoin_arrays::gather::NO_ROW;
 use runjoin_arrays::size::plain_bytes;
 
-use bounds::ChunkBounds;
+use bounds::{Bounds, ChunkBounds};
 pub use dictionary::Coding;
 use dictionary::{DICTIONARY_BYTES, Dictionary, STEP};
+pub use levels::Levels;
 use page::PageBuilder;
+pub use plain::{Picks, PlainValues};
 pub use rows::ColumnRows;
+pub use stored::PageSummary;
+pub use translation::Translation;
 pub use values::ValueLayout;
 use values::{Flat, with_values};
 
 use super::chunk::{ChunkBytes, FinishedChunk};
-use super::compress::Compressor;
+use super::compress::{Compressor, FinishedPage};
 use super::errors::unexpected_null;
 use crate::parquet::format::scratch::Scratch;
 
@@ -35,7 +44,7 @@ use crate::parquet::format::scratch::Scratch;
 const PAGE_ROWS: usize = 1 << 16;
 
 /// One column chunk.
-pub struct FlatEncoder {
+pub struct LeafEncoder {
     field: FieldRef,
     layout: ValueLayout,
     page_bytes: usize,
@@ -43,7 +52,8 @@ pub struct FlatEncoder {
     pub expected_rows: usize,
     /// `None` once it has been given up.
     dictionary: Option<Dictionary>,
-    coding: Adopted,
+    /// The last coding used, and the codes that its entries have here.
+    coding: (Weak<Coding>, Translation),
     /// Whether the dictionary began with the categories of an ordered column.
     is_ordered: bool,
     /// The rows looked up in the dictionary, and how many of them were new to it.
@@ -56,53 +66,7 @@ pub struct FlatEncoder {
     page_memory: usize,
 }
 
-/// The last coding used. Only the entries that rows have are taken over: the others are values of rows that are
-/// not in the output, and must not be in the file.
-#[derive(Default)]
-struct Adopted {
-    coding: Weak<Coding>,
-    /// Each entry's code here, or [`UNSEEN`], and then [`NO_ROW`].
-    codes: Vec<u32>,
-    count: usize,
-}
-
-const UNSEEN: u32 = NO_ROW - 1;
-
-impl Adopted {
-    /// Turns entries of `coding` into codes of `dictionary`, adding those that it lacks.
-    fn translate(&mut self, coding: &Arc<Coding>, codes: &mut [u32], dictionary: &mut Dictionary) {
-        let last = coding.entries();
-        if self.coding.as_ptr() != Arc::as_ptr(coding) {
-            *self = Self { coding: Arc::downgrade(coding), codes: vec![UNSEEN; last + 1], count: 0 };
-            self.codes[last] = NO_ROW;
-        }
-        let known = |entry: u32| self.codes[(entry as usize).min(last)];
-        let found: Vec<u32> = codes.iter().map(|&entry| known(entry)).collect();
-        if self.count == last || !found.contains(&UNSEEN) {
-            return codes.copy_from_slice(&found);
-        }
-        let unseen = BooleanBuffer::collect_bool(found.len(), |row| found[row] == UNSEEN);
-        let entries: Vec<u32> = unseen.set_indices().map(|row| codes[row]).collect();
-        let (mut fresh, mut count) = (vec![0; entries.len() + 1], 0);
-        for &entry in &entries {
-            fresh[count] = entry;
-            count += usize::from(std::mem::replace(&mut self.codes[entry as usize], 0) == UNSEEN);
-        }
-        let mut added = Vec::with_capacity(count);
-        dictionary.add_entries(
-            &coding.dictionary,
-            &fresh[..count],
-            dictionary.len() == self.count,
-            &mut added,
-        );
-        fresh.iter().zip(added).for_each(|(&entry, code)| self.codes[entry as usize] = code);
-        self.count += count;
-        codes.copy_from_slice(&found);
-        unseen.set_indices().zip(entries).for_each(|(row, entry)| codes[row] = self.codes[entry as usize]);
-    }
-}
-
-impl FlatEncoder {
+impl LeafEncoder {
     pub fn new(field: FieldRef, layout: ValueLayout, page_bytes: usize, expected_rows: usize) -> Self {
         Self {
             field,
@@ -114,7 +78,7 @@ impl FlatEncoder {
             is_ordered: false,
             looked_up: 0,
             added: 0,
-            page: PageBuilder::default(),
+            page: PageBuilder::new(None),
             bounds: ChunkBounds::default(),
             chunk: FinishedChunk::default(),
             page_memory: 0,
@@ -142,11 +106,11 @@ impl FlatEncoder {
     }
 
     pub fn is_using(&self, coding: &Arc<Coding>) -> bool {
-        self.coding.coding.as_ptr() == Arc::as_ptr(coding)
+        self.coding.0.as_ptr() == Arc::as_ptr(coding)
     }
 
     pub fn dictionary_memory(&self) -> usize {
-        self.dictionary.as_ref().map_or(0, Dictionary::memory) + size_of_val(&self.coding.codes[..])
+        self.dictionary.as_ref().map_or(0, Dictionary::memory) + self.coding.1.memory()
     }
 
     pub fn memory(&self) -> usize {
@@ -157,7 +121,7 @@ impl FlatEncoder {
         match input {
             ColumnRows::Values(array) => return self.push_values(&array, compressor),
             ColumnRows::Runs(values, ends) => self.push_runs(&values, &ends, compressor)?,
-            ColumnRows::Codes(coding, codes) => self.push_codes(&coding, codes, compressor)?,
+            ColumnRows::Codes(coding, entries) => self.push_codes(&coding, &entries, compressor)?,
         }
         self.judge_dictionary(compressor)
     }
@@ -212,11 +176,17 @@ impl FlatEncoder {
     fn push_codes(
         &mut self,
         coding: &Arc<Coding>,
-        mut codes: Vec<u32>,
+        entries: &[u32],
         compressor: &mut Compressor,
     ) -> Result<()> {
+        if !self.is_using(coding) {
+            self.coding = (Arc::downgrade(coding), Translation::new(coding.entries()));
+        }
         let dictionary = self.dictionary.as_mut().expect("codes come only with a dictionary");
-        self.coding.translate(coding, &mut codes, dictionary);
+        let (mut codes, are_new) = (Vec::new(), dictionary.len() == self.coding.1.count);
+        self.coding.1.translate(entries, &mut codes, |fresh, codes| {
+            dictionary.add_entries(&coding.dictionary, fresh, are_new, codes);
+        });
         let mut rest = &codes[..];
         while !rest.is_empty() {
             let room = self.make_room(size_of::<u32>(), compressor)?;
@@ -289,18 +259,22 @@ impl FlatEncoder {
         if rows == 0 {
             return Ok(());
         }
-        if nulls > 0 && !self.field.is_nullable() {
+        if nulls > 0 && !self.field.is_nullable() && !self.page.has_levels() {
             return Err(unexpected_null(&self.field));
         }
-        let (mut page, bounds) =
+        let (page, bounds) =
             self.page.finish(self.layout, self.field.is_nullable(), self.dictionary.as_ref(), compressor)?;
+        self.add_page(page, rows, nulls, bounds);
+        Ok(())
+    }
+
+    fn add_page(&mut self, mut page: FinishedPage, rows: usize, nulls: usize, bounds: Bounds) {
         self.bounds.add_page(bounds, nulls, self.layout);
         page.info.first_row = self.chunk.pages.rows;
         self.chunk.pages.rows += rows;
         self.chunk.pages.data.push(page.info);
         self.page_memory += page.bytes.len();
         self.chunk.pieces.push(ChunkBytes::Memory(page.bytes));
-        Ok(())
     }
 
     /// Moves the finished pages out of memory.
@@ -319,7 +293,7 @@ impl FlatEncoder {
         self.give_up_dictionary(compressor)?;
         self.finish_page(compressor)?;
         let mut chunk = self.chunk;
-        chunk.pages.has_rows = true;
+        (chunk.pages.has_rows, chunk.codec) = (true, compressor.codec());
         chunk.text_bytes = chunk.pages.data.iter().map(|page| page.text_bytes).sum();
         (chunk.statistics, chunk.column_index) = self.bounds.finish(self.layout);
         Ok(chunk)

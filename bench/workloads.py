@@ -156,7 +156,10 @@ def _limited(s: Settings) -> list[Workload]:
         memory_mib=128,
         limits_peers=False,
     )
-    return [*(on_files(workload, "parquet", memory_mib=256, target=target) for workload, target in targets), documents]
+    return [
+        *(on_files(workload, "parquet", memory_mib=256, target=target) for workload, target in targets),
+        documents,
+    ]
 
 
 def _asof(s: Settings) -> list[Workload]:

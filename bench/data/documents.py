@@ -13,15 +13,17 @@ WORDS = range(200, 520)
 DIMENSIONS = 384
 
 
-def texts(seed: int, rows: int) -> pa.Table:
+def prose(rng: np.random.Generator, rows: int) -> pa.Array:
     """Words as frequent as those of a language are, so that they compress like prose."""
-    rng = random(seed, "documents")
     letters = np.frombuffer(b"etaoinshrdlcumwfgypb", np.uint8)
     words = pa.array([rng.choice(letters, rng.integers(2, 11)).tobytes().decode() for _ in range(VOCABULARY)])
     offsets = np.append(0, np.cumsum(rng.integers(WORDS.start, WORDS.stop, size=rows)))
     chosen = words.cast(pa.large_string()).take(zipf_ranks(rng, int(offsets[-1]), VOCABULARY))
-    text = pc.binary_join(pa.LargeListArray.from_arrays(offsets, chosen), pa.scalar(" ", pa.large_string()))
-    return pa.table({"k": np.arange(rows), "text": text})
+    return pc.binary_join(pa.LargeListArray.from_arrays(offsets, chosen), pa.scalar(" ", pa.large_string()))
+
+
+def texts(seed: int, rows: int) -> pa.Table:
+    return pa.table({"k": np.arange(rows), "text": prose(random(seed, "documents"), rows)})
 
 
 def vectors(seed: int, rows: int) -> pa.Table:

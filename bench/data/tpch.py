@@ -20,7 +20,13 @@ NARROW = {
 
 
 def table(
-    seed: int, name: str, factor: float, narrow: bool = False, shuffled: bool = False, keep: float = 1.0, with_year: bool = False
+    seed: int,
+    name: str,
+    factor: float,
+    narrow: bool = False,
+    shuffled: bool = False,
+    keep: float = 1.0,
+    with_year: bool = False,
 ) -> pa.Table:
     """The table `name`, or a random share `keep` of its rows."""
     with tempfile.TemporaryDirectory(dir=WORK) as folder:

@@ -31,7 +31,11 @@ def on_files(job: Job, scratch: Path) -> Callable[[], object]:
 def scan(path: Path, typed: bool = True, has_dates: bool = False) -> pl.LazyFrame:
     if path.suffix == ".csv":
         return pl.scan_csv(path, infer_schema=typed, try_parse_dates=has_dates)
-    return pl.scan_parquet(path, hive_partitioning="*" in path.name) if path.suffix == ".parquet" else pl.scan_ipc(path)
+    return (
+        pl.scan_parquet(path, hive_partitioning="*" in path.name)
+        if path.suffix == ".parquet"
+        else pl.scan_ipc(path)
+    )
 
 
 def sink(frame: pl.LazyFrame, path: Path, in_order: bool = False) -> pl.LazyFrame:

@@ -4,7 +4,7 @@ import math
 import random
 from dataclasses import dataclass, replace
 
-from bench.model import Format, Input, Kind, Workload
+from bench.model import Format, Input, Kind, Saving, Workload, Writer
 
 LEAST_ROWS, MOST_ROWS = 1_000, 30_000_000
 MOST_OUTPUT_ROWS = 40_000_000
@@ -34,10 +34,13 @@ FLAT = {
     "category": 16,
     "text": 20,
 }
-PAYLOADS = FLAT | {"long text": 200, "list": 30, "struct": 30}
+WIDE = ["long text", "list", "struct"]
+PAYLOADS = FLAT | {"long text": 200, "list": 30, "struct": 30, "document": 2500, "vector": 512}
 
 # Each key column after the first has this many values.
 MINOR_KEYS = 12
+# The large side's column that names its folders, and how many values it has.
+PARTITION, PARTITIONS = "folder", 7
 # Dates and dictionaries are keys only of this few values.
 FEW_KEYS = 50_000
 
@@ -83,6 +86,8 @@ class Shape:
     """The size of a batch or a row group."""
     files: int
     """The number that the large side is cut into."""
+    saving: Saving | None
+    """How Parquet is written. Only the large side is partitioned."""
 
     @property
     def key_names(self) -> tuple[str, ...]:
@@ -90,11 +95,17 @@ class Shape:
 
     @property
     def is_nested(self) -> bool:
-        return bool({"list", "struct"} & {*self.large.payload, *self.small.payload})
+        return bool({"list", "struct", "vector"} & {*self.large.payload, *self.small.payload})
 
     @property
     def workload(self) -> Workload:
-        left, right = (Input(self.name, {"side": side}, self.format) for side in ("left", "right"))
+        savings = [self.saving, self.saving and replace(self.saving, partition_by=None)]
+        left, right = (
+            Input(self.name, {"side": side}, self.format, saving)
+            for side, saving in zip(
+                ("left", "right"), savings[:: -1 if self.small_is_left else 1], strict=True
+            )
+        )
         keys = self.key_names
         if self.direction:
             options = {"direction": self.direction}
@@ -124,6 +135,7 @@ class Shape:
             self.run_length > 1 and f"runs of {self.run_length}{' (REE)' if self.run_end_encoded else ''}",
             self.batch_rows and f"batches of {self.batch_rows:,}",
             self.files > 1 and f"{self.files} files",
+            self.saving and f"saved by {self.saving}",
             self.order != "any" and f"order {self.order}",
             self.encoding != "keep" and f"encoding {self.encoding}",
         ]
@@ -148,7 +160,8 @@ def draw(name: str, scale: float) -> Shape:
     encodings = ["keep", "keep", "auto", "plain"] if kind in ("arrow", "ipc") else ["keep"]
 
     def payload(widths: list[int]) -> tuple[str, ...]:
-        types = rng.sample([*FLAT, "long text"] if kind == "csv" else [*PAYLOADS], pick([1, 2, 4]))
+        wide = {"csv": ["long text"], "parquet": [*WIDE, "document", "vector"]}.get(kind, WIDE)
+        types = rng.sample([*FLAT, *wide], pick([1, 2, 4]))
         return tuple(pick(types) for _ in range(pick(widths)))
 
     key_orders = ["shuffled"] * 4 + ["sorted", "sorted", "nearly sorted"]
@@ -178,8 +191,28 @@ def draw(name: str, scale: float) -> Shape:
         run_end_encoded=rng.random() < 0.5 and run_length > 1 and kind == "arrow",
         batch_rows=None if kind == "csv" else pick([None, None, 1024, 8192, 122_880]),
         files=1 if kind == "arrow" else pick([1, 1, 1, 8, 200]),
+        saving=None,
     )
+    if kind == "parquet":
+        shape = replace(shape, saving=_saving(rng, shape), batch_rows=None)
     return _sized(shape, scale, size=rng.random(), ratio=10 ** (4 * rng.random() ** 2))
+
+
+def _saving(rng: random.Random, shape: Shape) -> Saving:
+    """Mostly a writer's defaults."""
+    writers: list[Writer] = ["pyarrow", "pandas", "polars", "duckdb"]
+    writer = rng.choice(writers)
+    # Folders change the order of the rows.
+    may_partition = shape.files == 1 and shape.order != "left" and not shape.direction
+    return Saving(
+        writer,
+        codec=rng.choice([None] * 6 + ["snappy", "zstd", "gzip", "lz4", "uncompressed"]),
+        group_rows=shape.batch_rows,
+        page_version=rng.choice([1, 1, 2]) if writer in ("pyarrow", "pandas") else 1,
+        partition_by=PARTITION
+        if rng.random() < 0.25 and may_partition and shape.large.order == "shuffled"
+        else None,
+    )
 
 
 def _sized(shape: Shape, scale: float, size: float, ratio: float) -> Shape:

@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from bench import checksum, processes
 from bench.data.store import with_views, without_runs, write
+from bench.data.writers import save
 from bench.engines import variants
 from bench.engines.commands import command
 from bench.model import AS_VIEWS, WORK, Answer, Job, Settings, Timing
@@ -65,21 +66,22 @@ class _Track:
         if shape.format == "arrow":
             return
         self.remove_inputs()
-        for table, path, is_small in zip(
-            self._tables, self._paths, (shape.small_is_left, not shape.small_is_left), strict=True
+        sides = self._workload.left, self._workload.right
+        for table, side, is_small in zip(
+            self._tables, sides, (shape.small_is_left, not shape.small_is_left), strict=True
         ):
-            if is_small or shape.files == 1:
-                write(table, path, shape.format, shape.batch_rows)
-                continue
-            path.mkdir()
-            step = -(-len(table) // shape.files)
-            for start in range(0, len(table), step):
-                write(
-                    table.slice(start, step),
-                    path / f"{start:09}{path.suffix}",
-                    shape.format,
-                    shape.batch_rows,
-                )
+            path = side.path(self._settings)
+            pieces = {path: table}
+            if shape.files > 1 and not is_small:
+                path.mkdir()
+                step = -(-len(table) // shape.files)
+                starts = range(0, len(table), step)
+                pieces = {path / f"{start:09}{path.suffix}": table.slice(start, step) for start in starts}
+            for target, piece in pieces.items():
+                if side.saving:
+                    save(piece, target, side.saving)
+                else:
+                    write(piece, target, shape.format, shape.batch_rows)
         # Pages left to be written would slow whoever came first.
         os.sync()
 

@@ -7,12 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from bench.data import events
+from bench.data import documents, events
 from bench.data.keyed import Numbers, in_order, zipf_ranks
 from bench.data.store import labels, random
-from bench.shapes.draw import MINOR_KEYS, Shape, Side
+from bench.shapes.draw import MINOR_KEYS, PARTITION, PARTITIONS, Shape, Side
 
 HEAVY_SHARE = 0.3
+VECTOR_LENGTH = 128
 NULL = np.iinfo(np.int64).max
 
 
@@ -47,6 +48,8 @@ def tables(shape: Shape) -> tuple[pa.Table, pa.Table]:
     )
     small = table(shape.small, small_ids, "s")
     large = table(shape.large, _references(shape, rng, ids, distinct), "v")
+    if shape.saving and shape.saving.partition_by:
+        large = large.append_column(PARTITION, pa.array(rng.integers(PARTITIONS, size=len(large))))
     return (small, large) if shape.small_is_left else (large, small)
 
 
@@ -136,6 +139,11 @@ def _values(
         case "list":
             offsets = _offsets(rng, rows, range(7))
             values = pa.ListArray.from_arrays(offsets, _values(rng, "int64", int(offsets[-1])))
+        case "vector":
+            numbers = rng.standard_normal(rows * VECTOR_LENGTH, np.float32)
+            values = pa.ListArray.from_arrays(np.arange(rows + 1, dtype=np.int32) * VECTOR_LENGTH, numbers)
+        case "document":
+            values = documents.prose(rng, rows).cast(pa.string())
         case "struct":
             values = pa.StructArray.from_arrays(
                 [_values(rng, k, rows) for k in ("float", "category")], ["x", "y"]

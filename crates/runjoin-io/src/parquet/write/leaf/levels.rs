@@ -32,6 +32,10 @@ impl PageLevels {
         Self { most_repetition, most_definition, repetitions: Vec::new(), definitions: Vec::new() }
     }
 
+    pub fn without_buffers(self) -> Self {
+        Self { repetitions: Vec::new(), definitions: Vec::new(), ..self }
+    }
+
     pub fn len(&self) -> usize {
         self.definitions.len()
     }

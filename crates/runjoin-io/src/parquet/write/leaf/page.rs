@@ -73,6 +73,11 @@ impl PageBuilder {
             + self.levels.as_ref().map_or(0, PageLevels::memory)
     }
 
+    /// It must be empty.
+    pub fn free_buffers(&mut self) {
+        *self = Self::new(self.levels.take().map(PageLevels::without_buffers));
+    }
+
     /// Adds rows, whose values go to [`Self::codes`] or [`Self::add_plain`].
     pub fn add_rows(&mut self, rows: usize, nulls: Option<&NullBuffer>) {
         self.rows += rows;

@@ -63,6 +63,13 @@ impl LeafEncoder {
         if is_full { self.finish_page(compressor) } else { Ok(()) }
     }
 
+    /// Ends the page after a whole row, and frees its buffers.
+    pub fn release_page(&mut self, compressor: &mut Compressor) -> Result<()> {
+        self.finish_page(compressor)?;
+        self.page.free_buffers();
+        Ok(())
+    }
+
     /// Adds `picks` of `values`.
     pub fn push_plain(&mut self, levels: &Levels, values: &PlainValues, picks: &Picks) {
         self.add_levels(levels);

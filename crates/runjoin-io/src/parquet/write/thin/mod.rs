@@ -111,6 +111,7 @@ impl ThinCursor {
             }
         }
         out.repeat_owed(None)?;
+        room.leave(out.encoder, &mut out.counted, out.compressor)?;
         if place.rows_begun < end { Err("a column has fewer rows than its row group".into()) } else { Ok(()) }
     }
 }

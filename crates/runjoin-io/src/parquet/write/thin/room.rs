@@ -25,17 +25,37 @@ impl GroupRoom<'_> {
         counted: &mut usize,
         compressor: &mut Compressor,
     ) -> Result<()> {
-        let mut is_exceeded = |encoder: &LeafEncoder| {
-            let memory = encoder.memory();
-            let growth = memory.wrapping_sub(std::mem::replace(counted, memory));
-            self.used.fetch_add(growth, Relaxed).wrapping_add(growth) > self.limit
-        };
-        if is_exceeded(encoder) {
+        if self.is_exceeded(encoder, counted) {
             encoder.set_pages_aside(&mut self.scratch.lock())?;
-            if is_exceeded(encoder) && encoder.dictionary_memory() > self.limit / (4 * self.leaves) {
+            if self.is_exceeded(encoder, counted)
+                && encoder.dictionary_memory() > self.limit / (4 * self.leaves)
+            {
                 encoder.give_up_dictionary(compressor)?;
             }
         }
         Ok(())
+    }
+
+    /// Like [`Self::admit`] after the last row. The open pages of thousands of columns add up too.
+    pub fn leave(
+        &self,
+        encoder: &mut LeafEncoder,
+        counted: &mut usize,
+        compressor: &mut Compressor,
+    ) -> Result<()> {
+        self.admit(encoder, counted, compressor)?;
+        if self.is_exceeded(encoder, counted) {
+            encoder.release_page(compressor)?;
+            encoder.set_pages_aside(&mut self.scratch.lock())?;
+            self.is_exceeded(encoder, counted);
+        }
+        Ok(())
+    }
+
+    /// Counts `encoder` anew.
+    fn is_exceeded(&self, encoder: &LeafEncoder, counted: &mut usize) -> bool {
+        let memory = encoder.memory();
+        let growth = memory.wrapping_sub(std::mem::replace(counted, memory));
+        self.used.fetch_add(growth, Relaxed).wrapping_add(growth) > self.limit
     }
 }

@@ -5,13 +5,11 @@ import zlib
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from bench.data.writers import save
 from bench.model import Format, Input, Settings
 
 
@@ -48,6 +46,9 @@ def generate(wanted: Input, settings: Settings) -> None:
     path = wanted.path(settings)
     partial = path.with_name(path.name + ".partial")
     if wanted.saving:
+        # Imported here, so that the peers add nothing to the peak of a process that only loads tables.
+        from bench.data.writers import save
+
         save(without_runs(made), partial, wanted.saving)
     else:
         write(made, partial, wanted.format)
@@ -62,6 +63,8 @@ def write(table: pa.Table, path: Path, kind: Format, batch_rows: int | None = No
         try:
             pyarrow.csv.write_csv(table, path, unquoted)
         except pa.ArrowInvalid:
+            import polars as pl
+
             # Some text has a comma. Unlike pyarrow, Polars quotes only what needs it.
             pl.DataFrame(table).write_csv(path)
     else:
